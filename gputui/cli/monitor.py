@@ -1,0 +1,117 @@
+"""Plain `gputui`: the live view, or printed snapshots."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections import Counter
+from functools import partial
+
+from gputui import codec
+from gputui.cli.options import check_gpu_names, look_of
+from gputui.cli.subject import Subject, with_subject
+from gputui.errors import Failure, NoGpu
+from gputui.model import Snapshot
+from gputui.output import console
+from gputui.query import Order
+from gputui.sources.feed import Stream
+from gputui.watch import Watch
+
+# CPU use is the difference of two samples. Text is for a glance; JSON and CSV take longer, and are more exact.
+_TEXT_WARM_UP_SECONDS, _DATA_WARM_UP_SECONDS = 0.05, 0.3
+_ONE_SHOT_SECONDS = 4.4
+_PIPE_WIDTH = 240
+
+
+def main(options: Namespace) -> int:
+    if options.attached:
+        return _serve(options)
+    data = options.json or options.csv
+    repeats = options.follow or (options.count or 1) > 1
+    printing = data or options.once or options.follow or options.count
+    options.live = not printing and os.isatty(0) and console.is_terminal(1)
+    try:
+        if options.live:
+            from gputui.cli.live import show
+
+            return with_subject(options, lambda subject: show(subject, options), options.interval)
+        warm_up = _DATA_WARM_UP_SECONDS if data or repeats else _TEXT_WARM_UP_SECONDS
+        return with_subject(options, partial(_print, options), options.interval if repeats else None, warm_up)
+    except NoGpu as no_gpu:
+        raise NoGpu(f"{no_gpu} To try gputui with no GPU, add --demo.") from None
+
+
+def _print(options: Namespace, subject: Subject) -> int:
+    source, query = subject
+    wanted = options.count or (None if options.follow else 1)
+    hosts = len(source.hosts) or 1
+    watch, warn = Watch(options.patience), console.WarnOnce()
+    for earlier in source.earlier():
+        watch.add(earlier)
+    printed: Counter[str] = Counter()
+    round_so_far: dict[str, Snapshot] = {}
+    answered = False
+    limit = _ONE_SHOT_SECONDS if wanted == 1 and not source.hosts else None
+    for snapshot in Stream(source, warn).read(start_limit=limit):
+        if not printed and not source.hosts:
+            check_gpu_names(query, snapshot)
+        watch.add(snapshot)
+        if printed[snapshot.host] == wanted:
+            continue
+        answered = answered or not snapshot.error
+        if options.json:
+            console.write(codec.encode(watch.shown(snapshot, query)))
+        elif options.csv:
+            _print_csv(query.narrow(snapshot), options, first=not printed)
+            if snapshot.error:
+                warn(f"{snapshot.host}: {snapshot.error}")
+        else:
+            round_so_far[snapshot.host] = snapshot
+            if len(round_so_far) == hosts:
+                _print_text(
+                    subject, watch, [round_so_far.pop(host) for host in source.hosts or [snapshot.host]], options
+                )
+        printed[snapshot.host] += 1
+        if wanted and sum(printed.values()) == wanted * hosts:
+            break
+    if source.notice:
+        warn(source.notice)
+    if not answered:
+        raise Failure("no host answered.")
+    return 0
+
+
+def _print_csv(snapshot: Snapshot, options: Namespace, first: bool) -> None:
+    from gputui.output import tables
+
+    header = tables.csv_header(options.csv) if first else b""
+    console.write(header + tables.csv_rows(snapshot, options.csv, Order(options.sort)))
+
+
+def _print_text(subject: Subject, watch: Watch, snapshots: list[Snapshot], options: Namespace) -> None:
+    from gputui.cli.live import is_inside_job
+    from gputui.draw.scene import Scene
+    from gputui.output.snapshot import snapshot_lines
+
+    source = subject.source
+    scene = Scene(snapshots, watch.ledger.active(), subject.query)
+    lines = snapshot_lines(scene, Order(options.sort), console.width(_PIPE_WIDTH), source.label or source.title)
+    repeats = options.follow or options.count
+    console.print_lines([*lines, []] if repeats else lines, look_of(options))
+    if not repeats and is_inside_job(source):
+        from gputui.cli.slurm_jobs import other_jobs_notice
+
+        source.notice = other_jobs_notice()
+
+
+def _serve(options: Namespace) -> int:
+    from gputui.sources.agent import Agent, job_view
+    from gputui.sources.demo import Demo
+    from gputui.sources.local import Local
+
+    source = Demo(options.interval) if options.demo else Local(options.interval, _DATA_WARM_UP_SECONDS)
+    agent = Agent(source)
+    given = [int(index) for index in options.given.split(",") if index.isdecimal()]
+    for snapshot in Stream(source, console.warn).read():
+        agent.send(job_view(snapshot, options.job[0], given) if options.job else snapshot)
+    return 0

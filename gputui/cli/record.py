@@ -1,0 +1,66 @@
+"""`gputui record`."""
+
+from __future__ import annotations
+
+import os
+import signal
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+
+from gputui.cli.options import check_gpu_names
+from gputui.cli.subject import Subject, with_subject
+from gputui.errors import Failure
+from gputui.output import console
+from gputui.recording import retention
+from gputui.recording.format import Header, default_folder
+from gputui.recording.writer import Writer, make_folder
+from gputui.sources.feed import Stream
+
+_WARM_UP_SECONDS = 0.3
+
+
+def folder_of(options: Namespace) -> Path:
+    return Path(options.dir).expanduser() if options.dir else default_folder()
+
+
+def main(options: Namespace) -> int:
+    return with_subject(options, partial(_record, options), options.interval, _WARM_UP_SECONDS)
+
+
+def _record(options: Namespace, subject: Subject) -> int:
+    source, query = subject
+    folder, header, warn = folder_of(options), Header.new("record"), console.WarnOnce()
+    try:
+        make_folder(folder, options.shared)
+    except OSError as error:
+        raise Failure(f"cannot record in {folder}: {error.strerror}. Choose another with --dir.") from None
+    stream = Stream(source, warn)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda *_: stream.interrupt())
+    writers: dict[str, Writer] = {}
+    try:
+        for snapshot in stream.read(options.seconds):
+            if snapshot.error:
+                warn(f"{snapshot.host}: {snapshot.error}")
+                continue
+            if not writers and not source.hosts:
+                check_gpu_names(query, snapshot)
+            if not writers and os.isatty(2):
+                warn(f"recording in {folder}; Ctrl-C stops")
+            if snapshot.host not in writers:
+                writers[snapshot.host] = Writer(folder, header, options.shared, console.warn)
+            writer = writers[snapshot.host]
+            files = writer.files
+            writer.add(query.narrow(snapshot))
+            if writer.files > files:
+                retention.expire(folder, snapshot.host, options.keep)
+    finally:
+        for writer in writers.values():
+            writer.close()
+    if source.notice:
+        warn(source.notice)
+    if not writers or any(writer.failing for writer in writers.values()):
+        raise Failure("the last samples were not recorded." if writers else "nothing was recorded.")
+    return 0

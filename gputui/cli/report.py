@@ -1,0 +1,90 @@
+"""`gputui report`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+from msgspec.structs import astuple
+
+from gputui import codec
+from gputui.cli.options import look_of
+from gputui.cli.recorded import only, recording_path, selection_of
+from gputui.draw.line import REVERSE, Line
+from gputui.errors import Failure
+from gputui.model import VERSION
+from gputui.output import console
+from gputui.output import report as text
+from gputui.output.tables import csv_bytes
+from gputui.recording import catalog
+from gputui.recording.merge import Merger
+from gputui.recording.report import GpuUse, Reporter
+from gputui.recording.summary import Entry
+
+_WIDEST = 120
+
+
+def main(options: Namespace) -> int:
+    selection, warn, look = selection_of(options), console.WarnOnce(), look_of(options)
+    chosen = options.all or selection.query.jobs or (options.every and not options.last)
+    with recording_path(options) as path, console.ProgressBar("reading", look) as progress:
+        parts = catalog.open_parts(path, warn, summarize=not chosen, progress=progress)
+        nothing = Failure(f"nothing recorded in {path} matches. `gputui report` with no filter lists what is there.")
+        if not chosen:
+            entries = catalog.entries(parts, selection)
+            if not entries:
+                raise nothing
+            if len(entries) > 1 and not options.last:
+                progress.clear()
+                _list(entries, options)
+                return 0
+            selection = only(entries[0], selection)
+        reporter, merger = Reporter(options.patience, options.every), Merger(selection, warn)
+        for snapshot in merger.read(parts):
+            reporter.add(snapshot)
+            progress(merger.share_read)
+    job = ",".join(name for name in selection.query.jobs if not name.startswith("node:")) or None
+    report = reporter.report(job)
+    if report is None:
+        raise nothing if chosen else Failure(f"{job or 'the recording'} used no GPU in the time that was recorded.")
+    title = "All GPUs" if not job else job if job.startswith("run-") else f"Job {job}"
+    width = min(console.width(100), _WIDEST)
+    if options.json:
+        console.write(codec.encode(report))
+    elif options.csv:
+        rows = map(astuple, report.intervals if options.every else report.gpus)
+        console.write(csv_bytes([GpuUse.__struct_fields__, *rows]))
+    elif options.every:
+        _print(text.interval_lines(report, title, width), options)
+    else:
+        _print(text.report_lines(report, reporter.series(), title, width), options)
+    return 0
+
+
+def _print(lines: list[Line], options: Namespace) -> None:
+    console.print_lines([[(" DEMO ", REVERSE)], *lines] if options.demo else lines, look_of(options))
+
+
+def _list(entries: Sequence[Entry], options: Namespace) -> None:
+    jobs = [
+        {
+            "job": entry.id,
+            "array_job": entry.array_job,
+            "users": sorted(entry.users),
+            "hosts": sorted(entry.hosts),
+            "start": entry.start,
+            "end": entry.end,
+            "gpu_count": len(entry.gpus),
+            "utilization_mean_percent": entry.utilization_mean and round(entry.utilization_mean, 1),
+            "memory_peak_bytes": entry.memory_peak_bytes,
+            "command": entry.command,
+        }
+        for entry in entries
+    ]
+    if options.json:
+        start, end = min(entry.start for entry in entries), entries[0].end
+        console.write(codec.encode({"version": VERSION, "start": start, "end": end, "jobs": jobs}))
+    elif options.csv:
+        console.write(csv_bytes([list(jobs[0]), *(list(job.values()) for job in jobs)]))
+    else:
+        _print(text.listing_lines(entries, console.width(_WIDEST)), options)

@@ -1,0 +1,122 @@
+"""The monitoring half of `gputui run`. It ends when its standard input does."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+import sys
+import threading
+from argparse import Namespace
+
+from msgspec.structs import replace
+
+from gputui.cli.options import look_of
+from gputui.cli.record import folder_of
+from gputui.collect import jobs
+from gputui.collect.stat import ancestors
+from gputui.draw.line import DIM
+from gputui.model import Snapshot
+from gputui.output import console
+from gputui.output.report import advice_lines, summary_lines
+from gputui.query import only_gpus
+from gputui.recording.format import Header
+from gputui.recording.report import Reporter
+from gputui.recording.writer import Writer
+from gputui.sources.feed import Stream
+from gputui.sources.local import Local
+from gputui.text import clean
+
+_WIDTH = 100
+
+
+class _Scope:
+    """Cuts a node's snapshot down to the command's descendants, the rest of its job, and their GPUs."""
+
+    def __init__(self, root: int, job: str | None, name: str) -> None:
+        self.saw_own = self.saw_others = False
+        self._root = root
+        self._job = job
+        self._name = name
+        self._descends: dict[tuple[int, int | None], bool] = {}
+
+    def __call__(self, snapshot: Snapshot) -> Snapshot:
+        known, identities = self._descends, {(p.pid, p.start_ticks) for p in snapshot.processes}
+        self._descends = {key: known[key] if key in known else self._root in ancestors(key[0]) for key in identities}
+        ours = []
+        for process in snapshot.processes:
+            descends = self._descends[process.pid, process.start_ticks]
+            if descends or (self._job and process.job == self._job):
+                ours.append(process)
+                self.saw_own, self.saw_others = self.saw_own or descends, self.saw_others or not descends
+        given = jobs.given_gpus(snapshot.gpus, _slurm_indices())
+        gpus = tuple(replace(gpu, allocated_to=self._name) if gpu.index in given else gpu for gpu in snapshot.gpus)
+        return only_gpus(replace(snapshot, gpus=gpus, processes=tuple(ours)), given | {p.gpu for p in ours})
+
+    @property
+    def speaks(self) -> bool:
+        """Of several tasks on a node the first speaks for all, but for those that are confined to their own GPUs."""
+        return os.environ.get("SLURM_LOCALID", "0") == "0" or (self.saw_own and not self.saw_others)
+
+
+def _slurm_indices() -> list[int]:
+    listed = os.environ.get("SLURM_STEP_GPUS") or os.environ.get("SLURM_JOB_GPUS") or ""
+    return [int(index) for index in listed.split(",") if index.isdecimal()]
+
+
+def record(options: Namespace) -> None:
+    try:
+        _record(options)
+    except Exception as error:
+        console.warn(f"not recording, and the command is not affected: {error}")
+
+
+def _record(options: Namespace) -> None:
+    user = clean(os.environ.get("USER", "")) or None
+    header = Header.new("run", jobs.own_job(), clean(shlex.join(options.command))[:1000], user)
+    name, folder = header.run_id or "", folder_of(options)
+    scope, reporter = _Scope(os.getppid(), header.job, name), Reporter(options.patience)
+    writer, writing = Writer(folder, header, options.shared, console.warn), threading.Lock()
+    stream = Stream(Local(options.interval, warm_up=0.1, eager=True), console.warn)
+
+    def await_the_end() -> None:
+        os.read(0, 1)
+        stream.interrupt()
+
+    def save_on_signals() -> None:
+        # SIGKILL may follow, but the command may also go on for long, saving a checkpoint.
+        while signal.sigwait({signal.SIGTERM, signal.SIGHUP}):
+            with writing:
+                writer.flush()
+
+    for task in (await_the_end, save_on_signals):
+        threading.Thread(target=task, daemon=True).start()
+    announced: set[object] = set()
+    try:
+        for snapshot in map(scope, stream.read()):
+            with writing:
+                writer.add(snapshot)
+            reporter.add(snapshot)
+            active = {(f.kind, f.since): f for f in reporter.watch.ledger.active() if f.is_trouble}
+            for finding in (finding for key, finding in active.items() if key not in announced and scope.speaks):
+                console.warn(f"{finding.severity}: {finding.kind}: {finding.message} {finding.advice}")
+            announced = set(active)
+    finally:
+        with writing:
+            writer.close()
+    if scope.speaks:
+        _summarize(reporter, header, options, saved=bool(writer.files))
+
+
+def _summarize(reporter: Reporter, header: Header, options: Namespace, saved: bool) -> None:
+    report = reporter.report(header.run_id)
+    if report is None:
+        console.warn("summary: no GPU use was seen while the command ran.")
+        return
+    title = f"gputui summary of {'job ' if header.job else ''}{header.run_id}"
+    lines = [[], *summary_lines(report, title, _WIDTH), *advice_lines(report, _WIDTH)]
+    if saved:
+        folder = f" {clean(shlex.quote(options.dir))}" if options.dir else ""
+        lines.append([(f" More: gputui report{folder} --job {header.run_id}", DIM)])
+    sys.stderr.buffer.write(console.rendered(lines, look_of(options), styled=False).encode())
+    sys.stderr.flush()

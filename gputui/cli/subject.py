@@ -1,0 +1,63 @@
+"""Decides what to watch: this node, the demo, other hosts, or a Slurm job."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from argparse import Namespace
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from gputui.cli.options import query_of
+from gputui.errors import NoGpu
+from gputui.query import Query
+from gputui.sources.source import Source
+
+T = TypeVar("T")
+
+
+class Subject(NamedTuple):
+    source: Source
+    query: Query
+
+
+def _choose(options: Namespace, query: Query, interval: float | None, warm_up: float) -> Subject:
+    # Each branch imports only what it needs, since start-up time is most of a snapshot's cost.
+    if options.demo:
+        from gputui.sources.demo import Demo
+
+        return Subject(Demo(interval), query)
+    if options.host:
+        from gputui.sources import hostlist, routes
+        from gputui.sources.remote import Remote
+
+        hosts = hostlist.expand(",".join(options.host))
+        targets = [routes.host_target(host, options.interval, options.remote_command) for host in hosts]
+        return Subject(Remote(targets, options.interval), query)
+    if len(query.jobs) == 1 and shutil.which("squeue"):
+        from gputui.cli.slurm_jobs import named_job
+
+        if found := named_job(query.jobs[0], options):
+            return _of_job(*found, query)
+    from gputui.sources.local import Local
+
+    return Subject(Local(interval, warm_up), query)
+
+
+def _of_job(source: Source, number: str, query: Query) -> Subject:
+    return Subject(source, replace(query, jobs=(number,)))
+
+
+def with_subject(options: Namespace, use: Callable[[Subject], T], interval: float | None, warm_up: float = 0) -> T:
+    """Calls `use` on what the options name; and on a login node, which has no GPU, on the user's own job."""
+    query = query_of(options)
+    try:
+        return use(_choose(options, query, interval, warm_up))
+    except NoGpu as no_gpu:
+        if query.jobs or not shutil.which("squeue") or "SLURM_JOB_ID" in os.environ:
+            raise
+        from gputui.cli.slurm_jobs import own_job
+
+        return use(_of_job(*own_job(no_gpu, options), query))

@@ -1,0 +1,1 @@
+"""Reads this node: the driver, /proc and job cgroups."""

@@ -1,0 +1,133 @@
+"""What the inspector shows of one process. Read only while it is open, and off the sampling thread."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import time
+from collections.abc import Callable
+from typing import Any
+
+import psutil
+
+from gputui.collect.processes import command_of, has_gpu_open
+from gputui.collect.stat import ancestors, read_stat
+from gputui.questions import Answer, Details, Inspect
+from gputui.text import clean
+
+_LOG_BYTES = 64 * 1024
+_LOG_LINES = 200
+_MOST_RELATIVES = 200
+_FAMILY_SECONDS = 10  # finding children means reading all of /proc
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mKA]")
+
+
+def _title(pid: int) -> str:
+    found = read_stat(pid)
+    if found is None:
+        return "(not visible)"
+    command = "" if found.state == "disk-sleep" else command_of(pid)
+    return clean(command[:500] or f"[{os.fsdecode(found.name)}]")
+
+
+def _descendants(pid: int) -> tuple[tuple[int, int, str], ...]:
+    children: dict[int, list[int]] = {}
+    for other in psutil.pids():
+        if found := read_stat(other):
+            children.setdefault(found.parent, []).append(other)
+    tree: list[tuple[int, int, str]] = []
+    stack = [(0, child) for child in reversed(children.get(pid, []))]
+    while stack and len(tree) < _MOST_RELATIVES:
+        depth, child = stack.pop()
+        tree.append((depth, child, _title(child)))
+        stack += [(depth + 1, grandchild) for grandchild in reversed(children.get(child, []))]
+    return tuple(tree)
+
+
+def _log(pid: int) -> dict[str, Any]:
+    link = f"/proc/{pid}/fd/1"
+    path = clean(os.readlink(link))
+    # Opening a pipe or a terminal could steal the job's output, so the file is pinned and checked before it is opened.
+    pinned = os.open(link, os.O_PATH)
+    try:
+        status = os.fstat(pinned)
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError(f"its standard output is not a file ({path})")
+        with open(f"/proc/self/fd/{pinned}", "rb") as file:
+            start = file.seek(max(status.st_size - _LOG_BYTES, 0))
+            text = file.read(_LOG_BYTES).decode(errors="replace")
+    finally:
+        os.close(pinned)
+    lines = text.rstrip("\n").split("\n") if text else []
+    lines = lines[1:] if start and len(lines) > 1 else lines
+    # A progress bar redraws itself after a carriage return; its last state is the line.
+    shown = (_COLOUR.sub("", line.rstrip("\r").rpartition("\r")[2]) for line in lines[-_LOG_LINES:])
+    return {"log_path": path, "log": tuple(clean(line.expandtabs()[:1000]) for line in shown)}
+
+
+def _gone(pid: int) -> str:
+    """The driver keeps a dead process's memory for as long as its orphaned workers have the device open."""
+    holders = [
+        p for p in psutil.pids() if p != os.getpid() and (s := read_stat(p)) and s.parent == 1 and has_gpu_open(p)
+    ]
+    hint = f"; these orphans still have a GPU open: {' '.join(map(str, holders[:20]))}" if holders else ""
+    return f"PID {pid} has ended or is not visible from here{hint}"
+
+
+class Inspector:
+    def __init__(self) -> None:
+        self._subject: Inspect | None = None
+        self._disk: tuple[float, int, int] | None = None
+        self._slow: tuple[float, Any] = (0.0, None)
+
+    def _now_and_then(self, read: Callable[[], Any]) -> Any:
+        if self._slow[1] is None or time.monotonic() - self._slow[0] > _FAMILY_SECONDS:
+            self._slow = (time.monotonic(), read())
+        return self._slow[1]
+
+    def inspect(self, subject: Inspect) -> Answer:
+        pid, found = subject.pid, read_stat(subject.pid)
+        if subject != self._subject:
+            self._subject, self._disk, self._slow = subject, None, (0.0, None)
+        if not found or found.start_ticks != subject.start_ticks or found.state == "zombie":
+            self._slow = self._slow if isinstance(self._slow[1], str) else (0.0, None)
+            return Answer(error=self._now_and_then(lambda: _gone(pid)))
+        readers: dict[str, Callable[[psutil.Process], dict[str, Any]]] = {
+            "command": lambda process: {"command": clean(" ".join(process.cmdline()))},
+            "environment": lambda process: {
+                "environment": tuple(sorted((clean(name), clean(value)) for name, value in process.environ().items()))
+            },
+            "directory": lambda process: {"directory": clean(process.cwd())},
+            "threads": lambda process: {"threads": process.num_threads()},
+            "disk": self._disk_rates,
+            "log": lambda _: _log(pid),
+            "family": lambda _: self._now_and_then(lambda: self._family(pid)),
+        }
+        values: dict[str, Any] = {}
+        unreadable = {}
+        for name, read in readers.items():
+            try:
+                if found.state == "disk-sleep" and name in ("command", "environment"):
+                    raise ValueError("not read while the process is blocked on I/O")
+                values.update(read(psutil.Process(pid)))
+            except (psutil.AccessDenied, PermissionError):
+                unreadable[name] = "not readable: permission denied"
+            except (psutil.Error, OSError, AttributeError):
+                unreadable[name] = "not readable"
+            except ValueError as reason:
+                unreadable[name] = str(reason)
+        return Answer(details=Details(**values, unreadable=unreadable))
+
+    @staticmethod
+    def _family(pid: int) -> dict[str, Any]:
+        parents = tuple((parent, _title(parent)) for parent in reversed(ancestors(pid)))
+        return {"parents": parents, "children": _descendants(pid)}
+
+    def _disk_rates(self, process: psutil.Process) -> dict[str, Any]:
+        counters = process.io_counters()
+        before, self._disk = self._disk, (time.monotonic(), counters.read_bytes, counters.write_bytes)
+        if before is None:
+            return {}
+        seconds, read, written = (now - then for now, then in zip(self._disk, before))
+        return {"read_bytes_per_second": int(read / seconds), "written_bytes_per_second": int(written / seconds)}

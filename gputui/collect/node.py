@@ -1,0 +1,107 @@
+"""Puts one snapshot of this node together, without ever waiting long for any part of it."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import Any
+
+import psutil
+from msgspec.structs import replace
+
+from gputui.clock import Steady
+from gputui.collect.errands import Errands
+from gputui.collect.nvml import library
+from gputui.collect.nvml.device import Device, Reading
+from gputui.collect.processes import ProcessReader
+from gputui.model import Process, Snapshot
+from gputui.text import clean
+
+_WAIT_SECONDS = 0.4
+_PROC_WAIT_SECONDS = 0.8
+_NOT_RESPONDING_SECONDS = 2.0
+_HOST_PID_NAMESPACE = "pid:[4026531836]"
+
+
+def _gives_foreign_pids(driver: library.Driver) -> bool:
+    """Inside a container, older drivers list the host's PIDs, which may match unrelated processes here."""
+    old = driver.between((0,), (535, 113)) and os.path.exists("/dev/nvidiactl")
+    return old and os.readlink("/proc/self/ns/pid") != _HOST_PID_NAMESPACE
+
+
+def host_name() -> str:
+    return clean(os.uname().nodename.partition(".")[0])
+
+
+class Node:
+    def __init__(self, interval: float | None) -> None:
+        self._interval = interval
+        self._driver = library.start()
+        self.devices = [Device(index, self._driver) for index in range(self._driver.gpu_count)]
+        self._errands = Errands(Device.read, most_threads=len(self.devices))
+        self._readings = {device: Reading(device.known, [], {}) for device in self.devices}
+        self._read_at = dict.fromkeys(self.devices, time.monotonic())
+        self._processes = ProcessReader(_gives_foreign_pids(self._driver))
+        self._clock = Steady()
+        self._cpu_times = (0.0, 0.0)
+
+    def sample(self, wait_seconds: float = _WAIT_SECONDS) -> Snapshot:
+        fresh = self._errands.gather(self.devices, wait_seconds)
+        self._readings.update(fresh)
+        self._read_at.update(dict.fromkeys(fresh, time.monotonic()))
+        readings = [fresh.get(device) or self._overdue(device) for device in self.devices]
+        pids = (pid for reading in readings for pid, _ in reading.contexts)
+        facts = self._processes.read(pids, min(wait_seconds, _PROC_WAIT_SECONDS))
+        memory = psutil.virtual_memory()
+        used = (memory.total - memory.available) >> 20 << 20
+        gpus, processes = [], []
+        for gpu, contexts, loads in readings:
+            rows = [
+                Process(
+                    pid,
+                    gpu.index,
+                    instance=context.instance,
+                    type=context.type,
+                    gpu_memory_bytes=context.memory_bytes,
+                    utilization_percent=loads.get(pid),
+                    **facts[pid],
+                )
+                for pid, context in contexts
+            ]
+            changes: dict[str, Any] = {}
+            if gpu.process_count is not None:
+                changes["compute_user_count"] = len({p.uid for p in rows if p.type != "G" and p.uid is not None})
+            if gpu.memory_shared:
+                changes.update(memory_used_bytes=used, memory_total_bytes=memory.total)
+            gpus.append(replace(gpu, **changes))
+            processes += rows
+        return Snapshot(
+            time=self._clock.now(),
+            host=host_name(),
+            driver=self._driver.version,
+            cuda=self._driver.cuda,
+            interval_seconds=self._interval,
+            uid=os.getuid(),
+            cpu_percent=self._cpu_percent(),
+            memory_used_bytes=used,
+            memory_total_bytes=memory.total,
+            gpus=tuple(gpus),
+            processes=tuple(processes),
+        )
+
+    def _overdue(self, device: Device) -> Reading:
+        """A late GPU keeps its last figures for a moment. After that, only its processes' rows remain."""
+        last = self._readings[device]
+        age = max(round(time.monotonic() - self._read_at[device], 1), 0.1)
+        if self._errands.pending_seconds(device) < _NOT_RESPONDING_SECONDS:
+            return last._replace(gpu=replace(last.gpu, stale_seconds=age, xids=()))
+        contexts = [(pid, context._replace(memory_bytes=None)) for pid, context in last.contexts]
+        return Reading(device.known.unread("not responding", age), contexts, {})
+
+    def _cpu_percent(self) -> int | None:
+        times = psutil.cpu_times()
+        total, idle = sum(times) - times.guest - times.guest_nice, times.idle + times.iowait
+        (total_before, idle_before), self._cpu_times = self._cpu_times, (total, idle)
+        if not total_before or total <= total_before:
+            return None
+        return min(max(round(100 - 100 * (idle - idle_before) / (total - total_before)), 0), 100)

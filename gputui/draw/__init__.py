@@ -1,0 +1,1 @@
+"""Lines of styled text, shared by the live view and printed output."""

@@ -1,0 +1,154 @@
+"""Filtering and sorting."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from operator import itemgetter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gputui.fields import Column, Row
+from gputui.model import Finding, Gpu, Process, Snapshot
+
+_TERM = re.compile(r"(?:(user|job|gpu|host|pid):\s*)?(\S*)")
+
+
+@lru_cache(maxsize=8)
+def _terms(search: str) -> list[tuple[str, str]]:
+    return [(field, word) for field, word in _TERM.findall(search.casefold()) if word]
+
+
+def names_gpu(name: str, gpu: Gpu) -> bool:
+    """An index, a UUID or its start, or a bus id with or without its domain."""
+    name = name.casefold()
+    if name.isdecimal():
+        return int(name) == gpu.index
+    if ":" in name:
+        return (gpu.bus_id or "").casefold().endswith(name)
+    uuids = [device.uuid.casefold() for device in (gpu, *gpu.instances) if device.uuid]  # type: ignore[attr-defined]
+    return any(uuid.startswith(name) or uuid[4:].startswith(name) for uuid in uuids)
+
+
+class Query(Struct, frozen=True):
+    users: tuple[str, ...] = ()
+    pids: tuple[int, ...] = ()
+    jobs: tuple[str, ...] = ()
+    gpus: tuple[str, ...] = ()
+    mine: bool = False
+    search: str = ""
+    host: str | None = None  # the one that was opened, out of several
+
+    @property
+    def picks_processes(self) -> bool:
+        return bool(self.users or self.pids or self.jobs or self.mine)
+
+    def describe(self) -> str:
+        lists = {"user": self.users, "pid": self.pids, "job": self.jobs, "gpu": self.gpus}
+        parts = [f"{name}:{','.join(map(str, values))}" for name, values in lists.items() if values]
+        host = self.host and f"host:{self.host}"
+        return " ".join(filter(None, ["mine" if self.mine else "", host, *parts, self.search.strip()]))
+
+    def admits_host(self, host: str) -> bool:
+        searched = [word for field, word in _terms(self.search) if field == "host"]
+        return self.host in (None, host) and all(_any_within(word, host) for word in searched)
+
+    def admits_gpu(self, gpu: Gpu) -> bool:
+        return not self.gpus or any(names_gpu(name, gpu) for name in self.gpus)
+
+    def admits_user(self, name: str | None, uid: int | None) -> bool:
+        return not self.users or any(u.casefold() in ((name or "").casefold(), str(uid)) for u in self.users)
+
+    def _admits(self, snapshot: Snapshot, process: Process) -> bool:
+        return (
+            (not self.mine or snapshot.is_mine(process))
+            and self.admits_user(process.user, process.uid)
+            and (not self.pids or process.pid in self.pids)
+            and (not self.jobs or any(map(process.in_job, self.jobs)))
+            and all(_matches(process, field, word) for field, word in _terms(self.search))
+        )
+
+    def narrow(self, snapshot: Snapshot) -> Snapshot:
+        """Only --id removes GPUs; the other filters remove processes."""
+        if self.gpus:
+            snapshot = only_gpus(snapshot, {gpu.index for gpu in snapshot.gpus if self.admits_gpu(gpu)})
+        if self.picks_processes or self.search:
+            snapshot = replace(snapshot, processes=tuple(p for p in snapshot.processes if self._admits(snapshot, p)))
+        return snapshot
+
+    def scope(self, snapshot: Snapshot) -> Snapshot:
+        """Like `narrow`, but also without the GPUs that the chosen processes neither use nor were given."""
+        snapshot = self.narrow(snapshot)
+        if not self.picks_processes:
+            return snapshot
+        given = {gpu.index for gpu in snapshot.gpus if gpu.allocated_to in self.jobs}
+        return only_gpus(snapshot, given | {process.gpu for process in snapshot.processes})
+
+    def admits_finding(self, finding: Finding, narrowed: Snapshot) -> bool:
+        if self.gpus and finding.gpus and not any(gpu.index in finding.gpus for gpu in narrowed.gpus):
+            return False
+        if not self.picks_processes:
+            return True
+        if finding.pids:
+            return any(process.pid in finding.pids for process in narrowed.processes)
+        return finding.kind == "hardware" or any(gpu.index in finding.gpus for gpu in self.scope(narrowed).gpus)
+
+
+def only_gpus(snapshot: Snapshot, indices: set[int]) -> Snapshot:
+    return replace(
+        snapshot,
+        gpus=tuple(gpu for gpu in snapshot.gpus if gpu.index in indices),
+        processes=tuple(process for process in snapshot.processes if process.gpu in indices),
+    )
+
+
+def _any_within(words: str, text: str) -> bool:
+    return any(word in text.casefold() for word in words.split(",") if word)
+
+
+def _matches(process: Process, field: str, word: str) -> bool:
+    if field == "host":
+        return True
+    if field == "gpu":
+        return not {str(process.gpu), f"{process.gpu}:{process.instance}"}.isdisjoint(word.split(","))
+    texts = {
+        "user": process.user or "",
+        "pid": str(process.pid),
+        "job": " ".join(filter(None, (process.job, process.array_job, process.container))),
+    }
+    if field:
+        return _any_within(word, texts[field])
+    return word in " ".join([*texts.values(), process.command or ""]).casefold()
+
+
+class Order(Struct, frozen=True):
+    """With no column, your own processes come first."""
+
+    column: Column | None = None
+    reverse: bool = False
+
+    @property
+    def descending(self) -> bool:
+        return bool(self.column and self.column.largest_first) != self.reverse
+
+    def rows(self, snapshots: Iterable[Snapshot]) -> list[Row]:
+        # Ties fall back on an order that cannot change between ticks.
+        rows = [
+            Row(snapshot.host, process, snapshot.is_mine(process))
+            for snapshot in snapshots
+            for process in sorted(snapshot.processes, key=lambda p: (p.gpu, p.pid))
+        ]
+        if self.column is None:
+            return sorted(rows[::-1] if self.reverse else rows, key=lambda row: not row.mine)
+        valued = [(_sortable(self.column.value(row)), row) for row in rows]
+        known = sorted((pair for pair in valued if pair[0] is not None), key=itemgetter(0), reverse=self.descending)
+        return [row for _, row in known] + [row for value, row in valued if value is None]
+
+
+def _sortable(value: object) -> object:
+    """Text sorts without regard to case, and job numbers as numbers."""
+    if isinstance(value, str):
+        return value.rjust(24, "0") if value.isdecimal() else value.casefold()
+    return value

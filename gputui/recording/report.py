@@ -1,0 +1,224 @@
+"""How a job used its GPUs, worked out from its samples. Field names are the JSON keys."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Optional
+
+from msgspec import Struct
+
+from gputui import units
+from gputui.clock import Instant
+from gputui.errors import BadUsage
+from gputui.findings import thresholds
+from gputui.findings.sizing import smaller_gpu
+from gputui.history import CPU, HOST_MEMORY, MEMORY, POWER, REPORT, UTILIZATION, GpuTrack, ProcessTrack
+from gputui.model import VERSION, Finding, ProcessKey, Snapshot
+from gputui.series import Series
+from gputui.text import counted
+from gputui.watch import Watch
+
+MOST_PROCESSES = 500
+MOST_INTERVAL_ROWS = 200_000
+
+
+class GpuUse(Struct):
+    host: str
+    index: int
+    uuid: Optional[str]
+    name: Optional[str]
+    start: Instant
+    end: Instant
+    observed_seconds: float
+    utilization_mean_percent: Optional[float]
+    utilization_peak_percent: Optional[int]
+    memory_peak_bytes: Optional[int]
+    memory_total_bytes: Optional[int]
+    idle_seconds: Optional[float]
+    power_mean_watts: Optional[float]
+    energy_joules: Optional[float]
+    shared_seconds: float
+
+
+class ProcessUse(Struct):
+    host: str
+    pid: int
+    gpu: int
+    user: Optional[str]
+    job: Optional[str]
+    command: Optional[str]
+    start: Instant
+    end: Instant
+    utilization_mean_percent: Optional[float]
+    gpu_memory_peak_bytes: Optional[int]
+    cpu_mean_percent: Optional[float]
+    host_memory_peak_bytes: Optional[int]
+
+
+class Report(Struct, kw_only=True):
+    version: int = VERSION
+    job: Optional[str]
+    start: Instant
+    end: Instant
+    gpus: list[GpuUse]
+    processes: list[ProcessUse]
+    findings: list[Finding]
+    advice: list[str]
+    intervals: list[GpuUse]
+
+
+def _tenths(value: float | None) -> float | None:
+    return None if value is None else round(value, 1)
+
+
+def _whole(value: float | None) -> int | None:
+    return None if value is None else round(value)
+
+
+class _Account:
+    """One GPU over a stretch of time."""
+
+    def __init__(self, host: str, track: GpuTrack, start: float, series: Series) -> None:
+        self.host = host
+        self.gpu = track.gpu
+        self.start = self.end = start
+        self.series = series
+        self.observed = self.idle = self.shared = 0.0
+
+    def add(self, track: GpuTrack) -> None:
+        self.gpu, self.end = track.gpu, track.last_seen
+        self.observed += track.span
+        if track.quiet_since is not None:
+            self.idle += track.span
+        if (track.gpu.process_count or 0) > len(track.processes):
+            self.shared += track.span
+
+    def use(self) -> GpuUse:
+        gpu = self.gpu
+        busy, memory, power = (self.series.total(metric) for metric in (UTILIZATION, MEMORY, POWER))
+        return GpuUse(
+            self.host,
+            gpu.index,
+            gpu.uuid,
+            gpu.name,
+            Instant(self.start),
+            Instant(self.end),
+            round(self.observed, 1),
+            _tenths(busy.mean),
+            _whole(busy.peak),
+            _whole(memory.peak),
+            gpu.memory_total_bytes,
+            None if busy.peak is None else round(self.idle, 1),
+            _tenths(power.mean),
+            None if power.peak is None else round(power.integral, 1),
+            round(self.shared, 1),
+        )
+
+
+class Reporter:
+    def __init__(self, patience: float, every: float | None = None) -> None:
+        self.watch = Watch(patience, REPORT)
+        self._every = every
+        self._start = self._end = 0.0
+        self._accounts: dict[GpuTrack, _Account] = {}
+        self._open_intervals: dict[GpuTrack, _Account] = {}
+        self._intervals: list[GpuUse] = []
+        self._processes: dict[str, dict[ProcessKey, ProcessTrack]] = {}
+
+    def add(self, snapshot: Snapshot) -> None:
+        if not self.watch.add(snapshot) or snapshot.error or not snapshot.gpus:
+            return
+        host = self.watch.history.hosts[snapshot.host]
+        self._start, self._end = self._start or snapshot.time, snapshot.time
+        for track in host.gpus:
+            account = self._accounts.get(track)
+            if account is None:
+                account = self._accounts[track] = _Account(snapshot.host, track, snapshot.time, track.series)
+            if track.last_seen == snapshot.time:
+                account.add(track)
+                if self._every:
+                    self._add_to_interval(snapshot.host, track, self._every)
+        tracks = self._processes.setdefault(snapshot.host, {})
+        tracks.update(host.processes)
+        if len(tracks) > len(host.processes) + 2 * MOST_PROCESSES:
+            longest = sorted(tracks.items(), key=lambda item: item[1].first_seen - item[1].last_seen)
+            self._processes[snapshot.host] = dict(longest[:MOST_PROCESSES])
+
+    def _add_to_interval(self, host: str, track: GpuTrack, every: float) -> None:
+        middle = track.last_seen - track.span / 2
+        start = round(middle - (middle + time.localtime(middle).tm_gmtoff) % every, 3)
+        account = self._open_intervals.get(track)
+        if account is None or start > account.start:
+            self._intervals += [account.use()] if account else []
+            account = self._open_intervals[track] = _Account(host, track, start, Series(3, 1000, exact=True))
+            if len(self._intervals) > MOST_INTERVAL_ROWS:
+                raise BadUsage(f"that is more than {MOST_INTERVAL_ROWS:,} rows. Use a longer --every, or --since.")
+        gpu = track.gpu
+        account.add(track)
+        account.series.add(
+            track.last_seen, track.span, (gpu.utilization_percent, gpu.memory_used_bytes, gpu.power_watts)
+        )
+
+    def _sorted_accounts(self) -> list[_Account]:
+        return sorted(self._accounts.values(), key=lambda account: (account.host, account.gpu.index))
+
+    def series(self) -> list[Series]:
+        """In the order of the report's GPUs."""
+        return [account.series for account in self._sorted_accounts()]
+
+    def report(self, job: str | None) -> Report | None:
+        if not self._accounts:
+            return None
+        gpus = [account.use() for account in self._sorted_accounts()]
+        intervals = [*self._intervals, *(account.use() for account in self._open_intervals.values())]
+        return Report(
+            job=job,
+            start=Instant(self._start),
+            end=Instant(self._end),
+            gpus=gpus,
+            processes=[_process_use(host, t) for host, tracks in self._processes.items() for t in tracks.values()],
+            findings=self.watch.ledger.all(),
+            advice=list(_advice(gpus)),
+            intervals=sorted(intervals, key=lambda use: (use.start, use.host, use.index)),
+        )
+
+
+def _process_use(host: str, track: ProcessTrack) -> ProcessUse:
+    process, total = track.process, track.series.total
+    return ProcessUse(
+        host,
+        process.pid,
+        process.gpu,
+        process.user,
+        process.job,
+        process.command,
+        Instant(track.first_seen),
+        Instant(track.last_seen),
+        _tenths(total(UTILIZATION).mean),
+        _whole(total(MEMORY).peak),
+        _tenths(total(CPU).mean),
+        _whole(total(HOST_MEMORY).peak),
+    )
+
+
+def _advice(gpus: list[GpuUse]) -> Iterator[str]:
+    """What to ask for next time."""
+    used = [gpu for gpu in gpus if gpu.utilization_peak_percent != 0]
+    if not used:
+        yield "No GPU did any work in the time observed. Check that the program uses one before asking again."
+        return
+    if len(used) < len(gpus):
+        yield f"Only {len(used)} of {len(gpus)} GPUs did any work: ask for {counted(len(used), 'GPU')}."
+    fullest = max(used, key=lambda gpu: gpu.memory_peak_bytes or 0)
+    if not fullest.memory_peak_bytes or not fullest.memory_total_bytes:
+        return
+    peak = f"Memory peaked at {units.size(fullest.memory_peak_bytes)} of {units.size(fullest.memory_total_bytes)}"
+    fitting = smaller_gpu(fullest.memory_peak_bytes, fullest.memory_total_bytes)
+    busiest = max((gpu.utilization_mean_percent or 0) for gpu in used)
+    if not fitting:
+        yield f"{peak}, which no smaller common GPU holds with headroom: ask for this size again."
+    elif busiest < thresholds.HALF_UTILIZATION_PERCENT:
+        yield f"{peak}: ask for {fitting}, which holds that with headroom."
+    else:
+        yield f"{peak}, which fits {fitting}; but at {busiest:.0f}% mean utilization a smaller GPU may be slower."

@@ -1,0 +1,1 @@
+"""Interchangeable producers of snapshots."""

@@ -1,0 +1,58 @@
+"""What every source of snapshots offers."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+
+from gputui.model import Snapshot
+from gputui.questions import Answer, Question
+
+Emit = Callable[[Snapshot], None]
+Reply = Callable[[Answer], None]
+
+
+class Source:
+    label = ""  # shown in the header when the data is not live
+    can_inspect = False
+    can_signal = False
+    recorded = False  # all of its past can be reached, and the view starts at the beginning
+    span_seconds = 60.0  # of the graphs at the start
+
+    def __init__(self) -> None:
+        self.hosts: tuple[str, ...] = ()  # known before they answer, if there are several
+        self.waiting_for = ""
+        self.notice = ""
+        self.progress: float | None = None
+        self.final_time: float | None = None  # of the last picture, once what it watched has ended
+        self.failure: Exception | None = None
+        self.stopping = threading.Event()
+
+    @property
+    def title(self) -> str:
+        return ""
+
+    def earlier(self) -> list[Snapshot]:
+        """History that it brings with it."""
+        return []
+
+    def start(self, emit: Emit, done: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                self.produce(emit)
+            except Exception as failure:
+                self.failure = failure
+            done()
+
+        threading.Thread(target=run, name="source", daemon=True).start()
+
+    def produce(self, emit: Emit) -> None:
+        """Runs on the source's own thread until `stopping` is set or there is no more."""
+        raise NotImplementedError
+
+    def ask(self, host: str, question: Question, reply: Reply) -> None:
+        """Returns at once. The reply may come on any thread."""
+        reply(Answer(error="not available here"))
+
+    def stop(self) -> None:
+        self.stopping.set()
