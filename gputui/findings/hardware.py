@@ -58,5 +58,5 @@ def hardware(host: HostHistory, patience: float) -> Iterator[Verdict]:
                 yield (gpu.index, xid), finding("hardware", severity, host, [track], raised, message, advice)
         if gpu.error or gpu.ecc_uncorrected or gpu.remap_failed or gpu.remap_pending:
             for subject, fault in _faults(track):
-                message, since = f"GPU {gpu.index} {fault}.", now - (gpu.stale_seconds or 0)
+                message, since = f"GPU {gpu.index} {fault}.", max(now - (gpu.stale_seconds or 0), 0)
                 yield (gpu.index, subject), finding("hardware", "critical", host, [track], since, message, _REPORT_IT)

@@ -1,0 +1,71 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.commands import GPUTUI, eventually, gputui, json_of
+from tests.standin.node import Process, Scenario
+from tests.standin.scenarios import trainer, working_h100
+
+COUNTS_SIGNALS = """
+import signal, sys, time
+got = []
+signal.signal(signal.SIGUSR1, lambda *_: got.append(1))
+print("ready", flush=True)
+while not got: time.sleep(0.01)
+time.sleep(0.5)
+sys.exit(len(got))
+"""
+
+
+@pytest.mark.parametrize("fault", ["none", "no driver", "hung start", "hung GPU", "no folder"])
+def test_streams_and_status_pass_through_whatever_goes_wrong(node, fault):
+    system = {"no driver": {"driver": "!9"}, "hung start": {"driver": "hang"}}.get(fault, {})
+    env = node(Scenario([working_h100(0, all="hang" if fault == "hung GPU" else None)], system=system)).env
+    folder = ["--dir", "/proc/nowhere"] if fault == "no folder" else []
+    done = gputui("run", *folder, "--", "sh", "-c", "cat; echo oops >&2; sleep 1; exit 42", env=env, input="data")
+    assert (done.returncode, done.stdout) == (42, "data") and "oops" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_command_inherits_what_it_would_without_us():
+    script = "env | sort; grep -E 'SigBlk|SigIgn' /proc/self/status; ls /proc/self/fd"
+    env = {"PATH": os.environ["PATH"], "GPUTUI_DIR": os.environ["GPUTUI_DIR"]}
+    alone = subprocess.run(["sh", "-c", script], env=env, capture_output=True, text=True).stdout
+    assert gputui("run", "--", "sh", "-c", script, env=env).stdout == alone
+
+
+def test_death_by_a_signal_and_a_missing_command():
+    assert gputui("run", "--", "sh", "-c", "kill -TERM $$").returncode == -signal.SIGTERM
+    assert gputui("run", "--", "no-such-program").returncode == 127
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_signal_arrives_exactly_once(send):
+    command = [GPUTUI, "run", "--", sys.executable, "-c", COUNTS_SIGNALS]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as child:
+        child.stdout.readline()
+        send(child.pid, signal.SIGUSR1)
+        assert child.wait(20) == 1
+
+
+def test_it_records_its_job_and_warns_of_an_unused_gpu(node):
+    scenario = Scenario(
+        [working_h100(0), working_h100(1, utilization=0), working_h100(2)], [trainer(0), trainer(2, job=5)]
+    )
+    env = {**node(scenario).env, "SLURM_JOB_ID": "8054170", "CUDA_VISIBLE_DEVICES": "0,1"}
+    done = gputui("run", "--patience", 1, "--", "sleep", 4, env=env)
+    assert done.stderr.count("gputui: warning: idle") == 1 and "ask for 1 GPU" in done.stderr
+    found = json_of("report", "--job", "8054170")
+    assert ([gpu["index"] for gpu in found["gpus"]], [p["job"] for p in found["processes"]]) == ([0, 1], ["8054170"])
+
+
+def test_it_finds_an_orphaned_descendant_with_no_job(node, tmp_path):
+    ours = Process([0], ["x"], 500, foreign_pid=4_194_000)
+    scenario = Scenario([working_h100(0), working_h100(1)], [ours, trainer(1, job=None)])
+    running, pid_file = node(scenario), tmp_path / "pid"
+    script = f"(sleep 4 >/dev/null 2>&1 & echo $! >{pid_file}); sleep 3"
+    with subprocess.Popen([GPUTUI, "run", "--", "sh", "-c", script], env=running.env):
+        running.pids[0] = int(eventually(lambda: pid_file.exists() and pid_file.read_text()))
+    assert [(p["pid"], p["command"]) for p in json_of("report")["processes"]] == [(running.pids[0], "sleep 4")]

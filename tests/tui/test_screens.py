@@ -1,0 +1,203 @@
+import re
+
+import pytest
+
+from gputui.model import Instance
+from gputui.questions import Answer, Details
+from gputui.tui.secrets import MASK, masked
+from gputui.units import GIB
+from tests.timelines import ME, gpu, process, snapshot
+from tests.tui.screens import Scripted, piloted, screen_of
+
+
+def node(seconds=0, gpus=8, each=4, util=90, **values):
+    processes = [
+        process(1000 + each * g + k, g, gpu_memory_bytes=(1 + each * g + k) * GIB, command=f"/opt/bin/python train.py --rank={g} {'x' * 60} tail",
+                **({"user": "news", "uid": ME} if g == 5 else {}))
+        for g in range(gpus)
+        for k in range(each)
+    ]  # fmt: skip
+    return snapshot(seconds, [gpu(g, util) for g in range(gpus)], processes, **values)
+
+
+def pids(screen):
+    return [int(pid) for pid in re.findall(r"^[ ●✓] .*?\b(1\d{3}) ", screen.text, re.M)]
+
+
+@piloted
+async def test_80x24_shows_eight_graphs_and_ten_processes_with_mine_first():
+    async with screen_of([node(t, util=0 if t > 99 else 90) for t in range(300)]) as screen:
+        assert len(re.findall(r"^ \d H100 +▁{6}", screen.text, re.M)) == 8 and "! stalled" in screen.text
+        assert len(pids(screen)) >= 10 and pids(screen)[:5] == [1020, 1021, 1022, 1023, 1000]
+        assert screen.text.count("●") == 4 and "python train.py" in screen.cursor
+
+
+@pytest.mark.parametrize(
+    ("size", "gpus", "rows"), [((80, 24), 16, 10), ((40, 10), 8, 4), ((40, 10), 16, 4), ((200, 55), 8, 20)]
+)
+@piloted
+async def test_processes_come_before_graphs(size, gpus, rows):
+    async with screen_of([node(gpus=gpus)], size) as screen:
+        assert len(pids(screen)) >= rows and all(word in screen.text for word in ("PID", "USER", "COMMAND"))
+        assert size == (40, 10) or screen.text.count("90%") == gpus
+
+
+@piloted
+async def test_56_mig_slices_leave_room_for_processes():
+    slices = tuple(Instance(i, name="A100 MIG 1g.5gb") for i in range(7))
+    sample = snapshot(0, [gpu(g, None, mig_mode=True, instances=slices) for g in range(8)], node().processes)
+    async with screen_of([sample]) as screen:
+        assert screen.text.count("(MIG)") == 8 and len(pids(screen)) >= 10
+        await screen.press("tab", "enter", "end")
+        assert "5:6 1g.5gb" in screen.text
+
+
+@piloted
+async def test_the_cursor_stays_on_its_process():
+    async with screen_of([node()]) as screen:
+        await screen.press("down", "j", "k")
+        await screen.add(snapshot(1, node().gpus, [process(1999, 0, uid=ME), *node().processes]))
+        assert "1021" in screen.cursor
+        await screen.press("s", *["down"] * 7, "enter")
+        assert "1021" in screen.cursor and "GPU MEM▼" in screen.text
+        await screen.press("r", "home")
+        assert "1000" in screen.cursor
+        await screen.press(*["right"] * 20)
+        assert "tail" in screen.cursor
+
+
+@piloted
+async def test_filters():
+    async with screen_of([node()]) as screen:
+        await screen.press("u")
+        assert pids(screen) == [1020, 1021, 1022, 1023] and "filter: mine" in screen.lines[0]
+        await screen.press("u", *"/RANK=3")
+        assert pids(screen) == [1012, 1013, 1014, 1015]
+        await screen.press(*"q[", "enter")
+        assert "No process matches" in screen.text
+        await screen.press("escape", "escape", "U", "end", "enter")
+        assert pids(screen) == [1020, 1021, 1022, 1023] and "user:news" in screen.lines[0]
+
+
+@piloted
+async def test_pause_and_stepping_while_sampling_goes_on():
+    async with screen_of([node(t, util=70 + t) for t in range(3)]) as screen:
+        await screen.press("p")
+        await screen.add(node(3, util=73))
+        assert "PAUSED" in screen.text and "72%" in screen.text
+        for key, shown in [("[", "71%"), ("[", "70%"), ("[", "70%"), ("]", "71%"), ("escape", "73%")]:
+            await screen.press(key)
+            assert shown in screen.text
+        await screen.press("-", "-")
+        assert "5m" in screen.lines[1] and "PAUSED" not in screen.text
+
+
+@piloted
+async def test_the_inspector_masks_secrets_and_outlives_its_process():
+    source = Scripted()
+    environment = (("HF_TOKEN", "hunter2"), ("LANG", "C"))
+    source.answer = Answer(
+        details=Details(
+            "python train.py", environment=environment, log=("step 5",), unreadable={"directory": "permission denied"}
+        )
+    )
+    samples = [snapshot(t, processes=[process(utilization_percent=u)]) for t, u in enumerate([0, 20, 80])]
+    async with screen_of(samples, source=source) as screen:
+        await screen.press("enter")
+        assert all(words in screen.text for words in ("mean 50%  peak 80%", "permission denied", "step 5"))
+        await screen.press("e", *"/token", "enter")
+        assert MASK in screen.text and "hunter2" not in screen.text and "LANG" not in screen.text
+        await screen.press("v")
+        assert "hunter2" in screen.text
+        await screen.press("i")
+        await screen.add(snapshot(3, processes=[]))
+        assert "ended 00:00:02" in screen.text and "peak 80%" in screen.text
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "hidden"),
+    [("AWS_SECRET_ACCESS_KEY", "x", True), ("DB", "postgres://me:pw@db/x", True), ("X", "sk-abcdefghijkl", True),
+     ("PATH", "/usr/bin", False), ("TOKENIZERS_PARALLELISM", "false", False), ("PWD", "/home", False)],
+)  # fmt: skip
+def test_what_looks_like_a_secret(name, value, hidden):
+    assert (masked(name, value) == MASK) == hidden
+
+
+@piloted
+async def test_only_y_sends_and_only_to_the_frozen_target():
+    async with screen_of([node()]) as screen:
+        await screen.press("y", "x", "x", "enter", "enter", "space", "f9")
+        assert screen.source.signals == [] and "PID 1020  news  python train.py" in screen.text
+        await screen.add(snapshot(1, node().gpus, node().processes[:4]))
+        await screen.press("down", "down", "y", "y")
+        assert screen.source.signals == [(1020, "KILL")]
+        await screen.press(*"xay")
+        assert len(screen.source.signals) == 1
+
+
+@piloted
+async def test_tagged_processes_and_a_failure():
+    async with screen_of([node()]) as screen:
+        screen.source.answer = Answer(error="permission denied")
+        await screen.press("space", "space", "x", "y")
+        assert (
+            screen.source.signals == [(1020, "TERM"), (1021, "TERM")]
+            and "failed for PID 1020: permission denied" in screen.text
+        )
+
+
+@piloted
+async def test_readonly():
+    async with screen_of([node()], readonly=True) as screen:
+        assert "signal" not in screen.lines[-1]
+        await screen.press("x", "y", "enter", "f9", "y")
+        assert screen.source.signals == []
+
+
+@piloted
+async def test_the_timeline_tells_what_happened_while_you_were_away():
+    samples = [
+        snapshot(t, [gpu(util=0 if 60 <= t < 300 else 90)], [process(), *[process(2)] * (t > 500)]) for t in range(900)
+    ]
+    async with screen_of(samples) as screen:
+        await screen.press("d")
+        assert re.search(r"00:08:21 +started PID 2.*stalled ended.*00:01:00 ! stalled", screen.text, re.S)
+
+
+@piloted
+async def test_many_hosts_fold_with_trouble_first_and_open():
+    samples = [node(host=f"n{host:02}", each=1) for host in range(30)]
+    samples.append(snapshot(1, [gpu(remap_pending=True)], [process(1777)], host="n17"))
+    async with screen_of(samples) as screen:
+        assert screen.lines[1].startswith(" n17 X") and "HOST" in screen.text
+        await screen.press("tab", "enter")
+        assert pids(screen) == [1777] and "H100" in screen.text
+        await screen.press("escape", *"/host:n03")
+        assert len(pids(screen)) == 8
+
+
+@piloted
+async def test_replay_seeks_and_shows_gaps():
+    source = Scripted()
+    source.recorded, source.can_signal = True, False
+    samples = [
+        snapshot(t, [gpu(util=0 if t >= 4000 else 90)], interval=10)
+        for t in [*range(0, 600, 10), *range(3600, 4500, 10)]
+    ]
+    async with screen_of(samples, source=source) as screen:
+        assert "playing" in screen.text
+        await screen.press(*"g00:30", "enter")
+        assert "Nothing was recorded at this time" in screen.text
+        await screen.press("]")
+        assert "01:00:00" in screen.lines[0] and "stalled" not in screen.text
+        await screen.press("n")
+        assert "01:06:40" in screen.lines[0] and "stalled" in screen.text
+        await screen.press("z")
+        assert "1h14m" in screen.text
+
+
+@piloted
+async def test_the_mouse_selects_a_row():
+    async with screen_of([node()]) as screen:
+        await screen.pilot.click(offset=(5, next(y for y, line in enumerate(screen.lines) if "1002" in line)))
+        assert "1002" in screen.cursor

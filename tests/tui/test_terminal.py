@@ -1,0 +1,161 @@
+"""Whole journeys in a real pseudo-terminal."""
+
+import os
+import re
+import signal
+import sys
+import termios
+
+import psutil
+import pytest
+
+from tests.commands import GPUTUI, expect, gputui, live
+from tests.standin.node import Scenario
+from tests.standin.scenarios import SCENARIOS, trainer, working_h100
+from tests.standin.terminal import Terminal
+
+
+def status_of(terminal):
+    assert terminal.wait_for(lambda _: terminal.process.poll() is not None, 20), terminal.text()
+    terminal.drain(0.1)
+    return terminal.process.returncode
+
+
+def assert_restored(terminal):
+    assert termios.tcgetattr(terminal.fd)[3] & termios.ECHO
+    assert terminal.output.rfind(b"\x1b[?1049l") > terminal.output.rfind(b"\x1b[?1049h") > -1
+
+
+def test_find_a_process_among_320_read_its_log_and_stop_it(node, tmp_path):
+    scenario = SCENARIOS["crowded"]()
+    with (tmp_path / "job.out").open("w", buffering=1) as log:
+        scenario.processes[200].stdout = log
+        crowded = node(scenario)
+        with live(env=crowded.env) as terminal:
+            expect(terminal, "COMMAND")
+            terminal.send(f"/{crowded.pids[200]}\r\r")
+            expect(terminal, f"PID {crowded.pids[200]}", "job.out")
+            log.write("epoch 3 loss 0.25\n")
+            expect(terminal, "epoch 3 loss 0.25")
+            terminal.send("xy")
+            expect(terminal, "Send TERM")
+            assert psutil.pid_exists(crowded.pids[200])
+            terminal.send("y")
+            expect(terminal, "ended")
+            terminal.send("q")
+            assert status_of(terminal) == 0
+            assert_restored(terminal)
+
+
+def test_other_peoples_text_and_stray_bytes_do_no_harm(node):
+    with live(env=node("odd").env, size=(160, 40)) as terminal:
+        expect(terminal, "[bold red]markup[/]", "训练模型.py")
+        terminal.send("\udcff\udc82\x1b[MCq0\x1b[200~xyq\x1b[201~/markup\r\r")
+        expect(terminal, "directory")
+        assert b"\x1b]0;title" not in terminal.output and b"\x1b[?1000h" not in terminal.output
+
+
+@pytest.mark.parametrize("ignoring_sighup", [False, True])
+def test_a_dropped_link_ends_it(ignoring_sighup):
+    trap = "trap '' HUP; " * ignoring_sighup
+    with Terminal(["sh", "-c", f"{trap}exec {GPUTUI} --demo"], dict(os.environ)) as terminal:
+        expect(terminal, "COMMAND")
+        terminal.hang_up()
+        assert terminal.process.wait(20) != 0
+
+
+def test_sigterm_restores_the_terminal():
+    with live("--demo") as terminal:
+        expect(terminal, "COMMAND")
+        terminal.process.terminate()
+        assert status_of(terminal) == 128 + signal.SIGTERM
+        assert_restored(terminal)
+
+
+@pytest.mark.parametrize("victim", ["tui.timeline.Timeline.body", "sources.demo.Demo.produce"])
+def test_a_crash_restores_the_terminal_and_is_not_a_success(victim):
+    module = victim.rsplit(".", 2)[0]
+    crash = "lambda *_: (__import__('time').sleep(3), 1 / 0)"
+    script = f"import gputui.{module}, gputui.cli.main; gputui.{victim} = {crash}; gputui.cli.main.main()"
+    with Terminal([sys.executable, "-c", script, "--demo"], dict(os.environ)) as terminal:
+        expect(terminal, "COMMAND")
+        terminal.send("d")
+        assert status_of(terminal) == 1 and b"ZeroDivisionError" in terminal.output
+        assert_restored(terminal)
+
+
+@pytest.mark.parametrize("stop", ["ctrl-z", "sigstop"])
+def test_it_repaints_after_being_stopped(stop):
+    with live("--demo") as terminal:
+        expect(terminal, "COMMAND")
+        terminal.send("\x1a") if stop == "ctrl-z" else terminal.process.send_signal(signal.SIGSTOP)
+        assert terminal.wait_for(lambda _: psutil.Process(terminal.process.pid).status() == "stopped")
+        terminal.drain(0.1)
+        terminal.text()
+        terminal.screen.reset()
+        terminal.process.send_signal(signal.SIGCONT)
+        expect(terminal, "COMMAND", "quit")
+        terminal.send("\x03")
+        assert status_of(terminal) == 0
+        assert_restored(terminal)
+
+
+def test_resizing():
+    with live("--demo", size=(10, 3)) as terminal:
+        expect(terminal, "DEMO")
+        terminal.resize(200, 55)
+        expect(terminal, "╭ 7 H100", "COMMAND")
+        terminal.resize(80, 24)
+        expect(terminal, "UTILIZATION", "quit")
+
+
+@pytest.mark.parametrize("settings", [{"LC_ALL": "C"}, {"LANG": "en_US.ISO-8859-1"}])
+def test_ascii_is_chosen_automatically(node, settings):
+    with live(env=node("odd").env, **settings) as terminal:
+        expect(terminal, "COMMAND", "caf?.py")
+        assert terminal.output.isascii()
+
+
+@pytest.mark.parametrize(
+    ("settings", "colours"), [({"TERM": "screen"}, True), ({"NO_COLOR": "1"}, False), ({"NO_COLOR": ""}, True)]
+)
+def test_only_the_eight_colours_are_used(settings, colours):
+    with live("--demo", **settings) as terminal:
+        expect(terminal, "COMMAND")
+        terminal.drain(0.5)
+        used = {int(code) for codes in re.findall(rb"\x1b\[([\d;]+)m", terminal.output) for code in codes.split(b";")}
+    assert used - {0, 1, 2, 7, 39, 49} <= set(range(31, 37)) and (32 in used) == colours
+
+
+def test_a_dumb_terminal_gets_text():
+    with live("--demo", TERM="dumb") as terminal:
+        assert status_of(terminal) == 0 and b"COMMAND" in terminal.output and b"\x1b" not in terminal.output
+
+
+@pytest.mark.parametrize(
+    ("system", "words"), [({}, "not responding, last seen"), ({"driver": "hang"}, "Waiting for the NVIDIA driver")]
+)
+def test_keys_answer_while_the_driver_hangs(node, system, words):
+    with live(
+        env=node(Scenario([working_h100(0, all="hang"), working_h100(1)], [trainer(1)], system=system)).env
+    ) as terminal:
+        expect(terminal, words)
+        terminal.send("q")
+        assert status_of(terminal) == 0
+
+
+def test_pcie_traffic_is_measured_when_asked_for(node):
+    with live(env=node(Scenario([working_h100(0, gpm_2=None, pcie_tx=2048, pcie_rx=4096)])).env) as terminal:
+        expect(terminal, "H100")
+        terminal.send("\t\r")
+        expect(terminal, "2M/s out, 4M/s in", "GPU-5eed0000")
+
+
+def test_replay_follows_a_growing_recording(node):
+    assert gputui("record", "--for", 0.5, "-n", 0.2, env=node("srun").env).returncode == 0
+    with live("replay", os.environ["GPUTUI_DIR"]) as terminal:
+        expect(terminal, "REPLAY", "openDBA")
+        gputui("record", "--for", 0.5, "-n", 0.2, env=node("light").env)
+        expect(terminal, "pmemd")
+        terminal.send("x")
+        expect(terminal, "Signals are off")
