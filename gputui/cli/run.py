@@ -17,7 +17,8 @@ import time
 from argparse import Namespace
 from contextlib import suppress
 
-from gputui.errors import BadUsage, Failure
+from gputui.errors import BadUsage
+from gputui.output.console import warn
 
 FORWARDED = {
     signal.SIGHUP,
@@ -36,12 +37,6 @@ _PR_SET_CHILD_SUBREAPER = 36
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
-class _CannotRun(Failure):
-    def __init__(self, program: str, error: OSError) -> None:
-        super().__init__(f"cannot run {program}: {error.strerror}")
-        self.status = 127 if isinstance(error, FileNotFoundError) else 126
-
-
 def _inherited_environment() -> dict[bytes, bytes]:
     """As it was before Python started, which adds LC_CTYPE to it in the C locale."""
     with suppress(OSError), open("/proc/self/environ", "rb") as file:
@@ -50,15 +45,20 @@ def _inherited_environment() -> dict[bytes, bytes]:
 
 
 def _spawn(command: list[str], mask: set[int]) -> int:
-    def spawn(argv: list[str]) -> int:
-        return os.posix_spawnp(argv[0], argv, _inherited_environment(), setsigmask=mask, setsigdef=_PYTHON_IGNORES)
-
+    if pid := os.fork():
+        return pid
+    for number in _PYTHON_IGNORES:
+        signal.signal(number, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     try:
-        return spawn(command)
+        os.execvpe(command[0], command, _inherited_environment())
     except OSError as error:
         if error.errno == errno.ENOEXEC:  # a script with no #! line, which a shell would run
-            return spawn(["sh", "-c", '"$@"', "sh", *command])
-        raise _CannotRun(command[0], error) from None
+            os.execve("/bin/sh", ["sh", "-c", '"$@"', "sh", *command], _inherited_environment())
+        warn(f"cannot run {command[0]}: {error.strerror}")
+        os._exit(127 if error.errno == errno.ENOENT else 126)
 
 
 class _Witness:

@@ -68,18 +68,18 @@ class Merger:
                 yield selection.scope(snapshot, reader.header.run_id if reader.header else None)
 
     def _joined(self, newest: Snapshot, samples: list[Snapshot]) -> Snapshot:
-        if len(samples) == 1:
-            return newest
         # Tasks that are confined to one GPU each all call theirs 0.
         indices = self._indices.setdefault(newest.host, {})
+        if len(samples) == 1 and (not indices or all(indices.get(g.key, g.index) == g.index for g in newest.gpus)):
+            return newest
         gpus: dict[int, Gpu] = {}
         processes: dict[object, Process] = {}
         for sample in samples:
             renumbered = {}
             for gpu in sample.gpus:
-                if gpu.key not in indices:
+                if gpu.uuid and gpu.key not in indices:
                     indices[gpu.key] = next(i for i in count(gpu.index) if i not in indices.values())
-                index = renumbered[gpu.index] = indices[gpu.key]
+                index = renumbered[gpu.index] = indices.get(gpu.key, gpu.index)
                 gpus[index] = replace(gpu, index=index)
             for process in sample.processes:
                 process = replace(process, gpu=renumbered.get(process.gpu, process.gpu))

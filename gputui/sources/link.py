@@ -142,4 +142,4 @@ class Link:
         lines = [line.strip() for line in self.complaints.splitlines() if line.strip()]
         ours = [line.removeprefix("gputui: ") for line in lines if line.startswith("gputui: ")]
         telling = [line for line in lines if not re.match(r"srun: error: \S+: task \d", line)]
-        return clean((ours or telling or [self.nonsense or f"the connection ended with status {status}"])[-1])[:300]
+        return clean((ours or telling or [self.nonsense or "the connection ended"])[-1])[:300]

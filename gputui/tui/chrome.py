@@ -37,7 +37,7 @@ def header(view: View, width: int) -> Line:
     if scene.now and line_width(left + right) + 10 <= width:
         right.append((f"{units.time_of_day(scene.now)} ", PLAIN))
     for fact in facts:
-        left += fact if line_width(left + fact + right) < width else []
+        left += fact if line_width(left + fact + right) + 2 <= width else []
     return spread(left, right, width)
 
 

@@ -9,7 +9,7 @@ from gputui.draw.findings import in_full
 from gputui.draw.line import ACCENT, BOLD, DIM, MEMORY, PLAIN, POWER, REVERSE, WARNING, WORK, Line, paragraph, spread
 from gputui.fields import Row
 from gputui.questions import Answer, Details, Inspect
-from gputui.text import counted, shorten
+from gputui.text import counted, shorten, shorten_middle
 from gputui.tui.charts import Chart, charts, facts
 from gputui.tui.dialogs import Prompt
 from gputui.tui.page import Key, Poller, ScrollingPage
@@ -159,7 +159,7 @@ class Inspector(ScrollingPage):
         log = self._log(width, height)
         return [
             *lines,
-            [(f" {'log':<10}", DIM), (details.log_path or "", PLAIN)],
+            [(f" {'log':<10}", DIM), (shorten_middle(details.log_path or "", width - 12), PLAIN)],
             *log[1:][-max(height - len(lines) - 1, 3) :],
         ]
 
@@ -192,4 +192,4 @@ class Inspector(ScrollingPage):
         if not self._details or self._details.log is None:
             return paragraph(f"Log: {self._missing('log')}", width)
         lines = [line for text in self._details.log or ["(empty)"] for line in paragraph(text, width)]
-        return [[(f" {self._details.log_path}", DIM)], *lines]
+        return [[(shorten_middle(f" {self._details.log_path}", width), DIM)], *lines]

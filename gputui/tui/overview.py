@@ -20,6 +20,7 @@ from gputui.tui.inspector import Inspector
 from gputui.tui.page import Key, Page, movement_keys
 from gputui.tui.process_list import ProcessList
 from gputui.tui.signal_dialog import offer_signal
+from gputui.tui.timeline import Timeline
 from gputui.tui.view import View
 
 _COMMAND_STEP = 8
@@ -42,6 +43,7 @@ class Overview(Page):
             *movement_keys(self._move, lambda: self._processes.height),
             Key("left", lambda: self._sideways(-1), "scroll the command left"),
             Key("right", lambda: self._sideways(1), "scroll the command right"),
+            Key("d", Timeline(view).open, hint="findings" if view.scene.findings else ""),
             Key("enter", self._enter, "inspect the process, GPU or host", "inspect"),
             Key("/", self._filter, "filter; also user: job: gpu: host:", "filter"),
             Key(
@@ -93,7 +95,7 @@ class Overview(Page):
         if scene.findings:
             finding, more = scene.findings[0], len(scene.findings) - 1
             lead = [*headline(finding, scene.several_hosts), (f" {units.time_of_day(finding.since, scene.now)} ", DIM)]
-            tail: Line = [((f" +{more}" if more else "") + (" d for details " if width > 99 else " (d) "), DIM)]
+            tail: Line = [(f" +{more} more " if more else " ", DIM)]
             message = shorten(finding.message, width - line_width(lead + tail))
             lines.append(spread([*lead, (message, PLAIN)], tail, width))
         unlisted = (

@@ -23,8 +23,8 @@ case $2 in
   flood) exec yes '{"version":1';;
   endless) exec cat /dev/zero;;
   newer) echo '{"version":2}'; exec cat >/dev/null;;
-  silent) exec cat >/dev/null;;
-  evil) cat "$(dirname "$0")/evil"; exec cat >/dev/null;;
+  silent) cat >/dev/null; exit;;
+  evil) cat "$(dirname "$0")/evil"; cat >/dev/null; exit;;
   flaky) [ -e "$0.tried" ] || { touch "$0.tried"; exit 255; };;
 esac
 printf 'Welcome!\\nno newline'
@@ -110,10 +110,8 @@ def test_a_host_is_retried_and_one_that_goes_quiet_shows_its_age(env):
 def test_record_check_and_a_remote_command(env):
     assert gputui("record", "--host", "a,b", "--for", 2, "-n", 0.5, env=env).returncode == 0
     assert [gpu["host"] for gpu in json_of("report")["gpus"]] == ["a", "b"]
-    assert (
-        json_of("check", "--for", 1, "--host", "a", "--remote-command", f"{GPUTUI} --demo", env=env)["gpus"][7]["index"]
-        == 7
-    )
+    assert len(json_of("--host", "a", "--remote-command", f"{GPUTUI} --demo", env=env)["gpus"]) == 8
+    assert json_of("check", "--for", 1, "--host", "a", env=env)["gpus"][0]["host"] == "a"
     assert gputui("--host", "dead", env=env).returncode == 1
 
 

@@ -1,0 +1,47 @@
+"""The viewer's cost with many simulated hosts: python -m tests.benchmarks.hosts [COUNT...]"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+
+from tests.benchmarks.measure import arrow_key, cpu_seconds
+from tests.benchmarks.synthetic import snapshots
+from tests.commands import live
+from tests.timelines import save
+
+SECONDS = 30
+# It starts no process once it runs, so that hundreds of them leave the cores to the viewer.
+SSH = """#!/bin/bash
+mapfile -t lines <"$0.jsonl"
+exec 9<> <(:)
+while :; do for line in "${lines[@]}"; do printf '%s\\n' "$line" || exit; read -t 1 -u 9; done; done
+"""
+
+
+def measure(count, folder):
+    with live(
+        "--host", f"n[1-{count}]", env={**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}, size=(160, 50)
+    ) as terminal:
+        assert terminal.wait_for(lambda screen: f"{8 * count:,} GPUs" in screen, 120), terminal.text()
+        terminal.drain(10)
+        before = cpu_seconds(terminal.process.pid)
+        terminal.drain(SECONDS)
+        share = (cpu_seconds(terminal.process.pid) - before) / SECONDS
+        key = arrow_key(terminal) * 1000
+        resident = psutil.Process(terminal.process.pid).memory_info().rss / 2**20
+        print(
+            f"{count} hosts: {share:.1%} of a core, {resident:.0f} MiB after a minute, arrow key {key:.1f} ms",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "ssh").write_text(SSH)
+        Path(scratch, "ssh").chmod(0o755)
+        save(Path(scratch, "ssh.jsonl"), snapshots(8, 1, 1, 11))
+        for hosts in sys.argv[1:] or [64, 640]:
+            measure(int(hosts), scratch)

@@ -1,0 +1,88 @@
+"""Draws screenshots/ from --demo in a real pseudo-terminal: python -m tests.screenshots
+
+It needs the `screenshots` extra and the font DejaVu Sans Mono.
+"""
+
+from pathlib import Path
+
+import pyte
+from PIL import Image, ImageDraw, ImageFont
+
+from tests.commands import expect, live
+
+FOLDER = Path(__file__).parents[1] / "screenshots"
+CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 18, 10
+COLOURS = ("paper", "default", "red", "green", "brown", "blue", "magenta", "cyan")
+DARK = dict(zip(COLOURS, ["#16181d", "#d7dae0", "#ef6b73", "#7fbf7f", "#e5c07b", "#5f9fdf", "#b88ad0", "#5fc0c8"]))
+LIGHT = dict(zip(COLOURS, ["#fdfdfb", "#24292f", "#cf222e", "#2f8a46", "#9a6700", "#2f6fcf", "#8250df", "#14787f"]))
+LINES = {"─": "lr", "━": "lr", "│": "ud", "╭": "rd", "╮": "ld", "╰": "ru", "╯": "lu", "└": "ru"}
+# pyte has no faint text, so faint is carried as italics, which gputui does not use.
+pyte.graphics.TEXT[2] = "+italics"
+
+
+def _draw_cell(draw, left, top, character, ink, font):
+    right, bottom = left + CELL_WIDTH - 1, top + CELL_HEIGHT - 1
+    if character and character in "▁▂▃▄▅▆▇█":
+        draw.rectangle([left, bottom + 1 - (ord(character) - 0x2580) * CELL_HEIGHT // 8, right, bottom], ink)
+    elif character in LINES:
+        x, y = left + CELL_WIDTH // 2, top + CELL_HEIGHT // 2
+        for way in LINES[character]:
+            end = {"l": (left, y), "r": (right, y), "u": (x, top), "d": (x, bottom)}[way]
+            draw.line([(x, y), end], ink, 3 if character == "━" else 1)
+    else:
+        draw.text((left, top), character, ink, font)
+
+
+def picture(terminal, theme=DARK):
+    terminal.text()
+    screen = terminal.screen
+    fonts = [ImageFont.truetype(f"DejaVuSansMono{weight}.ttf", 15) for weight in ("", "-Bold")]
+    image = Image.new(
+        "RGB", (screen.columns * CELL_WIDTH + 2 * MARGIN, screen.lines * CELL_HEIGHT + 2 * MARGIN), theme["paper"]
+    )
+    draw = ImageDraw.Draw(image)
+    for y in range(screen.lines):
+        for x in range(screen.columns):
+            cell, left, top = screen.buffer[y][x], MARGIN + x * CELL_WIDTH, MARGIN + y * CELL_HEIGHT
+            ink = "#838890" if cell.italics else theme.get(cell.fg, theme["default"])
+            paper = theme["paper"] if cell.bg == "default" else theme.get(cell.bg, theme["paper"])
+            ink, paper = (paper, ink) if cell.reverse else (ink, paper)
+            draw.rectangle([left, top, left + CELL_WIDTH - 1, top + CELL_HEIGHT - 1], paper)
+            _draw_cell(draw, left, top, cell.data, ink, fonts[cell.bold])
+    return image
+
+
+def pictures(arguments, size, steps, theme=DARK):
+    """One after each step, which is some keys."""
+    with live(*arguments, size=size) as terminal:
+        expect(terminal, "COMMAND")
+        terminal.drain(1)
+        for keys in steps:
+            terminal.send(keys)
+            terminal.drain(0.5)
+            yield picture(terminal, theme)
+
+
+SHOTS = {
+    "overview-80x24": (["--demo"], (80, 24), [""]),
+    "overview-120x35": (["--demo"], (120, 35), [""]),
+    "overview-200x55": (["--demo"], (200, 55), [""]),
+    "overview-light": (["--demo"], (120, 35), [""], LIGHT),
+    "inspector": (["--demo"], (120, 35), ["\r"]),
+    "gpu-details": (["--demo"], (120, 35), ["\t\r"]),
+    "findings": (["--demo"], (100, 30), ["d"]),
+    "replay": (["replay", "--demo"], (120, 35), ["", "z"]),
+}
+JOURNEY = ["", "/", "f", "it", "\r\r", "l", "\x1b", "\x1b", "d"]
+
+if __name__ == "__main__":
+    for name, shot in SHOTS.items():
+        [*pictures(*shot)][-1].quantize(128).save(FOLDER / f"{name}.png", optimize=True)
+    first, *rest = pictures(["--demo"], (80, 24), JOURNEY)
+    first.save(
+        FOLDER / "journey.gif",
+        save_all=True,
+        append_images=rest,
+        loop=0,
+        duration=[3500, 700, 400, 1200, 4000, 1500, 700, 1200, 4500],
+    )
