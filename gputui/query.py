@@ -45,8 +45,8 @@ class Query(Struct, frozen=True):
     def picks_processes(self) -> bool:
         return bool(self.users or self.pids or self.jobs or self.mine)
 
-    def describe(self) -> str:
-        lists = {"user": self.users, "pid": self.pids, "job": self.jobs, "gpu": self.gpus}
+    def describe(self, with_jobs: bool = True) -> str:
+        lists = {"user": self.users, "pid": self.pids, "job": self.jobs * with_jobs, "gpu": self.gpus}
         parts = [f"{name}:{','.join(map(str, values))}" for name, values in lists.items() if values]
         host = self.host and f"host:{self.host}"
         return " ".join(filter(None, ["mine" if self.mine else "", host, *parts, self.search.strip()]))
@@ -102,6 +102,12 @@ def only_gpus(snapshot: Snapshot, indices: set[int]) -> Snapshot:
         gpus=tuple(gpu for gpu in snapshot.gpus if gpu.index in indices),
         processes=tuple(process for process in snapshot.processes if process.gpu in indices),
     )
+
+
+def allotted(snapshot: Snapshot, job: str, given: set[int], used: set[int]) -> Snapshot:
+    """Only the GPUs that a job was given or uses. The given ones are marked as its own, and so are not free."""
+    gpus = tuple(replace(gpu, allocated_to=job, free=False) if gpu.index in given else gpu for gpu in snapshot.gpus)
+    return only_gpus(replace(snapshot, gpus=gpus), given | used)
 
 
 def _any_within(words: str, text: str) -> bool:

@@ -25,7 +25,7 @@ def parse_duration(text: str) -> float:
     words = text.strip().lower()
     seconds = _with_units(words) or _with_units(words + "s")
     if not seconds or seconds > _LONGEST_SECONDS:
-        raise ValueError(f"'{text}' is not a duration. Write it like 90, 90s, 2m, 1h30m or 30d.")
+        raise ValueError(f"'{text}' is not a duration above zero. Write it like 90, 90s, 2m, 1h30m or 30d.")
     return seconds
 
 
@@ -46,6 +46,16 @@ def _calendar(words: str, day: datetime) -> datetime:
 
 class _Ambiguous(Exception):
     pass
+
+
+def parse_end(text: str, now: float, start: float) -> float:
+    """The end of a period. A bare day includes that day, and a bare time is its first occurrence after `start`."""
+    moment = parse_time(text, now)
+    has_clock = re.search(r":|\d\s*[ap]\.?m\b", text.lower())
+    is_midnight = datetime.fromtimestamp(moment).time() == datetime.min.time()
+    if (is_midnight and not has_clock) or (moment < start and re.fullmatch(r"[\d:\s]+([ap]m)?\s*", text.lower())):
+        return (datetime.fromtimestamp(moment) + timedelta(days=1)).timestamp()
+    return moment
 
 
 def parse_time(text: str, now: float) -> float:

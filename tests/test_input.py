@@ -9,7 +9,7 @@ from gputui import codec, units
 from gputui.fields import column_named
 from gputui.query import Order, Query
 from gputui.text import clean, fit, shorten_middle, width_of
-from gputui.times import parse_duration, parse_time
+from gputui.times import parse_duration, parse_end, parse_time
 from tests.timelines import ME, START, gpu, process, snapshot
 
 NOON = START + 12 * 3600
@@ -76,6 +76,11 @@ def test_ambiguous_times(text, monkeypatch):
 def test_bad_times(text):
     with pytest.raises(ValueError, match="not a time"):
         parse_time(text, NOON)
+
+
+@pytest.mark.parametrize(("text", "hours"), [("yesterday", 0), ("14:00", 14), ("9am", 9), ("2026-01-31 00:00", 0)])
+def test_the_end_of_a_period_that_began_at_eight(text, hours):
+    assert parse_end(text, NOON, START + 8 * 3600) == START + hours * 3600
 
 
 NODE = snapshot(

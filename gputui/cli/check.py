@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import signal
 import time
 from argparse import Namespace
 from functools import partial
 
+from msgspec.structs import replace
+
 from gputui import __version__, codec
-from gputui.cli.options import check_gpu_names, look_of
+from gputui.cli.options import check_filters, look_of
 from gputui.cli.subject import Subject, with_subject
 from gputui.draw.line import DIM, paragraph
 from gputui.errors import NEGATIVE_ANSWER, Failure
-from gputui.model import Snapshot
+from gputui.model import Finding, Snapshot
 from gputui.output import console
 from gputui.output.report import summary_lines
 from gputui.recording.report import Reporter
@@ -27,15 +30,25 @@ def main(options: Namespace) -> int:
     return with_subject(options, partial(_check, options), options.interval, _WARM_UP_SECONDS)
 
 
+def _forgiving_pauses(finding: Finding, last: Snapshot) -> Finding:
+    """The patience here is short enough for a checkpoint or a start-up to outlast it."""
+    alive = any(process.pid in finding.pids for process in last.processes)
+    if finding.kind in ("stalled", "idle") and finding.until and alive:
+        return replace(finding, severity="note", advice="It then went to work, so this was probably only a pause.")
+    return finding
+
+
 def _check(options: Namespace, subject: Subject) -> int:
     source, query = subject
     reporter, look = Reporter(options.patience or options.seconds / 3), look_of(options)
     latest: dict[str, Snapshot] = {}
     began = time.monotonic()
+    stream = Stream(source, console.warn)
+    signal.signal(signal.SIGINT, lambda *_: stream.interrupt())  # for a summary of what was seen so far
     with console.ProgressBar("watching", look, delay=0) as progress:
-        for snapshot in Stream(source, console.warn).read(options.seconds, _START_SECONDS):
+        for snapshot in stream.read(options.seconds, _START_SECONDS):
             if not latest and not source.hosts:
-                check_gpu_names(query, snapshot)
+                check_filters(query, snapshot)
             latest[snapshot.host] = snapshot
             reporter.add(query.scope(snapshot))
             progress((time.monotonic() - began) / options.seconds)
@@ -44,7 +57,8 @@ def _check(options: Namespace, subject: Subject) -> int:
         console.warn(f"{host}: {latest[host].error if host in latest else 'no answer'}")
     report = reporter.report(",".join(query.jobs) or None)
     if report is None:
-        raise Failure("no host answered." if silent else f"no GPU process matches {query.describe()}.")
+        raise Failure("no host gave a sample." if silent else f"no GPU process matches {query.describe()}.")
+    report.findings = [_forgiving_pauses(finding, latest[finding.host]) for finding in report.findings]
     if options.json:
         console.write(codec.encode(report))
     else:

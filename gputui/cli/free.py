@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gputui import units
-from gputui.cli.options import check_gpu_names
+from gputui.cli.options import check_filters
 from gputui.collect.jobs import own_devices
 from gputui.errors import NEGATIVE_ANSWER
+from gputui.findings.speed import slowdowns
 from gputui.model import Gpu, Snapshot
 from gputui.output import console
 from gputui.query import Query, names_gpu
@@ -34,7 +35,7 @@ class Offer(NamedTuple):
 
 def _is_sound(gpu: Gpu) -> bool:
     faulty = gpu.error or gpu.stale_seconds or gpu.remap_pending or gpu.remap_failed or gpu.ecc_uncorrected or gpu.xids
-    return not faulty and gpu.compute_mode != "prohibited"
+    return not faulty and not slowdowns(gpu) and gpu.compute_mode != "prohibited"
 
 
 def _candidates(gpu: Gpu, allowed: list[str] | None) -> Iterator[tuple[str | None, bool, int | None]]:
@@ -69,14 +70,18 @@ def main(options: Namespace) -> int:
     query = Query(gpus=tuple(options.id or ()))
     source = Demo(None) if options.demo else Local(None, warm_up=0.01)
     snapshot = next(Stream(source, console.warn).read(start_limit=_START_SECONDS))
-    check_gpu_names(query, snapshot)
+    check_filters(query, snapshot)
     allowed = None if options.demo else own_devices()
     uuids = offers(query.narrow(snapshot), options.memory, allowed)
     if len(uuids) < options.count:
         room = f" with {units.size(options.memory)} of room" if options.memory else " free"
         within = " within CUDA_VISIBLE_DEVICES" if allowed is not None else ""
         hint = "" if options.memory else " With --memory SIZE, a GPU in use counts if it has that much room."
-        console.warn(f"asked for {counted(options.count, 'GPU')}, but found only {len(uuids)}{room}{within}.{hint}")
+        console.warn(
+            f"asked for {counted(options.count, 'GPU')}, but found {len(uuids) or 'none'}{room}{within}.{hint}"
+        )
         return NEGATIVE_ANSWER
+    if options.count > 1 and any(uuid.startswith("MIG-") for uuid in uuids[: options.count]):
+        console.warn("these include a MIG slice, which CUDA may not combine with other devices in one process.")
     print(",".join(uuids[: options.count]))
     return 0

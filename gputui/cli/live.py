@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 import threading
 from argparse import Namespace
 from collections.abc import Sequence
 
-from gputui.cli.options import check_gpu_names, look_of
-from gputui.cli.subject import Subject
+from gputui.cli.options import check_filters, look_of
+from gputui.cli.subject import Subject, mention_other_jobs
 from gputui.errors import Failure
 from gputui.query import Order, Query
 from gputui.sources.feed import Feed
@@ -34,7 +33,7 @@ def _run(feed: Feed, query: Query, options: Namespace, jobs: Sequence[str] = ())
         feed.settled.wait(_FIRST_SAMPLE_SECONDS)
         with feed.lock:
             for host in () if feed.source.recorded else feed.watch.history.hosts.values():
-                check_gpu_names(query, host.snapshot)
+                check_filters(query, host.snapshot)
     if feed.source.failure:
         raise feed.source.failure
     view = View(feed, query, Order(options.sort), getattr(options, "readonly", True))
@@ -48,23 +47,10 @@ def _run(feed: Feed, query: Query, options: Namespace, jobs: Sequence[str] = ())
     return app.return_code or 0, page.chosen if isinstance(page, JobPicker) else None
 
 
-def _mention_other_jobs(source: Source) -> None:
-    from gputui.cli.slurm_jobs import other_jobs_notice
-
-    source.notice = other_jobs_notice()
-
-
-def is_inside_job(source: Source) -> bool:
-    from gputui.collect.jobs import own_job
-
-    return source.can_signal and not source.hosts and bool(own_job() and shutil.which("squeue"))
-
-
 def show(subject: Subject, options: Namespace) -> int:
     feed = Feed(subject.source, options.patience)
     feed.start()  # before Textual is imported, so that the driver starts meanwhile
-    if is_inside_job(subject.source):
-        threading.Timer(1, _mention_other_jobs, [subject.source]).start()
+    threading.Timer(1, mention_other_jobs, [subject.source]).start()
     try:
         return _run(feed, subject.query, options)[0]
     finally:

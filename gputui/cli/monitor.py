@@ -8,8 +8,8 @@ from collections import Counter
 from functools import partial
 
 from gputui import codec
-from gputui.cli.options import check_gpu_names, look_of
-from gputui.cli.subject import Subject, with_subject
+from gputui.cli.options import check_filters, look_of
+from gputui.cli.subject import Subject, mention_other_jobs, with_subject
 from gputui.errors import Failure, NoGpu
 from gputui.model import Snapshot
 from gputui.output import console
@@ -21,6 +21,10 @@ from gputui.watch import Watch
 _TEXT_WARM_UP_SECONDS, _DATA_WARM_UP_SECONDS = 0.05, 0.3
 _ONE_SHOT_SECONDS = 4.4
 _PIPE_WIDTH = 240
+_NEXT_STEPS = (
+    "From a login node, reach a GPU node with `gputui --job ID`, `gputui --host NODE`, or srun or ssh. "
+    "To try gputui with no GPU, add --demo."
+)
 
 
 def main(options: Namespace) -> int:
@@ -38,7 +42,7 @@ def main(options: Namespace) -> int:
         warm_up = _DATA_WARM_UP_SECONDS if data or repeats else _TEXT_WARM_UP_SECONDS
         return with_subject(options, partial(_print, options), options.interval if repeats else None, warm_up)
     except NoGpu as no_gpu:
-        raise NoGpu(f"{no_gpu} To try gputui with no GPU, add --demo.") from None
+        raise NoGpu(f"{no_gpu} {_NEXT_STEPS}") from None
 
 
 def _print(options: Namespace, subject: Subject) -> int:
@@ -54,7 +58,7 @@ def _print(options: Namespace, subject: Subject) -> int:
     limit = _ONE_SHOT_SECONDS if wanted == 1 and not source.hosts else None
     for snapshot in Stream(source, warn).read(start_limit=limit):
         if not printed and not source.hosts:
-            check_gpu_names(query, snapshot)
+            check_filters(query, snapshot)
         watch.add(snapshot)
         if printed[snapshot.host] == wanted:
             continue
@@ -77,7 +81,7 @@ def _print(options: Namespace, subject: Subject) -> int:
     if source.notice:
         warn(source.notice)
     if not answered:
-        raise Failure("no host answered.")
+        raise Failure("no host gave a sample.")
     return 0
 
 
@@ -89,19 +93,18 @@ def _print_csv(snapshot: Snapshot, options: Namespace, first: bool) -> None:
 
 
 def _print_text(subject: Subject, watch: Watch, snapshots: list[Snapshot], options: Namespace) -> None:
-    from gputui.cli.live import is_inside_job
     from gputui.draw.scene import Scene
     from gputui.output.snapshot import snapshot_lines
 
     source = subject.source
     scene = Scene(snapshots, watch.ledger.active(), subject.query)
-    lines = snapshot_lines(scene, Order(options.sort), console.width(_PIPE_WIDTH), source.label or source.title)
+    lines = snapshot_lines(scene, Order(options.sort), console.width(_PIPE_WIDTH), source.label, source.title)
     repeats = options.follow or options.count
     console.print_lines([*lines, []] if repeats else lines, look_of(options))
-    if not repeats and is_inside_job(source):
-        from gputui.cli.slurm_jobs import other_jobs_notice
-
-        source.notice = other_jobs_notice()
+    # Not under `watch` or in a script's loop, which would keep the scheduler busy.
+    by_hand = os.isatty(1) or ("SSH_CONNECTION" in os.environ and not {"SSH_TTY", "SLURMD_NODENAME"} & set(os.environ))
+    if by_hand and not repeats:
+        mention_other_jobs(source)
 
 
 def _serve(options: Namespace) -> int:

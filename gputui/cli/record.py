@@ -8,7 +8,7 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from gputui.cli.options import check_gpu_names
+from gputui.cli.options import check_filters
 from gputui.cli.subject import Subject, with_subject
 from gputui.errors import Failure
 from gputui.output import console
@@ -46,7 +46,7 @@ def _record(options: Namespace, subject: Subject) -> int:
                 warn(f"{snapshot.host}: {snapshot.error}")
                 continue
             if not writers and not source.hosts:
-                check_gpu_names(query, snapshot)
+                check_filters(query, snapshot)
             if not writers and os.isatty(2):
                 warn(f"recording in {folder}; Ctrl-C stops")
             if snapshot.host not in writers:
@@ -59,6 +59,9 @@ def _record(options: Namespace, subject: Subject) -> int:
     finally:
         for writer in writers.values():
             writer.close()
+    for host in source.hosts:
+        if host not in writers:
+            warn(f"{host}: nothing was recorded")
     if source.notice:
         warn(source.notice)
     if not writers or any(writer.failing for writer in writers.values()):

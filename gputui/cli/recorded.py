@@ -12,6 +12,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from gputui import units
 from gputui.cli.options import query_of
 from gputui.errors import BadUsage
 from gputui.output import console
@@ -20,6 +21,7 @@ from gputui.recording.format import Header, default_folder
 from gputui.recording.summary import Entry
 from gputui.recording.writer import Writer
 from gputui.sources import demo
+from gputui.times import parse_end, parse_time
 
 _DEMO_SECONDS, _DEMO_INTERVAL, _DEMO_STALL_SECONDS = 2 * 3600, 15, 5000
 
@@ -39,9 +41,10 @@ def recording_path(options: Namespace) -> Iterator[Path]:
 
 
 def selection_of(options: Namespace) -> Selection:
-    since, until = options.since or 0, options.until or math.inf
+    since = parse_time(options.since, time.time()) if options.since else 0
+    until = parse_end(options.until, time.time(), since) if options.until else math.inf
     if since > until:
-        raise BadUsage("--since is later than --until.")
+        raise BadUsage(f"--since ({units.date_and_time(since)}) is later than --until ({units.date_and_time(until)}).")
     return Selection(query_of(options, by_uid=True), since, until)
 
 

@@ -11,7 +11,6 @@ from gputui import codec
 from gputui.cli.options import look_of
 from gputui.cli.recorded import only, recording_path, selection_of
 from gputui.draw.line import REVERSE, Line
-from gputui.errors import Failure
 from gputui.model import VERSION
 from gputui.output import console
 from gputui.output import report as text
@@ -26,19 +25,16 @@ _WIDEST = 120
 
 def main(options: Namespace) -> int:
     selection, warn, look = selection_of(options), console.WarnOnce(), look_of(options)
-    chosen = options.all or selection.query.jobs or (options.every and not options.last)
+    chosen = options.all or selection.query.jobs
     with recording_path(options) as path, console.ProgressBar("reading", look) as progress:
         parts = catalog.open_parts(path, warn, summarize=not chosen, progress=progress)
-        nothing = Failure(f"nothing recorded in {path} matches. `gputui report` with no filter lists what is there.")
-        if not chosen:
-            entries = catalog.entries(parts, selection)
-            if not entries:
-                raise nothing
-            if len(entries) > 1 and not options.last:
-                progress.clear()
-                _list(entries, options)
-                return 0
+        entries = [] if chosen else catalog.entries(parts, selection)
+        if entries and (options.last or len(entries) == 1):
             selection = only(entries[0], selection)
+        elif entries and not options.every:
+            progress.clear()
+            _list(entries, options)
+            return 0
         reporter, merger = Reporter(options.patience, options.every), Merger(selection, warn)
         for snapshot in merger.read(parts):
             reporter.add(snapshot)
@@ -46,7 +42,7 @@ def main(options: Namespace) -> int:
     job = ",".join(name for name in selection.query.jobs if not name.startswith("node:")) or None
     report = reporter.report(job)
     if report is None:
-        raise nothing if chosen else Failure(f"{job or 'the recording'} used no GPU in the time that was recorded.")
+        raise selection.no_match(path)
     title = "All GPUs" if not job else job if job.startswith("run-") else f"Job {job}"
     width = min(console.width(100), _WIDEST)
     if options.json:

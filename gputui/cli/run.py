@@ -20,17 +20,9 @@ from contextlib import suppress
 from gputui.errors import BadUsage
 from gputui.output.console import warn
 
-FORWARDED = {
-    signal.SIGHUP,
-    signal.SIGINT,
-    signal.SIGQUIT,
-    signal.SIGTERM,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-    signal.SIGALRM,
-    signal.SIGXCPU,
-    signal.SIGURG,
-}
+# Job control reaches the whole process group by itself, and has to stop this process too.
+_JOB_CONTROL = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT}
+FORWARDED = signal.valid_signals() - _JOB_CONTROL - {signal.SIGKILL, signal.SIGCHLD}
 _SUMMARY_SECONDS = 1.0
 _BROADCAST_SECONDS = 0.05
 _PR_SET_CHILD_SUBREAPER = 36

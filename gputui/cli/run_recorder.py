@@ -19,7 +19,7 @@ from gputui.draw.line import DIM
 from gputui.model import Snapshot
 from gputui.output import console
 from gputui.output.report import advice_lines, summary_lines
-from gputui.query import only_gpus
+from gputui.query import allotted
 from gputui.recording.format import Header
 from gputui.recording.report import Reporter
 from gputui.recording.writer import Writer
@@ -38,6 +38,7 @@ class _Scope:
         self._root = root
         self._job = job
         self._name = name
+        self._warn = console.WarnOnce()
         self._descends: dict[tuple[int, int | None], bool] = {}
 
     def __call__(self, snapshot: Snapshot) -> Snapshot:
@@ -50,8 +51,11 @@ class _Scope:
                 ours.append(process)
                 self.saw_own, self.saw_others = self.saw_own or descends, self.saw_others or not descends
         given = jobs.given_gpus(snapshot.gpus, _slurm_indices())
-        gpus = tuple(replace(gpu, allocated_to=self._name) if gpu.index in given else gpu for gpu in snapshot.gpus)
-        return only_gpus(replace(snapshot, gpus=gpus, processes=tuple(ours)), given | {p.gpu for p in ours})
+        used = {process.gpu for process in ours}
+        for gpu in snapshot.gpus:
+            if gpu.error and not given and gpu.index not in used and self.speaks:
+                self._warn(f"GPU {gpu.index} cannot be read ({gpu.error}), so any use of it is not recorded.")
+        return allotted(replace(snapshot, processes=tuple(ours)), self._name, given, used)
 
     @property
     def speaks(self) -> bool:
@@ -77,7 +81,7 @@ def _record(options: Namespace) -> None:
     name, folder = header.run_id or "", folder_of(options)
     scope, reporter = _Scope(os.getppid(), header.job, name), Reporter(options.patience)
     writer, writing = Writer(folder, header, options.shared, console.warn), threading.Lock()
-    stream = Stream(Local(options.interval, warm_up=0.1, eager=True), console.warn)
+    stream = Stream(Local(options.interval, eager=True), console.warn)
 
     def await_the_end() -> None:
         os.read(0, 1)
@@ -105,13 +109,16 @@ def _record(options: Namespace) -> None:
         with writing:
             writer.close()
     if scope.speaks:
-        _summarize(reporter, header, options, saved=bool(writer.files))
+        _summarize(reporter, header, options, saved=bool(writer.files) and not writer.failing)
 
 
 def _summarize(reporter: Reporter, header: Header, options: Namespace, saved: bool) -> None:
     report = reporter.report(header.run_id)
     if report is None:
-        console.warn("summary: no GPU use was seen while the command ran.")
+        sampled = bool(reporter.watch.history.hosts)
+        console.warn(
+            "summary: " + ("no GPU use was seen." if sampled else "the command ended before the first sample.")
+        )
         return
     title = f"gputui summary of {'job ' if header.job else ''}{header.run_id}"
     lines = [[], *summary_lines(report, title, _WIDTH), *advice_lines(report, _WIDTH)]

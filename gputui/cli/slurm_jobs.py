@@ -112,13 +112,11 @@ def own_job(no_gpu: NoGpu, options: Namespace) -> tuple[Source, str]:
     return _remote(job, slurm.shares(job), options)
 
 
-def other_jobs_notice() -> str:
-    """An ssh login is adopted into one job, and sees only that job's GPUs."""
+def other_jobs_notice(current: str) -> str:
     with suppress(Failure):
-        current = jobs.own_job()
         others = [
             job
-            for job in slurm.my_running_jobs()
+            for job in slurm.my_running_jobs(_BRIEF_SECONDS)
             if job.number != current and any(map(_is_this_node, expand(job.nodes)))
         ]
         if others:

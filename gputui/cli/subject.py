@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from argparse import Namespace
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from gputui.cli.options import query_of
-from gputui.errors import NoGpu
+from gputui.errors import BadUsage, NoGpu
 from gputui.query import Query
 from gputui.sources.source import Source
 
@@ -25,6 +24,8 @@ class Subject(NamedTuple):
 
 def _choose(options: Namespace, query: Query, interval: float | None, warm_up: float) -> Subject:
     # Each branch imports only what it needs, since start-up time is most of a snapshot's cost.
+    if options.demo and options.host:
+        raise BadUsage("--demo simulates one node, and cannot be combined with --host.")
     if options.demo:
         from gputui.sources.demo import Demo
 
@@ -56,8 +57,22 @@ def with_subject(options: Namespace, use: Callable[[Subject], T], interval: floa
     try:
         return use(_choose(options, query, interval, warm_up))
     except NoGpu as no_gpu:
-        if query.jobs or not shutil.which("squeue") or "SLURM_JOB_ID" in os.environ:
+        if query.jobs[1:] and shutil.which("squeue"):
+            raise BadUsage(
+                "-j/--job: there is no GPU here, and jobs on other nodes are watched one at a time."
+            ) from None
+        if query.jobs or not shutil.which("squeue"):
             raise
         from gputui.cli.slurm_jobs import own_job
 
         return use(_of_job(*own_job(no_gpu, options), query))
+
+
+def mention_other_jobs(source: Source) -> None:
+    """A login on a compute node is adopted into one job, and may see only that job's GPUs."""
+    from gputui.collect.jobs import own_job
+
+    if source.can_signal and not source.hosts and (job := own_job()) and shutil.which("squeue"):
+        from gputui.cli.slurm_jobs import other_jobs_notice
+
+        source.notice = other_jobs_notice(job)

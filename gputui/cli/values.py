@@ -54,11 +54,13 @@ def retention(text: str) -> float:
     return duration(text)
 
 
-def moment(text: str) -> float:
+def moment(text: str) -> str:
+    """Stays text, since what --until means depends on --since."""
     try:
-        return parse_time(text, time.time())
+        parse_time(text, time.time())
     except ValueError as error:
         raise ArgumentTypeError(str(error)) from None
+    return text
 
 
 def count(text: str) -> int:

@@ -7,9 +7,11 @@ import re
 import stat
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import psutil
+from msgspec.structs import replace
 
 from gputui.collect.processes import command_of, has_gpu_open
 from gputui.collect.stat import ancestors, read_stat
@@ -45,9 +47,8 @@ def _descendants(pid: int) -> tuple[tuple[int, int, str], ...]:
     return tuple(tree)
 
 
-def _log(pid: int) -> dict[str, Any]:
-    link = f"/proc/{pid}/fd/1"
-    path = clean(os.readlink(link))
+def _log(link: str, path: str) -> dict[str, Any]:
+    path = clean(path)
     # Opening a pipe or a terminal could steal the job's output, so the file is pinned and checked before it is opened.
     pinned = os.open(link, os.O_PATH)
     try:
@@ -78,6 +79,8 @@ def _gone(pid: int) -> str:
 class Inspector:
     def __init__(self) -> None:
         self._subject: Inspect | None = None
+        self._details: Details | None = None
+        self._log_path = ""
         self._disk: tuple[float, int, int] | None = None
         self._slow: tuple[float, Any] = (0.0, None)
 
@@ -89,10 +92,10 @@ class Inspector:
     def inspect(self, subject: Inspect) -> Answer:
         pid, found = subject.pid, read_stat(subject.pid)
         if subject != self._subject:
-            self._subject, self._disk, self._slow = subject, None, (0.0, None)
+            self._subject, self._disk, self._slow, self._details = subject, None, (0.0, None), None
         if not found or found.start_ticks != subject.start_ticks or found.state == "zombie":
             self._slow = self._slow if isinstance(self._slow[1], str) else (0.0, None)
-            return Answer(error=self._now_and_then(lambda: _gone(pid)))
+            return Answer(self._now_and_then(lambda: _gone(pid)), self._with_last_words())
         readers: dict[str, Callable[[psutil.Process], dict[str, Any]]] = {
             "command": lambda process: {"command": clean(" ".join(process.cmdline()))},
             "environment": lambda process: {
@@ -101,7 +104,7 @@ class Inspector:
             "directory": lambda process: {"directory": clean(process.cwd())},
             "threads": lambda process: {"threads": process.num_threads()},
             "disk": self._disk_rates,
-            "log": lambda _: _log(pid),
+            "log": self._live_log,
             "family": lambda _: self._now_and_then(lambda: self._family(pid)),
         }
         values: dict[str, Any] = {}
@@ -117,7 +120,20 @@ class Inspector:
                 unreadable[name] = "not readable"
             except ValueError as reason:
                 unreadable[name] = str(reason)
-        return Answer(details=Details(**values, unreadable=unreadable))
+        self._details = Details(**values, unreadable=unreadable)
+        return Answer(details=self._details)
+
+    def _live_log(self, process: psutil.Process) -> dict[str, Any]:
+        link = f"/proc/{process.pid}/fd/1"
+        self._log_path = os.readlink(link)
+        return _log(link, self._log_path)
+
+    def _with_last_words(self) -> Details | None:
+        """What a process wrote as it died is the part of its log that matters most."""
+        with suppress(OSError, ValueError):
+            if self._details and self._details.log is not None:
+                return replace(self._details, **_log(self._log_path, self._log_path))
+        return self._details
 
     @staticmethod
     def _family(pid: int) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from gputui.collect.errands import Errands
 from gputui.collect.nvml import library
 from gputui.collect.nvml.device import Device, Reading
 from gputui.collect.processes import ProcessReader
-from gputui.model import Process, Snapshot
+from gputui.model import Gpu, Process, Snapshot
 from gputui.text import clean
 
 _WAIT_SECONDS = 0.4
@@ -47,6 +47,9 @@ class Node:
 
     def sample(self, wait_seconds: float = _WAIT_SECONDS) -> Snapshot:
         fresh = self._errands.gather(self.devices, wait_seconds)
+        for device, reading in fresh.items():
+            if reading.gpu.error:
+                fresh[device] = self._unread(device, reading.gpu)
         self._readings.update(fresh)
         self._read_at.update(dict.fromkeys(fresh, time.monotonic()))
         readings = [fresh.get(device) or self._overdue(device) for device in self.devices]
@@ -95,8 +98,18 @@ class Node:
         age = max(round(time.monotonic() - self._read_at[device], 1), 0.1)
         if self._errands.pending_seconds(device) < _NOT_RESPONDING_SECONDS:
             return last._replace(gpu=replace(last.gpu, stale_seconds=age, xids=()))
-        contexts = [(pid, context._replace(memory_bytes=None)) for pid, context in last.contexts]
-        return Reading(device.known.unread("not responding", age), contexts, {})
+        self._readings[device] = self._unread(device, device.known.unread("not responding", age))
+        return self._readings[device]
+
+    def _unread(self, device: Device, gpu: Gpu) -> Reading:
+        """The processes that a GPU last listed keep their rows for as long as they live."""
+        latest = self._processes.latest
+        contexts = [
+            (pid, context._replace(memory_bytes=None))
+            for pid, context in self._readings[device].contexts
+            if not latest.get(pid, {}).get("error")
+        ]
+        return Reading(gpu, contexts, {})
 
     def _cpu_percent(self) -> int | None:
         times = psutil.cpu_times()

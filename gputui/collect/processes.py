@@ -19,7 +19,7 @@ from gputui.text import ELLIPSIS, clean
 
 MAX_COMMAND = 4096
 _WAIT_SECONDS = 0.25
-_NOT_VISIBLE = "not visible from here (hidden, in another container, or just ended)"
+_NOT_VISIBLE = "not visible: hidden, in another container, or just ended"
 _LASTING = ("uid", "user", "command", "job", "array_job", "container", "start_ticks")
 T = TypeVar("T")
 _Identity = tuple[int, int, bytes]  # PID, start ticks, and the name, which changes on exec
@@ -84,7 +84,7 @@ class ProcessReader:
         self._owners: dict[_Identity, _Owner] = {}
         self._launches: dict[_Identity, _Launch] = {}
         self._names: dict[int, str] = {}
-        self._latest: dict[int, dict[str, Any]] = {}
+        self.latest: dict[int, dict[str, Any]] = {}
 
     def _read_owner(self, identity: _Identity) -> _Owner:
         pid = identity[0]
@@ -119,14 +119,14 @@ class ProcessReader:
         uids = {owner.uid for owner in self._owners.values() if owner.uid is not None}
         self._names.update(self._name_errands.gather(uids - self._names.keys(), _WAIT_SECONDS))
         uptime = time.clock_gettime(time.CLOCK_BOOTTIME)
-        self._latest = {pid: self._fields(pid, before.get(pid), uptime) for pid in pids}
-        return self._latest
+        self.latest = {pid: self._fields(pid, before.get(pid), uptime) for pid in pids}
+        return self.latest
 
     def _fields(self, pid: int, before: Stat | None, uptime: float) -> dict[str, Any]:
         stat = self._stats[pid]
         if stat is None:
             # One that ended after the driver listed it keeps its identity, or it would pass for a new process.
-            known = self._latest.get(pid, {})
+            known = self.latest.get(pid, {})
             return {**{name: known.get(name) for name in _LASTING}, "error": _NOT_VISIBLE}
         identity = (pid, stat.start_ticks, stat.name)
         owner, launch = self._owners.get(identity), self._launches.get(identity)

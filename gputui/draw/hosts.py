@@ -15,7 +15,7 @@ from gputui.text import fit, shorten_middle
 def host_facts(snapshot: Snapshot) -> list[Line]:
     """Separate pieces, the most useful first."""
     if snapshot.error:
-        seen = f"last seen {units.duration(snapshot.stale_seconds)} ago: " if snapshot.stale_seconds else ""
+        seen = f"no data for {units.duration(snapshot.stale_seconds)}: " if snapshot.stale_seconds else ""
         return [[(f"  {seen}{snapshot.error}", CRITICAL)]]
     facts = {
         "CPU": units.percent(snapshot.cpu_percent).rjust(3),

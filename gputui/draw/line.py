@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import locale
 import os
+import sys
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
@@ -30,8 +31,9 @@ class Look(NamedTuple):
     @classmethod
     def of_terminal(cls, ascii: bool, no_color: bool) -> Look:
         # A locale that names its character set is believed even where the node has not installed it.
-        named = (os.environ.get("LC_ALL") or os.environ.get("LANG") or "").partition(".")[2]
-        charset = named or locale.nl_langinfo(locale.CODESET)
+        name = os.environ.get("LC_ALL") or os.environ.get("LANG") or ""
+        coerced = name in ("C", "POSIX") and sys.flags.utf8_mode  # Python reports UTF-8 for the C locale
+        charset = "ascii" if coerced else name.partition(".")[2] or locale.nl_langinfo(locale.CODESET)
         return cls(ascii or "utf" not in charset.lower(), not no_color and not os.environ.get("NO_COLOR"))
 
     def apply(self, line: Line) -> Line:

@@ -32,9 +32,9 @@ class GpuView(NamedTuple):
 
     @property
     def problem(self) -> str | None:
-        error = self.gpu.error or (self.snapshot.error and "no data")
+        error = self.gpu.error or (self.snapshot.error and "host unreachable")
         if error and self.gpu.stale_seconds:
-            return f"{error}, last seen {units.duration(self.gpu.stale_seconds)} ago"
+            return f"{error}, no data for {units.duration(self.gpu.stale_seconds)}"
         return error
 
     def users(self, instance: int | None = None) -> Span:
@@ -47,6 +47,8 @@ class GpuView(NamedTuple):
         names = ["you"] * mine + others
         if instance is None and (hidden := self.gpu.memory_unaccounted_bytes or 0) > EMPTY_BYTES:
             names.append(f"{units.size(hidden)} unseen")
+        if not names and self.gpu.allocated_to and self.gpu.process_count == 0:
+            return "unused", PLAIN
         if not names:
             reason = "list n/a" if self.gpu.processes_error else "MIG" if self.gpu.mig_mode else units.UNKNOWN
             return reason, DIM

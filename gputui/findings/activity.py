@@ -65,9 +65,11 @@ def stalled(host: HostHistory, patience: float) -> Iterator[Verdict]:
         states = Counter(_doing(track, patience) for track in ranks).most_common()
         doing = states[0][0] if len(states) == 1 else listed(f"{state} ({count})" for state, count in states)
         sharing = max(len(gpu.processes) for gpu in gpus)
+        which = "each" if gpus[1:] else "the"
+        company = f"with {sharing} sharing {which} GPU" if sharing > 1 else f"alone on {which} GPU"
         message = (
-            f"{_named(gpus)} fell from {before:.0f}% to 0% and stayed there; {counted(len(ranks), 'process')} "
-            f"{'is' if len(ranks) == 1 else 'are'} {doing}, with {sharing} on {'each' if gpus[1:] else 'the'} GPU."
+            f"{_named(gpus)} fell from {before:.0f}% to 0%; {counted(len(ranks), 'process')} "
+            f"{'is' if len(ranks) == 1 else 'are'} {doing}, {company}."
         )
         advice = " ".join(_CHECKS[state] for state, _ in states) + " `py-spy dump` or gdb shows where a process waits."
         since = min(since for _, since, *_ in group)

@@ -27,7 +27,7 @@ _HARDWARE_XIDS = {
     119: "its firmware did not answer",
     120: "a firmware error",
 }
-_REPORT_IT = "Save your work, move to another GPU, and send the administrators the output of `gputui check`."
+_REPORT_IT = "Save your work, move to another GPU, and send this and the GPU's UUID to the administrators."
 _DEBUG_IT = "Programs usually cause this one: check the job's log, and rerun it under compute-sanitizer."
 
 

@@ -8,7 +8,7 @@ from typing import Optional
 
 from gputui.findings import thresholds
 from gputui.findings.verdict import Verdict, finding, readable, workload
-from gputui.history import RECENT_SAMPLES, GpuTrack, History, HostHistory
+from gputui.history import RECENT_SAMPLES, GpuTrack, History, HostHistory, ProcessTrack
 from gputui.model import Gpu
 from gputui.text import listed
 
@@ -55,6 +55,7 @@ def throttled(host: HostHistory, patience: float) -> Iterator[Verdict]:
         yield gpu.key, finding("throttled", "warning", host, [track], track.recent[0][0], message + ".", advice)
 
 
+_Member = tuple[HostHistory, GpuTrack, list[ProcessTrack]]
 _Reading = Callable[[Gpu], Optional[float]]
 _COMPARED: dict[str, _Reading] = {
     "clock": lambda gpu: gpu.clock_mhz,
@@ -90,16 +91,19 @@ def _differences(gpu: Gpu, usual: dict[str, float]) -> dict[str, str]:
     return found
 
 
-def _teams(history: History) -> Iterator[list[tuple[HostHistory, GpuTrack]]]:
+def _teams(history: History) -> Iterator[list[_Member]]:
     """Like GPUs, under load, that serve one workload. Only a job ties hosts together."""
-    teams: dict[object, list[tuple[HostHistory, GpuTrack]]] = {}
+    teams: dict[object, list[_Member]] = {}
     for name, host in history.hosts.items():
         if history.now - host.snapshot.time > host.snapshot.gap_seconds:
             continue
         for gpu in filter(_loaded, readable(host)):
-            processes = [track.process for track in gpu.processes if track.process.type != "G"]
-            for work in {process.job or (name, workload(process)) for process in processes}:
-                teams.setdefault((work, gpu.gpu.name), []).append((host, gpu))
+            ranks: dict[object, list[ProcessTrack]] = {}
+            for track in gpu.processes:
+                if track.process.type != "G":
+                    ranks.setdefault(track.process.job or (name, workload(track.process)), []).append(track)
+            for work, tracks in ranks.items():
+                teams.setdefault((work, gpu.gpu.name), []).append((host, gpu, tracks))
     return (team for team in teams.values() if len(team) > 1)
 
 
@@ -107,19 +111,21 @@ def straggler(history: History) -> Iterator[Verdict]:
     for team in _teams(history):
         usual = {}
         for name, read in _COMPARED.items():
-            values = [value for _, track in team if (value := read(track.gpu)) is not None]
+            values = [value for _, track, _ in team if (value := read(track.gpu)) is not None]
             if values and min(values) < (middle := median_high(values)):
                 usual[name] = middle
-        for host, track in team if usual else ():
+        for host, track, ranks in team if usual else ():
             found = _differences(track.gpu, usual)
             lasting = [
                 text for name, text in found.items() if all(name in _differences(r, usual) for _, r in track.recent)
             ]
             if lasting:
                 others = "the other GPU" if len(team) == 2 else f"the other {len(team) - 1} GPUs"
-                message = f"GPU {track.gpu.index} differs from {others} of its job: {listed(lasting)}."
+                work = f"job {job}" if (job := ranks[0].process.job) else ranks[0].process.program[:60]
+                message = f"GPU {track.gpu.index} differs from {others} of {work}: {listed(lasting)}."
                 advice = (
                     "Ranks that wait for each other run at the pace of the slowest. "
                     "Compare a run without this GPU, and tell the administrators if that is faster."
                 )
-                yield track.gpu.key, finding("straggler", "warning", host, [track], track.recent[0][0], message, advice)
+                since = track.recent[0][0]
+                yield track.gpu.key, finding("straggler", "warning", host, [track], since, message, advice, ranks)

@@ -29,6 +29,8 @@ def rendered(lines: Iterable[Line], look: Look, styled: bool) -> str:
 
 
 def write(data: bytes) -> None:
+    if sys.stdout is None:
+        raise BrokenPipeError
     sys.stdout.buffer.write(data)
     sys.stdout.buffer.flush()
 

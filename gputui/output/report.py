@@ -38,9 +38,13 @@ def _has_several_hosts(report: Report) -> bool:
 
 def _heading(report: Report, title: str) -> list[Line]:
     hosts = listed(dict.fromkeys(gpu.host for gpu in report.gpus), 4)
-    observed = units.duration(max(gpu.observed_seconds for gpu in report.gpus))
+    observed = max(gpu.observed_seconds for gpu in report.gpus)
     period = f"{units.date_and_time(report.start)} to {units.time_of_day(report.end, report.start)}"
-    return [[(f" {title} on {hosts}", BOLD)], [(f" {period}, observed for {observed}", DIM)], []]
+    lines = [[(f" {title} on {hosts}", BOLD)], [(f" {period}, observed for {units.duration(observed)}", DIM)]]
+    if (missing := report.end - report.start - observed) > max(10, observed / 100):
+        reason = "no samples, or no process of it on a GPU" if report.job else "no samples"
+        lines.append([(f" The figures leave out {units.duration(missing)} with {reason}.", PLAIN)])
+    return [*lines, []]
 
 
 def _findings(findings: Sequence[Finding], report: Report, width: int) -> list[Line]:
@@ -79,7 +83,7 @@ def summary_lines(report: Report, title: str, width: int) -> list[Line]:
 
 
 def advice_lines(report: Report, width: int) -> list[Line]:
-    return [line for text in report.advice for line in paragraph(text, width, [(" Next time: ", BOLD)])]
+    return paragraph(" ".join(report.advice), width, [(" Next time: ", BOLD)]) if report.advice else []
 
 
 def interval_lines(report: Report, title: str, width: int) -> list[Line]:

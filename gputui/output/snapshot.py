@@ -12,9 +12,9 @@ from gputui.draw.table import Table
 from gputui.query import Order
 
 
-def snapshot_lines(scene: Scene, order: Order, width: int, heading: str) -> list[Line]:
-    filtered = scene.query.describe()
-    about = [heading, units.date_and_time(scene.now), f"filter: {filtered}" if filtered else ""]
+def snapshot_lines(scene: Scene, order: Order, width: int, label: str, title: str) -> list[Line]:
+    filtered = scene.query.describe(with_jobs=not title)
+    about = [label, title, units.date_and_time(scene.now), f"filter: {filtered}" if filtered else ""]
     lines: list[Line] = [[(" " + "  ".join(filter(None, about)), DIM)]]
     rows = Rows(scene, width, graphs=False)
     for snapshot in scene.whole:

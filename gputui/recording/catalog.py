@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gputui import codec
+from gputui import codec, units
 from gputui.errors import Failure
 from gputui.model import Snapshot
 from gputui.query import Query
@@ -29,12 +29,22 @@ class Part(NamedTuple):
     size: int
     start: float
     summary: Summary | None  # None if only its start was read
+    closed: bool = False
 
 
 class Selection(Struct, frozen=True):
     query: Query = Query()
     since: float = 0
     until: float = math.inf
+
+    def no_match(self, path: Path) -> Failure:
+        """Says how the times were understood, since a bare one may have meant another day."""
+        since = f"since {units.date_and_time(self.since)}" if self.since else ""
+        until = f"until {units.date_and_time(self.until)}" if self.until < math.inf else ""
+        asked = " ".join(filter(None, [self.query.describe(), since, until]))
+        return Failure(
+            f"nothing recorded in {path} used a GPU{asked and ' for ' + asked}. `gputui report` lists it all."
+        )
 
     def admits(self, entry: Entry) -> bool:
         return entry.start <= self.until and entry.end >= self.since and entry.matches(self.query)
@@ -75,7 +85,7 @@ def open_part(path: Path, warn: Warn, summarize: bool, progress: Progress = lamb
         size = path.stat().st_size
     except OSError:
         return None  # expired since the folder was listed
-    summary = _stored_summary(path, size)
+    summary = stored = _stored_summary(path, size)
     if summary is None:
         reader, summary = Reader(path, warn), Summary()
         for snapshot in reader.read():
@@ -84,9 +94,8 @@ def open_part(path: Path, warn: Warn, summarize: bool, progress: Progress = lamb
             summary.header = reader.header
             summary.add(snapshot)
             progress(reader.position / max(size, 1))
-    return (
-        Part(path, size, min(entry.start for entry in summary.entries.values()), summary) if summary.entries else None
-    )
+    starts = [entry.start for entry in summary.entries.values()]
+    return Part(path, size, min(starts), summary, closed=stored is not None) if starts else None
 
 
 def open_parts(path: Path, warn: Warn, summarize: bool = True, progress: Progress = lambda _: None) -> list[Part]:

@@ -46,6 +46,9 @@ class Merger:
                 continue
             moment, _, snapshot, reader, stream = heapq.heappop(heap)
             writers = latest.setdefault(snapshot.host, {})
+            if writers and all(other in exhausted and other.header != reader.header for other in writers):
+                # However soon a new writer follows the last, nobody observed the time between them.
+                snapshot = replace(snapshot, interval_seconds=0.1)
             writers.pop(reader, None)
             writers[reader] = snapshot
             self.share_read = min((done_bytes + reader.position) / total_bytes, 1)

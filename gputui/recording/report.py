@@ -16,9 +16,9 @@ from gputui.findings.sizing import smaller_gpu
 from gputui.history import CPU, HOST_MEMORY, MEMORY, POWER, REPORT, UTILIZATION, GpuTrack, ProcessTrack
 from gputui.model import VERSION, Finding, ProcessKey, Snapshot
 from gputui.series import Series
-from gputui.text import counted
 from gputui.watch import Watch
 
+_RELIABLE_SECONDS = 60
 MOST_PROCESSES = 500
 MOST_INTERVAL_ROWS = 200_000
 
@@ -85,6 +85,7 @@ class _Account:
         self.start = self.end = start
         self.series = series
         self.observed = self.idle = self.shared = 0.0
+        self.own_peak_bytes = 0
 
     def add(self, track: GpuTrack) -> None:
         self.gpu, self.end = track.gpu, track.last_seen
@@ -93,6 +94,10 @@ class _Account:
             self.idle += track.span
         if (track.gpu.process_count or 0) > len(track.processes):
             self.shared += track.span
+            own = sum(process.process.gpu_memory_bytes or 0 for process in track.processes)
+        else:
+            own = track.gpu.memory_used_bytes or 0
+        self.own_peak_bytes = max(self.own_peak_bytes, own)
 
     def use(self) -> GpuUse:
         gpu = self.gpu
@@ -170,7 +175,8 @@ class Reporter:
     def report(self, job: str | None) -> Report | None:
         if not self._accounts:
             return None
-        gpus = [account.use() for account in self._sorted_accounts()]
+        accounts = self._sorted_accounts()
+        gpus = [account.use() for account in accounts]
         intervals = [*self._intervals, *(account.use() for account in self._open_intervals.values())]
         return Report(
             job=job,
@@ -179,7 +185,7 @@ class Reporter:
             gpus=gpus,
             processes=[_process_use(host, t) for host, tracks in self._processes.items() for t in tracks.values()],
             findings=self.watch.ledger.all(),
-            advice=list(_advice(gpus)),
+            advice=list(_advice(gpus, [account.own_peak_bytes for account in accounts])),
             intervals=sorted(intervals, key=lambda use: (use.start, use.host, use.index)),
         )
 
@@ -202,23 +208,27 @@ def _process_use(host: str, track: ProcessTrack) -> ProcessUse:
     )
 
 
-def _advice(gpus: list[GpuUse]) -> Iterator[str]:
-    """What to ask for next time."""
-    used = [gpu for gpu in gpus if gpu.utilization_peak_percent != 0]
+def _advice(gpus: list[GpuUse], own_peaks: list[int]) -> Iterator[str]:
+    """What to ask for next time. Memory that others held on a shared GPU does not count."""
+    observed = max(gpu.observed_seconds for gpu in gpus)
+    if observed < _RELIABLE_SECONDS:
+        yield f"Only {units.duration(observed)} was observed, so a longer run may need more than this one."
+    used = [(peak, gpu) for peak, gpu in zip(own_peaks, gpus) if gpu.utilization_peak_percent != 0]
     if not used:
-        yield "No GPU did any work in the time observed. Check that the program uses one before asking again."
+        yield "No GPU did any work in the time observed. Check that the program uses one."
         return
     if len(used) < len(gpus):
-        yield f"Only {len(used)} of {len(gpus)} GPUs did any work: ask for {counted(len(used), 'GPU')}."
-    fullest = max(used, key=lambda gpu: gpu.memory_peak_bytes or 0)
-    if not fullest.memory_peak_bytes or not fullest.memory_total_bytes:
+        yield f"Only {len(used)} of these {len(gpus)} GPUs did any work: ask for {len(gpus) - len(used)} fewer."
+    peak, fullest = max(used, key=lambda pair: pair[0])
+    if not peak or not fullest.memory_total_bytes:
         return
-    peak = f"Memory peaked at {units.size(fullest.memory_peak_bytes)} of {units.size(fullest.memory_total_bytes)}"
-    fitting = smaller_gpu(fullest.memory_peak_bytes, fullest.memory_total_bytes)
-    busiest = max((gpu.utilization_mean_percent or 0) for gpu in used)
+    whose = "Its own memory" if fullest.shared_seconds else "Memory"
+    peaked = f"{whose} peaked at {units.size(peak)} of {units.size(fullest.memory_total_bytes)}"
+    fitting = smaller_gpu(peak, fullest.memory_total_bytes)
+    busiest = max((gpu.utilization_mean_percent or 0) for _, gpu in used)
     if not fitting:
-        yield f"{peak}, which no smaller common GPU holds with headroom: ask for this size again."
+        yield f"{peaked}, which no smaller common GPU holds with headroom: ask for this size again."
     elif busiest < thresholds.HALF_UTILIZATION_PERCENT:
-        yield f"{peak}: ask for {fitting}, which holds that with headroom."
+        yield f"{peaked}: ask for {fitting}, which holds that with headroom."
     else:
-        yield f"{peak}, which fits {fitting}; but at {busiest:.0f}% mean utilization a smaller GPU may be slower."
+        yield f"{peaked}, which fits {fitting}; but at {busiest:.0f}% mean utilization a smaller GPU may be slower."

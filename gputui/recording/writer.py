@@ -78,6 +78,8 @@ class Writer:
 
     def _begin_file(self, first: Snapshot) -> Path:
         make_folder(self._folder, self._shared)
+        if self._shared and not self.files and not self._folder.stat().st_mode & 0o011:
+            self._warn(f"the files are shared, but others cannot enter {self._folder}. Open it with chmod a+rx.")
         path = self._folder / file_name(first.host, self._header, first.time, self.files)
         self._create(path, gzip.compress(codec.encode(self._header), mtime=0))
         self.files += 1

@@ -10,12 +10,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from msgspec.structs import replace
-
 from gputui import codec
 from gputui.collect import jobs
 from gputui.model import Snapshot
-from gputui.query import only_gpus
+from gputui.query import allotted
 from gputui.questions import Answer, Answered, Asked
 from gputui.sources.source import Source
 
@@ -28,8 +26,7 @@ def job_view(snapshot: Snapshot, job: str, slurm_indices: Sequence[int]) -> Snap
     in_use = frozenset(process.gpu for process in snapshot.processes if process.in_job(job))
     # An ssh login that Slurm adopted into another job sees that job's GPUs.
     given = jobs.given_gpus(snapshot.gpus, slurm_indices, in_use) if jobs.own_job() in (None, job) else set()
-    gpus = tuple(replace(gpu, allocated_to=job) if gpu.index in given else gpu for gpu in snapshot.gpus)
-    return only_gpus(replace(snapshot, gpus=gpus), given | in_use)
+    return allotted(snapshot, job, given, set(in_use))
 
 
 class Agent:

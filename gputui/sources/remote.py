@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import re
 import resource
 import threading
@@ -27,7 +28,10 @@ _CONNECTING_TURN_SECONDS = 1.0  # then a slow host gives up its place, and goes 
 _FIRST_ANSWER_SECONDS = 10.0
 _RECONNECT_SECONDS = 30.0
 _LONGEST_BACK_OFF_SECONDS = 60.0
-_JOB_OVER = re.compile(r"has expired|already completing or completed|Invalid job id|JOB \d+ ON \S+ CANCELLED")
+_JOB_OVER = re.compile(
+    r"has expired|Expired or invalid job|pending execution"
+    r"|already completing or completed|Invalid job id|JOB \d+ ON \S+ CANCELLED"
+)
 
 
 class _Host:
@@ -65,6 +69,7 @@ class Remote(Source):
     def produce(self, emit: Emit) -> None:
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each host takes three
+        logging.getLogger("asyncio").setLevel(logging.ERROR)  # it remarks on each ssh that outlives the loop
         try:
             asyncio.run(self._watch_all(emit))
         finally:
@@ -95,7 +100,7 @@ class Remote(Source):
                     task.result()
         if self._ended and self._job:
             self.notice = f"job {self._job.id} has ended"
-            self.final_time = self._busy_at
+            self.final_time, self.can_signal = self._busy_at, False
         for task in tasks:
             task.cancel()
 

@@ -26,6 +26,7 @@ class Replay(Source):
         self.waiting_for = "the recording to be read"
         self._path = path
         self._parts = {part.path: part for part in parts}
+        self._selection = selection
         self._merger = Merger(selection, self.warn)
 
     def warn(self, message: str) -> None:
@@ -42,7 +43,7 @@ class Replay(Source):
                 emit(replace(snapshot, uid=uid))
         self.progress = None
         if empty:
-            raise Failure(f"no GPU samples in {self._path} match. `gputui report` lists what is recorded.")
+            raise self._selection.no_match(self._path)
         while not self.stopping.wait(_POLL_SECONDS):
             try:
                 for snapshot in self._merger.read(self._grown()):
@@ -55,7 +56,7 @@ class Replay(Source):
         for path in files_in(self._path):
             known = self._parts.get(path)
             with suppress(OSError, Failure):  # a file that is only just being created, or is none of ours
-                if known and (known.summary or path.stat().st_size == known.size):
+                if known and (known.closed or path.stat().st_size == known.size):
                     continue
                 if part := open_part(path, lambda _: None, summarize=False):
                     self._parts[path] = part

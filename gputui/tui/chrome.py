@@ -27,9 +27,7 @@ def header(view: View, width: int) -> Line:
         facts += [[(f"  {count}", PLAIN)] for count in counts]
     left.append((" " + "  ".join(names), BOLD))
     right: Line = []
-    filtered = scene.query.describe()
-    if source.title:
-        filtered = filtered.replace(f"job:{','.join(scene.query.jobs)}", "").strip()
+    filtered = scene.query.describe(with_jobs=not source.title)
     if filtered:
         right += [(f" filter: {shorten(filtered, max(width // 3, 8))} ", REVERSE), (" ", PLAIN)]
     if view.playhead.is_still and not source.recorded and not source.final_time:

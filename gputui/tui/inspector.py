@@ -55,7 +55,7 @@ class Inspector(ScrollingPage):
         if self._tab == "environment":
             keys.insert(0, Key("v", self._reveal, hint="mask secrets" if self._revealed else "show secrets"))
             keys.insert(0, Key("/", self._find, hint="search"))
-        keys.append(Key("x f9", lambda: offer_signal(self.view, [self._row]), hint="signal" * self.view.can_signal))
+        keys.append(Key("x f9", self._signal, hint="signal" * self.view.can_signal))
         return [*super().keys(), *keys]
 
     def close(self) -> None:
@@ -74,6 +74,12 @@ class Inspector(ScrollingPage):
     def _next_tab(self, by: int) -> None:
         tabs = list(TABS)
         self._show(tabs[(tabs.index(self._tab) + by) % len(tabs)])
+
+    def _signal(self) -> None:
+        if self._ended:
+            self.view.say(f"PID {self._row.process.pid} is no longer on the GPU.")
+        else:
+            offer_signal(self.view, [self._row])
 
     def _reveal(self) -> None:
         self._revealed = not self._revealed
@@ -142,9 +148,10 @@ class Inspector(ScrollingPage):
         disk = (
             f"read {units.rate(details.read_bytes_per_second)}, written {units.rate(details.written_bytes_per_second)}"
         )
+        no_job = "none" if details.environment is not None else "none known"
         pairs = [
             ("state", ", ".join(filter(None, state))),
-            ("job", ", ".join(filter(None, [process.array_job, process.job, process.container])) or "none found"),
+            ("job", ", ".join(filter(None, [process.array_job, process.job, process.container])) or no_job),
             ("directory", details.directory or self._missing("directory")),
             ("disk", disk if self._details and "disk" not in details.unreadable else self._missing("disk")),
         ]

@@ -39,6 +39,7 @@ class Overview(Page):
 
     def keys(self) -> list[Key]:
         view = self.view
+        tagged = f" {len(self._processes.tagged)} tagged" if self._processes.tagged else ""
         return [
             *movement_keys(self._move, lambda: self._processes.height),
             Key("left", lambda: self._sideways(-1), "scroll the command left"),
@@ -53,7 +54,7 @@ class Overview(Page):
                 "all" if view.query.mine else "mine",
             ),
             Key("U", self._pick_user, "pick a user"),
-            Key("x f9", self._signal, "send a signal", "signal" if view.can_signal else ""),
+            Key("x f9", self._signal, "send a signal" * view.can_signal, f"signal{tagged}" * view.can_signal),
             Key("tab shift+tab", self._switch, "between processes and GPUs", "processes" if self._selected else "GPUs"),
             Key("s f6", self._pick_order, "sort menu", "sort"),
             Key("<", lambda: self._step_order(-1), "sort by the column to the left"),
@@ -65,7 +66,7 @@ class Overview(Page):
             Key(
                 "space",
                 view.playhead.toggle if view.source.recorded else self._processes.toggle_tag,
-                "tag for a signal",
+                "tag for a signal" * view.can_signal,
             ),
             Key("escape", self._back, "go back, or clear the filter"),
         ]
@@ -165,7 +166,8 @@ class Overview(Page):
     def _signal(self) -> None:
         processes = self._processes
         current = [processes.current] if processes.current and not self._selected else []
-        offer_signal(self.view, list(processes.tagged.values()) or current, lambda: processes.tagged.clear())
+        shown = [row for row in processes.rows if row.key in processes.tagged]
+        offer_signal(self.view, shown or current, processes.tagged.clear)
 
     def _back(self) -> None:
         view = self.view

@@ -12,7 +12,7 @@ from gputui.query import Order
 class ProcessList:
     def __init__(self) -> None:
         self.rows: list[Row] = []
-        self.tagged: dict[RowKey, Row] = {}
+        self.tagged: set[RowKey] = set()
         self.height = 1
         self.table = Table([], 80, False, Order())
         self._cursor = 0
@@ -36,9 +36,8 @@ class ProcessList:
             same = (y for y, row in enumerate(self.rows) if row.process.pid == followed.process.pid)
             self._cursor = next((y for y in same if self.rows[y].key == followed.key), self._cursor)
         self.move(0)
-        if self.tagged:
-            present = {(snapshot.host, process.key) for snapshot in scene.whole for process in snapshot.processes}
-            self.tagged = {key: row for key, row in self.tagged.items() if key in present}
+        if self.tagged:  # a row that the filter hides must not take a signal
+            self.tagged &= {row.key for row in self.rows}
 
     def move(self, by: int) -> None:
         self._cursor = max(min(self._cursor + by, len(self.rows) - 1), 0)
@@ -54,8 +53,7 @@ class ProcessList:
 
     def toggle_tag(self) -> None:
         if row := self.current:
-            if not self.tagged.pop(row.key, None):
-                self.tagged[row.key] = row
+            self.tagged ^= {row.key}
             self.move(1)
 
     def draw(self, width: int, height: int, focused: bool, if_empty: str) -> list[Line]:

@@ -14,6 +14,8 @@ from gputui.tui.dialogs import around, draw_box
 from gputui.tui.page import Key, Page, Press, movement_keys
 from gputui.tui.view import View
 
+_LEAST_WIDTH = 32  # for a PID, a user and the start of a command
+
 
 def offer_signal(view: View, rows: Sequence[Row], on_sent: Callable[[], None] = lambda: None) -> None:
     if not view.can_signal:
@@ -31,6 +33,7 @@ class SignalDialog(Page):
         self._targets = list({(row.host, row.process.pid, row.process.start_ticks): row for row in rows}.values())
         self._on_sent = on_sent
         self._choice = 0
+        self._legible = False
         self._opened_at = time.monotonic()
         self._failures: list[str] = []
         self._answers = 0
@@ -47,11 +50,11 @@ class SignalDialog(Page):
 
     def press(self, press: Press) -> bool:
         # A `y` that was typed before the dialog appeared answers nothing.
-        if press.name == "y" and press.time > self._opened_at:
+        if press.name == "y" and press.time > self._opened_at and self._legible:
             self._send()
         elif len(press.name) == 1 and press.name not in "xyq":
             self.close()  # someone is typing, into the wrong window perhaps
-        return press.name != "q"
+        return len(press.name) == 1 and press.name != "q"
 
     def _send(self) -> None:
         self.close()
@@ -79,6 +82,10 @@ class SignalDialog(Page):
         return [(shorten(text, width), WARNING)]
 
     def cover(self, frame: list[Line], width: int) -> None:
+        self._legible = width >= _LEAST_WIDTH and len(frame) >= 3
+        if not self._legible:
+            frame[-2:] = [[(" too small", WARNING)], [(" to signal", WARNING)]][-len(frame) :]
+            return
         room = len(frame) - 2
         most = max(room - 4, 1)
         targets = [self._target_line(row, width) for row in self._targets[:most]]

@@ -27,7 +27,7 @@ class View:
         self.history = feed.watch.history
         self.query = query
         self.order = order
-        self.can_signal = feed.source.can_signal and not readonly
+        self._readonly = readonly
         self.span = feed.source.span_seconds
         self.playhead = Playhead(feed)
         self.pages: list[Page] = []
@@ -36,6 +36,10 @@ class View:
         self.post: Callable[[Callable[[], None]], None] = lambda action: action()
         self._message: tuple[Span, float] = (("", PLAIN), 0)
         self._scene: tuple[object, Scene] | None = None
+
+    @property
+    def can_signal(self) -> bool:
+        return self.source.can_signal and not self._readonly
 
     @property
     def scene(self) -> Scene:

@@ -17,6 +17,8 @@ from gputui.model import Finding, Gpu, Instance, Process, Snapshot
 from gputui.recording.report import GpuUse, ProcessUse
 from gputui.units import GIB
 from tests.commands import GPUTUI, eventually, gputui, json_lines, json_of
+from tests.standin.node import Scenario
+from tests.standin.scenarios import trainer, working_h100
 from tests.timelines import gpu, snapshot
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -26,7 +28,7 @@ DOCS = Path(__file__).parents[2] / "docs"
     ("arguments", "words"),
     [
         ("--sort size", "'size' is not a column. Choose from"), ("-n 0", "'0' is not valid"), ("-n nan", "'nan'"),
-        ("-p 1,x", "'x'"), ("--csv rows", "gpus"), ("--count 0", "'0'"), ("--demo -i 9", "no GPU '9'"),
+        ("-p 1,x", "'x'"), ("--csv rows", "gpus"), ("--count 0", "'0'"), ("--demo -i 9", "no GPU '9'"), ("--demo -u mial", "no user 'mial'"),
         ("--patience soon", "'soon'"), ("chek", "not a command"), ("--json --csv", "not allowed"), ("free --memory 20", "unit"),
         ("record --keep 30", "needs a unit"), ("report --since 01/02/2026", "ambiguous"), ("run --", "needs a command"),
         ("--host=-oProxyCommand=x", "not a host name"), ("--host a;b", "not a host name"), ("--job=$(id)", "not valid"),
@@ -89,12 +91,18 @@ def test_check(node, scenario, status, words):
     assert done.returncode == status and words in done.stdout and "MEAN" in done.stdout
 
 
+def test_check_forgives_a_pause_that_ended(node):
+    scenario = Scenario([working_h100(0, utilization=lambda t: 0 if 2 < t < 5 else 90)], [trainer(0)])
+    found = json_of("check", "--for", 7, "--patience", 1, "-n", 0.2, env=node(scenario).env)
+    assert {f["severity"] for f in found["findings"] if f["kind"] in ("stalled", "idle")} == {"note"}
+
+
 def test_free_on_a_node(node):
     env = node("light").env
     assert re.fullmatch(r"GPU-5eed0002\S+,GPU-5eed0003\S+\n", gputui("free", 2, env=env).stdout)
     assert gputui("free", env={**env, "CUDA_VISIBLE_DEVICES": "0,3"}).stdout.startswith("GPU-5eed0003")
     done = gputui("free", 3, "--memory", "1 gb", env=env)
-    assert (done.returncode, done.stdout) == (3, "") and "found only 2" in done.stderr
+    assert (done.returncode, done.stdout) == (3, "") and "found 2" in done.stderr
 
 
 def test_what_free_offers():
@@ -104,7 +112,8 @@ def test_what_free_offers():
         Instance(1, "MIG-b", None, 2, GIB, 40 * GIB, 1, False),
     )
     node = snapshot(0, [gpu(0), gpu(1, compute_mode="exclusive"), gpu(2, remap_pending=True, **empty), gpu(3, **empty),
-                        gpu(4, compute_mode="prohibited", **empty), gpu(5, util=None, mig_mode=True, instances=slices)])  # fmt: skip
+                        gpu(4, compute_mode="prohibited", **empty), gpu(6, clock_reasons=("hardware_thermal",), **empty),
+                        gpu(5, util=None, mig_mode=True, instances=slices)])  # fmt: skip
     assert offers(node, None, None) == ["GPU-00000003", "MIG-a"]
     assert offers(node, 20 * GIB, None) == ["GPU-00000003", "GPU-00000000", "MIG-b"]
     assert offers(node, GIB, ["MIG-b"]) == ["MIG-b"]

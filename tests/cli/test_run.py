@@ -50,13 +50,27 @@ def test_a_signal_arrives_exactly_once(send):
         assert child.wait(20) == 1
 
 
+@pytest.mark.parametrize("number", [signal.SIGRTMIN, signal.SIGABRT, signal.SIGWINCH])
+def test_any_signal_is_passed_on(number):
+    script = f"trap 'exit 7' {number:d}; echo ready; while :; do sleep 0.05; done"
+    with subprocess.Popen([GPUTUI, "run", "--", "bash", "-c", script], stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        child.send_signal(number)
+        assert child.wait(20) == 7
+
+
+def test_a_gpu_that_cannot_be_read_is_mentioned(node):
+    env = {**node("lost").env, "SLURM_JOB_ID": "8054170"}
+    assert "GPU 1 cannot be read" in gputui("run", "--", "sleep", 2, env=env).stderr
+
+
 def test_it_records_its_job_and_warns_of_an_unused_gpu(node):
     scenario = Scenario(
         [working_h100(0), working_h100(1, utilization=0), working_h100(2)], [trainer(0), trainer(2, job=5)]
     )
     env = {**node(scenario).env, "SLURM_JOB_ID": "8054170", "CUDA_VISIBLE_DEVICES": "0,1"}
     done = gputui("run", "--patience", 1, "--", "sleep", 4, env=env)
-    assert done.stderr.count("gputui: warning: idle") == 1 and "ask for 1 GPU" in done.stderr
+    assert done.stderr.count("gputui: warning: idle") == 1 and "ask for 1 fewer" in done.stderr
     found = json_of("report", "--job", "8054170")
     assert ([gpu["index"] for gpu in found["gpus"]], [p["job"] for p in found["processes"]]) == ([0, 1], ["8054170"])
 

@@ -112,6 +112,17 @@ def test_details(spawn, tmp_path):
     assert details.environment == (("A", "1\ufffd"),)
 
 
+def test_the_last_lines_of_a_process_that_ended_are_read(spawn, tmp_path):
+    with (tmp_path / "job.out").open("w", buffering=1) as log:
+        child, ticks = spawn(stdout=log)
+        inspector = Inspector()
+        assert inspector.inspect(Inspect(child.pid, ticks)).details.log == ()
+        log.write("CUDA out of memory\n")
+    child.kill()
+    child.wait()
+    assert inspector.inspect(Inspect(child.pid, ticks)).details.log == ("CUDA out of memory",)
+
+
 def test_a_pipe_is_never_read_as_a_log(spawn):
     child, ticks = spawn("sh", "-c", "echo mine; exec sleep 60", stdout=subprocess.PIPE)
     assert "not a file" in Inspector().inspect(Inspect(child.pid, ticks)).details.unreadable["log"]

@@ -115,7 +115,7 @@ def test_every_awkward_process_keeps_its_row(node):
 
 
 def test_a_lost_gpu_keeps_its_index_and_recovers(node):
-    scenario = Scenario([working_h100(0), working_h100(1, all="!15"), working_h100(2)])
+    scenario = Scenario([working_h100(0), working_h100(1, all="!15"), working_h100(2)], [trainer(2)])
     lost = node(scenario)
 
     with following(lost.env) as until:
@@ -124,6 +124,9 @@ def test_a_lost_gpu_keeps_its_index_and_recovers(node):
         assert first["gpus"][1]["utilization_percent"] is None
         scenario.gpus[1]["all"] = None
         assert until(lambda s: not s["gpus"][1]["error"])["findings"] == []
+        scenario.gpus[2]["all"] = "!15"
+        (kept,) = until(lambda s: s["gpus"][2]["error"])["processes"]
+        assert pick(kept, "pid", "gpu_memory_bytes") == (lost.pids[0], None)
 
 
 def test_a_hung_gpu_holds_up_nothing(node):

@@ -104,7 +104,7 @@ def test_ranks_that_stall_together_are_one_finding(state, cpu, words):
     ranks = [process(10 + rank, rank // 2, state=state, cpu_percent=cpu) for rank in range(4)]
     (finding,) = findings(lambda t: ([gpu(i, util=65 * (t < 60 + 9 * i)) for i in range(2)], ranks))
     assert (finding.gpus, finding.pids, finding.since) == ((0, 1), (10, 11, 12, 13), START + 60)
-    assert f"4 processes are {words}" in finding.message and "2 on each GPU" in finding.message
+    assert f"4 processes are {words}" in finding.message and "2 sharing each GPU" in finding.message
 
 
 def test_a_stall_ends_when_work_resumes():

@@ -104,6 +104,18 @@ def test_a_shared_gpu_and_advice_are_mentioned(report, two_jobs):
     assert "ask for a 1g.5gb MIG slice" in report(two_jobs, "--job", "8", "-i", "1")
 
 
+def test_advice_leaves_out_what_others_held(report, tmp_path):
+    both = [process(1, gpu_memory_bytes=2 * GIB), process(2, job="8")]
+    record(tmp_path, [snapshot(t, [gpu(util=30, process_count=2)], both) for t in range(99)])
+    assert "Its own memory peaked at 2.0G" in report(tmp_path, "--job", "7", "--json")["advice"][0]
+
+
+def test_time_between_two_runs_is_not_observed(report, tmp_path):
+    for start in (0, 19):
+        record(tmp_path, [snapshot(start + t, interval=5) for t in (0, 5)], Header.new("run", "7"))
+    assert "observed for 10s" in report(tmp_path) and "leave out 14s" in report(tmp_path)
+
+
 def test_every(report, two_jobs):
     rows = list(
         csv.DictReader(

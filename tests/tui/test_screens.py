@@ -147,6 +147,22 @@ async def test_tagged_processes_and_a_failure():
 
 
 @piloted
+async def test_a_hidden_tag_takes_no_signal_and_ctrl_c_leaves_the_dialog():
+    async with screen_of([node()]) as screen:
+        await screen.press("space", *"/1002", "enter", "x", "y", "x")
+        assert screen.source.signals == [(1002, "TERM")]
+        await screen.pilot.press("ctrl+c")
+        assert screen.app.return_code == 0
+
+
+@piloted
+async def test_a_dialog_too_small_to_read_sends_nothing():
+    async with screen_of([node()], (20, 5)) as screen:
+        await screen.press("x", "y")
+        assert screen.source.signals == []
+
+
+@piloted
 async def test_readonly():
     async with screen_of([node()], readonly=True) as screen:
         assert "signal" not in screen.lines[-1]

@@ -13,6 +13,7 @@ from tests.commands import GPUTUI, expect, gputui, live
 from tests.standin.node import Scenario
 from tests.standin.scenarios import SCENARIOS, trainer, working_h100
 from tests.standin.terminal import Terminal
+from tests.timelines import gpu, save, snapshot
 
 
 def status_of(terminal):
@@ -109,7 +110,7 @@ def test_resizing():
         expect(terminal, "UTILIZATION", "quit")
 
 
-@pytest.mark.parametrize("settings", [{"LC_ALL": "C"}, {"LANG": "en_US.ISO-8859-1"}])
+@pytest.mark.parametrize("settings", [{"LC_ALL": "C"}, {"LANG": "C"}, {"LANG": "en_US.ISO-8859-1"}])
 def test_ascii_is_chosen_automatically(node, settings):
     with live(env=node("odd").env, **settings) as terminal:
         expect(terminal, "COMMAND", "caf?.py")
@@ -133,7 +134,7 @@ def test_a_dumb_terminal_gets_text():
 
 
 @pytest.mark.parametrize(
-    ("system", "words"), [({}, "not responding, last seen"), ({"driver": "hang"}, "Waiting for the NVIDIA driver")]
+    ("system", "words"), [({}, "not responding, no data for"), ({"driver": "hang"}, "Waiting for the NVIDIA driver")]
 )
 def test_keys_answer_while_the_driver_hangs(node, system, words):
     with live(
@@ -149,6 +150,14 @@ def test_pcie_traffic_is_measured_when_asked_for(node):
         expect(terminal, "H100")
         terminal.send("\t\r")
         expect(terminal, "2M/s out, 4M/s in", "GPU-5eed0000")
+
+
+def test_replay_follows_a_file_that_is_still_open(tmp_path):
+    path = save(tmp_path / "saved.jsonl", [snapshot(0)])
+    with live("replay", path, "--last") as terminal:
+        expect(terminal, "90%")
+        save(path, [snapshot(0), snapshot(1, [gpu(util=77)])])
+        expect(terminal, "77%")
 
 
 def test_replay_follows_a_growing_recording(node):

@@ -14,15 +14,12 @@ from gputui.text import clean
 NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND, INSUFFICIENT_SIZE, FUNCTION_NOT_FOUND, UNKNOWN = 3, 4, 6, 7, 13, 999
 _VERSION_MISMATCH = 25
 _FATAL = {15: "lost (off the bus)", 16: "needs a reset"}
-_ELSEWHERE = (
-    "On a login node, reach a GPU node first: `srun --jobid=JOB --overlap --pty gputui` or `gputui --host NODE`."
-)
 _START_ERRORS = {
-    12: NoGpu(f"the NVIDIA driver's library (libnvidia-ml.so.1) was not found. {_ELSEWHERE}"),
-    9: NoGpu(f"the NVIDIA driver is not loaded. On a GPU node, tell its administrators. {_ELSEWHERE}"),
-    28: NoGpu(f"no GPU is visible. A job has to ask for one, with --gpus=1. {_ELSEWHERE}"),
-    4: NoGpu(f"no permission to use the NVIDIA driver. Check access to /dev/nvidiactl. {_ELSEWHERE}"),
-    17: NoGpu(f"the system blocks access to the GPUs. A job has to ask for one, with --gpus=1. {_ELSEWHERE}"),
+    12: NoGpu("the NVIDIA driver's library (libnvidia-ml.so.1) was not found."),
+    9: NoGpu("the NVIDIA driver is not loaded. On a GPU node, tell its administrators."),
+    28: NoGpu("no GPU is visible. A job has to ask for one, with --gpus=1."),
+    4: NoGpu("no permission to use the NVIDIA driver. Check access to /dev/nvidiactl."),
+    17: NoGpu("the system blocks access to the GPUs. A job has to ask for one, with --gpus=1."),
     18: Failure(
         "driver/library version mismatch: the NVIDIA driver was probably upgraded without a reboot. "
         "Tell the node's administrators."
