@@ -61,21 +61,26 @@ class Query(Struct, frozen=True):
     def admits_user(self, name: str | None, uid: int | None) -> bool:
         return not self.users or any(u.casefold() in ((name or "").casefold(), str(uid)) for u in self.users)
 
-    def _admits(self, snapshot: Snapshot, process: Process) -> bool:
-        return (
-            (not self.mine or snapshot.is_mine(process))
-            and self.admits_user(process.user, process.uid)
-            and (not self.pids or process.pid in self.pids)
-            and (not self.jobs or any(map(process.in_job, self.jobs)))
-            and all(_matches(process, field, word) for field, word in _terms(self.search))
-        )
+    def _chosen(self, snapshot: Snapshot) -> Iterable[Process]:
+        chosen: Iterable[Process] = snapshot.processes
+        if self.mine:
+            chosen = filter(snapshot.is_mine, chosen)
+        if self.users:
+            chosen = [p for p in chosen if self.admits_user(p.user, p.uid)]
+        if self.pids:
+            chosen = [p for p in chosen if p.pid in self.pids]
+        if self.jobs:
+            chosen = [p for p in chosen if p.job in self.jobs or (p.array_job and any(map(p.in_job, self.jobs)))]
+        for field, word in _terms(self.search):
+            chosen = [p for p in chosen if _matches(p, field, word)]
+        return chosen
 
     def narrow(self, snapshot: Snapshot) -> Snapshot:
         """Only --id removes GPUs; the other filters remove processes."""
         if self.gpus:
             snapshot = only_gpus(snapshot, {gpu.index for gpu in snapshot.gpus if self.admits_gpu(gpu)})
         if self.picks_processes or self.search:
-            snapshot = replace(snapshot, processes=tuple(p for p in snapshot.processes if self._admits(snapshot, p)))
+            snapshot = replace(snapshot, processes=tuple(self._chosen(snapshot)))
         return snapshot
 
     def scope(self, snapshot: Snapshot) -> Snapshot:
@@ -99,8 +104,8 @@ class Query(Struct, frozen=True):
 def only_gpus(snapshot: Snapshot, indices: set[int]) -> Snapshot:
     return replace(
         snapshot,
-        gpus=tuple(gpu for gpu in snapshot.gpus if gpu.index in indices),
-        processes=tuple(process for process in snapshot.processes if process.gpu in indices),
+        gpus=tuple([gpu for gpu in snapshot.gpus if gpu.index in indices]),
+        processes=tuple([process for process in snapshot.processes if process.gpu in indices]),
     )
 
 

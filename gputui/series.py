@@ -6,6 +6,7 @@ import math
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import chain
 from operator import mul
 from typing import NamedTuple
 
@@ -104,14 +105,15 @@ class Series:
         old = len(ends) - self._capacity // 2
         self._folded = [tally.plus(self._tally(m, self._thinned, old)) for m, tally in enumerate(self._folded)]
         row = min(bisect_left(ends, ends[-1] - self._horizon), old - 1)
-        step = 2.0 ** math.ceil(math.log2(max((ends[old - 1] - ends[row]) / (self._capacity / 4), 1e-3)))
-        new_ends, new_spans, new_values = array("d"), array("d"), self._values[:0]
+        step = 2.0 ** math.ceil(math.log2(max((ends[old - 1] - ends[row]) / (self._capacity / 8), 1e-3)))
+        buckets = []
         while row < old:
             stop = max(bisect_right(ends, math.ceil(ends[row] / step) * step, row, old), row + 1)
-            new_ends.append(ends[stop - 1])
-            new_spans.append(sum(spans[row:stop]))
-            new_values.extend([max(self._slice(metric, row, stop)) for metric in range(self._metrics)])
+            buckets.append(slice(row, stop))
             row = stop
-        self._thinned = len(new_ends)
-        self._ends, self._spans = new_ends + ends[old:], new_spans + spans[old:]
-        self._values = new_values + self._values[old * self._metrics :]
+        columns = (self._slice(metric, 0, old) for metric in range(self._metrics))
+        peaks = zip(*(map(max, map(column.__getitem__, buckets)) for column in columns))
+        self._thinned = len(buckets)
+        self._ends = array("d", [ends[bucket.stop - 1] for bucket in buckets]) + ends[old:]
+        self._spans = array("d", [sum(spans[bucket]) for bucket in buckets]) + spans[old:]
+        self._values[: old * self._metrics] = array(self._values.typecode, chain.from_iterable(peaks))

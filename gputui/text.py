@@ -23,7 +23,7 @@ def one_cell_each(text: str) -> bool:
 
 
 def width_of(text: str) -> int:
-    if one_cell_each(text):
+    if text.isascii() or not _UNEVEN.search(text):
         return len(text)
     from rich.cells import cell_len
 
@@ -55,6 +55,8 @@ def shorten_middle(text: str, width: int) -> str:
 
 
 def fit(text: str, width: int, right: bool = False) -> str:
+    if len(text) <= width and text.isascii():
+        return text.rjust(width) if right else text.ljust(width)
     text = shorten(text, width)
     padding = " " * (width - width_of(text))
     return padding + text if right else text + padding

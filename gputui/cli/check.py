@@ -18,7 +18,7 @@ from gputui.model import Finding, Snapshot
 from gputui.output import console
 from gputui.output.report import summary_lines
 from gputui.recording.report import Reporter
-from gputui.sources.feed import Stream
+from gputui.sources.stream import Stream
 
 _LEAST_SAMPLES = 10
 _WARM_UP_SECONDS = 0.2

@@ -15,8 +15,8 @@ from gputui.model import Gpu, Snapshot
 from gputui.output import console
 from gputui.query import Query, names_gpu
 from gputui.sources.demo import Demo
-from gputui.sources.feed import Stream
 from gputui.sources.local import Local
+from gputui.sources.stream import Stream
 from gputui.text import counted
 
 _START_SECONDS = 30

@@ -29,6 +29,8 @@ def _run(feed: Feed, query: Query, options: Namespace, jobs: Sequence[str] = ())
     from gputui.tui.shell import Shell
     from gputui.tui.view import View
 
+    if feed.source.recorded:
+        feed.start()  # only now, since reading at full speed would slow the import
     if not jobs and not feed.source.hosts:
         feed.settled.wait(_FIRST_SAMPLE_SECONDS)
         with feed.lock:
@@ -49,7 +51,8 @@ def _run(feed: Feed, query: Query, options: Namespace, jobs: Sequence[str] = ())
 
 def show(subject: Subject, options: Namespace) -> int:
     feed = Feed(subject.source, options.patience)
-    feed.start()  # before Textual is imported, so that the driver starts meanwhile
+    if not subject.source.recorded:
+        feed.start()  # before Textual is imported, so that the driver starts meanwhile
     threading.Timer(1, mention_other_jobs, [subject.source]).start()
     try:
         return _run(feed, subject.query, options)[0]

@@ -14,7 +14,7 @@ from gputui.errors import Failure, NoGpu
 from gputui.model import Snapshot
 from gputui.output import console
 from gputui.query import Order
-from gputui.sources.feed import Stream
+from gputui.sources.stream import Stream
 from gputui.watch import Watch
 
 # CPU use is the difference of two samples. Text is for a glance; JSON and CSV take longer, and are more exact.

@@ -15,7 +15,7 @@ from gputui.output import console
 from gputui.recording import retention
 from gputui.recording.format import Header, default_folder
 from gputui.recording.writer import Writer, make_folder
-from gputui.sources.feed import Stream
+from gputui.sources.stream import Stream
 
 _WARM_UP_SECONDS = 0.3
 

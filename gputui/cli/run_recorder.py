@@ -23,8 +23,8 @@ from gputui.query import allotted
 from gputui.recording.format import Header
 from gputui.recording.report import Reporter
 from gputui.recording.writer import Writer
-from gputui.sources.feed import Stream
 from gputui.sources.local import Local
+from gputui.sources.stream import Stream
 from gputui.text import clean
 
 _WIDTH = 100

@@ -15,11 +15,11 @@ from gputui.query import Query
 from gputui.recording import catalog
 from gputui.recording.format import default_folder
 from gputui.sources import routes, slurm
-from gputui.sources.feed import Stream
 from gputui.sources.hostlist import expand
 from gputui.sources.local import Local
 from gputui.sources.remote import Remote
 from gputui.sources.source import Source
+from gputui.sources.stream import Stream
 from gputui.text import listed
 
 _BRIEF_SECONDS = 3.0  # for a scheduler whose answer we can do without

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from gputui.model import Gpu
 from gputui.query import names_gpu
@@ -27,7 +26,8 @@ _CONTAINER_PATHS = {
 
 def read_cgroup(pid: int | str) -> str:
     try:
-        return os.fsdecode(Path(f"/proc/{pid}/cgroup").read_bytes())
+        with open(f"/proc/{pid}/cgroup", "rb") as file:
+            return os.fsdecode(file.read())
     except OSError:
         return ""
 

@@ -18,6 +18,7 @@ from gputui.model import Gpu, Process, Snapshot
 from gputui.text import clean
 
 _WAIT_SECONDS = 0.4
+_FIRST_WAIT_SECONDS = 3.0  # without persistence mode a GPU is slow to wake
 _PROC_WAIT_SECONDS = 0.8
 _NOT_RESPONDING_SECONDS = 2.0
 _HOST_PID_NAMESPACE = "pid:[4026531836]"
@@ -44,6 +45,11 @@ class Node:
         self._processes = ProcessReader(_gives_foreign_pids(self._driver))
         self._clock = Steady()
         self._cpu_times = (0.0, 0.0)
+
+    def warm_up(self, seconds: float) -> None:
+        """Takes a sample that is not reported, so that the next has rates over at least `seconds`."""
+        self.sample(_FIRST_WAIT_SECONDS)
+        time.sleep(max(self._processes.counted_at + seconds - time.monotonic(), 0))
 
     def sample(self, wait_seconds: float = _WAIT_SECONDS) -> Snapshot:
         fresh = self._errands.gather(self.devices, wait_seconds)

@@ -14,11 +14,12 @@ import psutil
 
 from gputui.collect import jobs
 from gputui.collect.errands import Errands
-from gputui.collect.stat import TICKS_PER_SECOND, Stat, ancestors, read_stat
+from gputui.collect.stat import TICKS_PER_SECOND, Stat, ancestors, read_cpu_clock, read_stat
 from gputui.text import ELLIPSIS, clean
 
 MAX_COMMAND = 4096
 _WAIT_SECONDS = 0.25
+_REREAD_TICKS = 30  # memory can be paged out of a process that is asleep
 _NOT_VISIBLE = "not visible: hidden, in another container, or just ended"
 _LASTING = ("uid", "user", "command", "job", "array_job", "container", "start_ticks")
 T = TypeVar("T")
@@ -84,6 +85,8 @@ class ProcessReader:
         self._owners: dict[_Identity, _Owner] = {}
         self._launches: dict[_Identity, _Launch] = {}
         self._names: dict[int, str] = {}
+        self.counted_at = 0.0
+        self._ticks = 0
         self.latest: dict[int, dict[str, Any]] = {}
 
     def _read_owner(self, identity: _Identity) -> _Owner:
@@ -106,11 +109,25 @@ class ProcessReader:
             command or None, job, jobs.array_job_of(job, environment), jobs.container_of(cgroup, environment)
         )
 
+    def _read_stats(self, pids: list[int], wait_seconds: float) -> dict[int, Stat | None]:
+        """A process that has not run since the last tick has not changed, so most ticks leave its file unread."""
+        self._ticks += 1
+        now, stats, changed = time.monotonic(), {}, []
+        for pid in pids:
+            known = stats[pid] = self._stats.get(pid)
+            if known and (self._ticks + pid) % _REREAD_TICKS and read_cpu_clock(pid) == known.cpu_seconds:
+                stats[pid] = Stat(*known[:-1], now)
+            else:
+                changed.append(pid)
+        fresh = self._stat_errands.gather(changed, wait_seconds)
+        stats.update((pid, stat) for pid, stat in fresh.items() if pid in stats)
+        self.counted_at = time.monotonic()
+        return stats
+
     def read(self, pids: Iterable[int], wait_seconds: float = _WAIT_SECONDS) -> dict[int, dict[str, Any]]:
         """For each PID, the fields of a Process that come from the host."""
         pids = list(dict.fromkeys(pids))
-        before, fresh = self._stats, self._stat_errands.gather(pids, wait_seconds)
-        self._stats = {pid: fresh[pid] if pid in fresh else before.get(pid) for pid in pids}
+        before, self._stats = self._stats, self._read_stats(pids, wait_seconds)
         identities = {(pid, stat.start_ticks, stat.name): stat for pid, stat in self._stats.items() if stat}
         self._owners = _refreshed(self._owners, self._owner_errands, identities, identities, wait_seconds)
         # The command line of a process in state D can block its reader for as long as the process is blocked.

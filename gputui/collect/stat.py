@@ -21,6 +21,14 @@ class Stat(NamedTuple):
     read_at: float
 
 
+def read_cpu_clock(pid: int) -> float | None:
+    """Seconds of CPU so far, to the nanosecond. It never blocks, and costs a small part of a read of /proc."""
+    try:
+        return time.clock_gettime(~pid << 3 | 2)  # the clock that clock_getcpuclockid(3) names
+    except OSError:
+        return None
+
+
 def read_stat(pid: int) -> Stat | None:
     try:
         descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
@@ -34,11 +42,8 @@ def read_stat(pid: int) -> Stat | None:
     fields = tail.split(b" ", 22)
     if len(fields) < 22:
         return None
-    try:
-        # The process's CPU clock, as clock_getcpuclockid(3) names it. Ticks are too coarse for a short sample.
-        cpu_seconds = time.clock_gettime(~pid << 3 | 2)
-    except OSError:
-        cpu_seconds = (int(fields[11]) + int(fields[12])) / TICKS_PER_SECOND
+    # The file's own ticks are too coarse for a short sample.
+    cpu_seconds = read_cpu_clock(pid) or (int(fields[11]) + int(fields[12])) / TICKS_PER_SECOND
     name, state = head.partition(b"(")[2], _STATES.get(fields[0], "sleeping")
     resident = int(fields[21]) * _PAGE_BYTES
     return Stat(name, state, int(fields[1]), int(fields[19]), cpu_seconds, resident, time.monotonic())

@@ -59,7 +59,8 @@ class Table:
 
     def row(self, row: Row, tagged: bool = False, scroll: int = 0) -> Line:
         cells = [
-            fit(shorten_middle(column.text(row), width), width, column.right) for column, width in self._widths.items()
+            fit(text if len(text := column.text(row)) <= width else shorten_middle(text, width), width, column.right)
+            for column, width in self._widths.items()
         ]
         command = row.process.short_command or f"({row.process.error or 'unknown'})"
         command = ELLIPSIS + command[scroll + 1 :] if scroll else command

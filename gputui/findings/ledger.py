@@ -18,7 +18,9 @@ from gputui.findings.verdict import Verdict
 from gputui.history import RECENT_SAMPLES, History, HostHistory
 from gputui.model import Finding
 
-RULES = (stalled, idle, underused, shallow, throttled, memory)
+# By how many samples may pass between two runs. Means over minutes are dear to work out, and slow to change.
+RULES = {4: (stalled, idle, throttled, memory), 12: (underused, shallow)}
+_STRAGGLER_SAMPLES = 4
 # These are plainly over once they stop holding. The others hover around a threshold, and are held for a while.
 _END_AT_ONCE = {"stalled", "idle", "hardware"}
 _ENDED_KEPT = 1000
@@ -35,7 +37,7 @@ class Ledger:
         self.patience = patience
         self.ended: deque[Finding] = deque(maxlen=_ENDED_KEPT)
         self._open: dict[str, dict[_Key, tuple[Finding, float]]] = {}  # by host; with when each last held
-        self._judged_at: dict[str | None, float] = {}  # None stands for the comparison across hosts
+        self._judged_at: dict[object, float] = {}
 
     def active(self, host: str | None = None) -> list[Finding]:
         books = self._open.values() if host is None else [self._open.get(host, {})]
@@ -52,22 +54,22 @@ class Ledger:
         if not host.snapshot.error:
             self._note(hardware(host, self.patience), now)
         judged = {"hardware"}
-        if self._due(name, host):
-            for rule in RULES:
+        for samples, rules in RULES.items():
+            for rule in rules if self._due((name, samples), samples, host) else ():
                 self._note(rule(host, self.patience), now)
-            judged.update(rule.__name__ for rule in RULES)
-            judged.add("straggler")
-        if self._due(None, host, eager=len(history.hosts) == 1):
+                judged.add(rule.__name__)
+        if self._due("across hosts", _STRAGGLER_SAMPLES, host, eager=len(history.hosts) == 1):
             self._note(straggler(history), now)
             self._close_absent_hosts(history)
         if self._open.get(name):
-            self._close_lapsed(host, judged)
+            self._close_lapsed(host, {*judged, "straggler"})
 
-    def _due(self, key: str | None, host: HostHistory, eager: bool = True) -> bool:
-        """Rules run on every few samples, by the snapshots' own time, so that a replay agrees with the live view."""
+    def _due(self, key: object, samples: int, host: HostHistory, eager: bool = True) -> bool:
+        """Goes by the snapshots' own time, so that a replay agrees with the live view."""
         now, interval = host.snapshot.time, host.snapshot.interval_seconds or 1
+        pause = (samples - 0.5) * min(interval, self.patience / 24)
         starting = eager and host.samples <= 2 * RECENT_SAMPLES
-        if not starting and now - self._judged_at.get(key, -math.inf) < min(self.patience / 7, 3.5 * interval):
+        if not starting and now - self._judged_at.get(key, -math.inf) < pause:
             return False
         self._judged_at[key] = now
         return True

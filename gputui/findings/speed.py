@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from statistics import median_high
 from typing import Optional
 
 from gputui.findings import thresholds
@@ -112,7 +111,7 @@ def straggler(history: History) -> Iterator[Verdict]:
         usual = {}
         for name, read in _COMPARED.items():
             values = [value for _, track, _ in team if (value := read(track.gpu)) is not None]
-            if values and min(values) < (middle := median_high(values)):
+            if values and min(values) < (middle := sorted(values)[len(values) // 2]):
                 usual[name] = middle
         for host, track, ranks in team if usual else ():
             found = _differences(track.gpu, usual)

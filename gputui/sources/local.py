@@ -14,7 +14,6 @@ from gputui.model import Snapshot
 from gputui.questions import Answer, Inspect, MeasurePcie, Question, SendSignal
 from gputui.sources.source import Emit, Reply, Source
 
-_FIRST_WAIT_SECONDS = 3.0  # without persistence mode a GPU is slow to wake
 _MOST_QUESTIONS = 8
 
 
@@ -40,8 +39,7 @@ class Local(Source):
         node = self._node = Node(self._interval)
         self.waiting_for = "the GPUs to answer"
         if self._warm_up:
-            node.sample(_FIRST_WAIT_SECONDS)
-            time.sleep(self._warm_up)
+            node.warm_up(self._warm_up)
         for _ in self._ticks():
             self._latest = node.sample()
             emit(self._latest)

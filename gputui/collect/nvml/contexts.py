@@ -13,6 +13,7 @@ from gputui.collect.nvml.library import (
     Calls,
     Driver,
     describe,
+    raw_field,
 )
 
 _LISTS = {"C": "GetComputeRunningProcesses", "G": "GetGraphicsRunningProcesses", "M": "GetMPSComputeRunningProcesses"}
@@ -82,9 +83,9 @@ class ProcessLoad:
             return {}
         newest: dict[int, tuple[int, int]] = {}
         for sample in samples or ():
-            pid, stamp = sample.pid, sample.timeStamp
-            if pid in contexts and stamp > max(since, newest.get(pid, (0,))[0]):
-                newest[pid] = (stamp, sample.smUtil)
+            pid, stamp = raw_field(sample, "pid"), raw_field(sample, "timeStamp")
+            if pid in contexts and stamp > (newest[pid][0] if pid in newest else since):
+                newest[pid] = (stamp, raw_field(sample, "smUtil"))
         if not newest and 0 <= now - self._cursor < 1_000_000:
             return self._latest  # asked again before the driver took its next sample
         self._cursor = max((stamp for stamp, _ in newest.values()), default=0)

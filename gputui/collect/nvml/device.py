@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gputui.collect.nvml.contexts import Context, Listing, ProcessLoad, list_contexts, plausible_bytes
 from gputui.collect.nvml.counters import Activity, Xids
-from gputui.collect.nvml.library import NOT_SUPPORTED, UNKNOWN, Calls, Driver, GpuFailed, as_text, describe
+from gputui.collect.nvml.library import NOT_SUPPORTED, UNKNOWN, Calls, Driver, GpuFailed, as_text, describe, raw_field
 from gputui.model import EMPTY_BYTES, Gpu, Instance
 
 _SLOW_TICKS = 6
@@ -111,7 +111,7 @@ class Device:
             "index": self.known.index,
             "uuid": as_text(call("GetUUID")) or self.known.uuid,
             "name": as_text(call("GetName")),
-            "bus_id": pci and as_text(object.__getattribute__(pci, "busId")),  # pynvml would decode it strictly
+            "bus_id": pci and as_text(raw_field(pci, "busId")),
             "minor": _upto(255, call("GetMinorNumber")),
             "clock_max_mhz": _upto(100_000, call("GetMaxClockInfo", _SM_CLOCK)),
             "memory_clock_max_mhz": _upto(100_000, call("GetMaxClockInfo", _MEMORY_CLOCK)),

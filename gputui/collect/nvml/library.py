@@ -56,6 +56,10 @@ def as_text(value: object) -> str | None:
     return clean(os.fsdecode(value)) if isinstance(value, (str, bytes)) and value else None
 
 
+# pynvml's structs take several times as long over each field, and decode text strictly.
+raw_field = object.__getattribute__
+
+
 class Calls:
     """Calls on one handle. A failed one gives None and leaves its code in `error`."""
 
