@@ -69,6 +69,12 @@ class Series:
     def between(self, metric: int, start: float, end: float) -> Tally:
         return self._tally(metric, bisect_right(self._ends, start), bisect_right(self._ends, end))
 
+    def stays_above(self, metric: int, start: float, end: float, level: float) -> bool:
+        """A quarter of the work of a mean, and enough to clear a healthy GPU."""
+        return (
+            min(self._slice(metric, bisect_right(self._ends, start), bisect_right(self._ends, end)), default=0) > level
+        )
+
     def at(self, metric: int, moment: float) -> tuple[float, float] | None:
         """The time and value of the last sample up to `moment`."""
         row = bisect_right(self._ends, moment) - 1

@@ -135,7 +135,7 @@ def cell(scene: Scene, view: GpuView, width: int) -> Line:
     if view.problem:
         return sized([index, (shorten(f"X {view.problem}", width - 4), CRITICAL)], width)
     tail: Line = [(f"{utilization_text(gpu):>4}", PLAIN), mark_of(view.findings)]
-    room = width - 9
+    room = width - 8
     if room >= 16:
         tail.append((fit(units.size(gpu.memory_used_bytes), 5, right=True), PLAIN))
         room -= 5
@@ -143,7 +143,6 @@ def cell(scene: Scene, view: GpuView, width: int) -> Line:
         users, style = view.users()
         tail.append((" " + fit(users, 8), style))
         room -= 9
-    room = max(room, 0)
     return sized([index, (sparkline(scene.peaks(view, history.UTILIZATION, room), 100), WORK), *tail], width)
 
 

@@ -10,7 +10,7 @@ from gputui.fields import COLUMNS, COMMAND, ESSENTIAL, Column, Row
 from gputui.query import Order
 from gputui.text import ELLIPSIS, fit, shorten, shorten_middle, width_of
 
-_LEAST_COMMAND = 22
+_LEAST_COMMAND = 24
 _MARK_WIDTH = 2
 
 

@@ -35,6 +35,8 @@ def _working(host: HostHistory, patience: float) -> Iterator[tuple[GpuTrack, flo
 
 def underused(host: HostHistory, patience: float) -> Iterator[Verdict]:
     for gpu, arrival, start, end in _working(host, patience):
+        if gpu.series.stays_above(UTILIZATION, start, end, thresholds.HALF_UTILIZATION_PERCENT):
+            continue
         use = gpu.series.between(UTILIZATION, start, end)
         video = gpu.gpu.encoder_percent or gpu.gpu.decoder_percent
         if use.mean is None or use.mean >= thresholds.HALF_UTILIZATION_PERCENT or video or not use.peak:
@@ -57,6 +59,8 @@ def underused(host: HostHistory, patience: float) -> Iterator[Verdict]:
 
 
 def _shallow_evidence(gpu: GpuTrack, start: float, end: float) -> str | None:
+    if gpu.series.stays_above(SM_ACTIVITY, start, end, thresholds.LOW_SM_ACTIVITY_PERCENT):
+        return None
     activity = gpu.series.between(SM_ACTIVITY, start, end).mean
     if activity is not None:
         return f"its SMs are only {activity:.0f}% active" if activity <= thresholds.LOW_SM_ACTIVITY_PERCENT else None

@@ -97,7 +97,8 @@ class _Account:
             own = sum(process.process.gpu_memory_bytes or 0 for process in track.processes)
         else:
             own = track.gpu.memory_used_bytes or 0
-        self.own_peak_bytes = max(self.own_peak_bytes, own)
+        if own > self.own_peak_bytes:
+            self.own_peak_bytes = own
 
     def use(self) -> GpuUse:
         gpu = self.gpu

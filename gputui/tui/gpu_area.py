@@ -90,8 +90,8 @@ def _packed(scene: Scene, width: int, room: int, selected: Item | None) -> Area:
         return Area([[(" GPU ", DIM), *line]], [Place(view.key, 5 + x, 0) for x, view in enumerate(scene.gpus)])
 
     def cell(view: GpuView) -> list[Line]:
-        line = gpu_rows.cell(scene, view, each)
-        return [highlighted(line, each) if view.key == selected else line]
+        line = gpu_rows.cell(scene, view, each - 1)
+        return [[*(highlighted(line, each - 1) if view.key == selected else line), ("│", DIM)]]
 
     rows = [scene.gpus[first : first + columns] for first in range(0, len(scene.gpus), columns)]
     places = [Place(view.key, x * each, y) for y, row in enumerate(rows) for x, view in enumerate(row)]

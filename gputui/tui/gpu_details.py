@@ -50,8 +50,8 @@ def _readings(gpu: Gpu, pcie: _Pcie) -> list[tuple[str, str]]:
         ("PCIe lanes", _of(gpu.pcie_width, gpu.pcie_width_max)),
         ("PCIe", _traffic(*pcie)),
         ("NVLink", _traffic(gpu.nvlink_sent_bytes_per_second, gpu.nvlink_received_bytes_per_second)),
-        ("ECC fixed", units.number(gpu.ecc_corrected)),
-        ("ECC not fixed", units.number(gpu.ecc_uncorrected)),
+        ("ECC errors", units.number(gpu.ecc_uncorrected, " uncorrected")),
+        ("", units.number(gpu.ecc_corrected, " corrected")),
         ("row remap", units.UNKNOWN if gpu.remap_pending is None else remap),
         ("compute mode", gpu.compute_mode or units.UNKNOWN),
         ("persistence", _switch(gpu.persistence_mode)),
@@ -84,8 +84,8 @@ class GpuDetails(ScrollingPage):
     def keys(self) -> list[Key]:
         return [
             *super().keys(),
-            Key("right tab", lambda: self._next(1), hint="next GPU"),
-            Key("left", lambda: self._next(-1)),
+            Key("left", lambda: self._next(-1), hint="other GPUs", pair="→"),
+            Key("right tab", lambda: self._next(1)),
         ]
 
     def _next(self, by: int) -> None:

@@ -20,6 +20,7 @@ class Key(NamedTuple):
     action: Callable[[], object]
     help: str = ""
     hint: str = ""  # in the footer
+    pair: str = ""  # its opposite, which shares the hint
 
     @property
     def labels(self) -> list[str]:
@@ -44,7 +45,9 @@ def movement_keys(move: Callable[[int], None], page_size: Callable[[], int]) -> 
 
 def hints(keys: list[Key], width: int) -> Line:
     """As many as fit. The last two, help and quit, are given up last."""
-    pieces: list[Line] = [[(f" {key.labels[0]}", ACCENT), (f" {key.hint} ", DIM)] for key in keys if key.hint]
+    pieces: list[Line] = [
+        [(f" {key.labels[0]} {key.pair}".rstrip(), ACCENT), (f" {key.hint} ", DIM)] for key in keys if key.hint
+    ]
     while len(pieces) > 1 and sum(map(line_width, pieces)) > width:
         del pieces[-3 if len(pieces) > 2 else 0]
     return [span for piece in pieces for span in piece]

@@ -35,7 +35,7 @@ class Shell:
         pause = "pause" if not playhead.is_still else "play" if recorded else "resume"
         keys = [
             Key("p", playhead.toggle, "pause or go on", pause * moved),
-            Key("[", lambda: playhead.step(False), "a sample back", "] step" * moved),
+            Key("[", lambda: playhead.step(False), "a sample back", "step" * moved, pair="]"),
             Key("]", lambda: playhead.step(True), "a sample forward"),
             Key("{", lambda: playhead.step(False, view.span / 5), "a long step back"),
             Key("}", lambda: playhead.step(True, view.span / 5), "a long step forward"),

@@ -94,7 +94,7 @@ class SignalDialog(Page):
         choices: list[Line] = [[(f"  {name:<5} ", PLAIN), (meaning, DIM)] for name, meaning in SIGNALS.items()]
         choices[self._choice] = highlighted(choices[self._choice], width)
         choices = around(choices, self._choice, room - len(targets)) if room > len(targets) else []
-        keys = [Key("up", self.close, hint="↓ signal"), Key("y", self._send, hint=f"send {self._signal}")]
+        keys = [Key("up", self.close, hint="signal", pair="↓"), Key("y", self._send, hint=f"send {self._signal}")]
         keys.append(Key("escape", self.close, hint="cancel"))
         title = f"Send {self._signal} to {counted(len(self._targets), 'process')}?"
         draw_box(frame, width, title, [*targets, *choices], keys)
