@@ -88,7 +88,8 @@ class Query(Struct, frozen=True):
         snapshot = self.narrow(snapshot)
         if not self.picks_processes:
             return snapshot
-        given = {gpu.index for gpu in snapshot.gpus if gpu.allocated_to in self.jobs}
+        jobs = {*self.jobs, *[process.job for process in snapshot.processes if process.job]}
+        given = {gpu.index for gpu in snapshot.gpus if gpu.allocated_to in jobs}
         return only_gpus(snapshot, given | {process.gpu for process in snapshot.processes})
 
     def admits_finding(self, finding: Finding, narrowed: Snapshot) -> bool:

@@ -18,16 +18,16 @@ from gputui.model import Finding, Snapshot
 from gputui.output import console
 from gputui.output.report import summary_lines
 from gputui.recording.report import Reporter
+from gputui.sources.source import WARM_UP_SECONDS
 from gputui.sources.stream import Stream
 
 _LEAST_SAMPLES = 10
-_WARM_UP_SECONDS = 0.2
 _START_SECONDS = 30
 
 
 def main(options: Namespace) -> int:
     options.interval = max(min(options.interval, options.seconds / _LEAST_SAMPLES), 0.1)
-    return with_subject(options, partial(_check, options), options.interval, _WARM_UP_SECONDS)
+    return with_subject(options, partial(_check, options), options.interval, WARM_UP_SECONDS)
 
 
 def _forgiving_pauses(finding: Finding, last: Snapshot) -> Finding:

@@ -1,4 +1,4 @@
-"""Opens the live view. Textual is imported here and nowhere else outside the view."""
+"""Opens the live view. Textual is imported only from here, and as late as can be."""
 
 from __future__ import annotations
 
@@ -10,65 +10,61 @@ from collections.abc import Sequence
 
 from gputui.cli.options import check_filters, look_of
 from gputui.cli.subject import Subject, mention_other_jobs
-from gputui.errors import Failure
 from gputui.query import Order, Query
 from gputui.sources.feed import Feed
 from gputui.sources.source import Source
+from gputui.tui.job_picker import JobPicker
+from gputui.tui.overview import Overview
+from gputui.tui.page import Page
+from gputui.tui.shell import Shell
+from gputui.tui.view import View
 
 _FIRST_SAMPLE_SECONDS = 0.5
 
 
-def _run(feed: Feed, query: Query, options: Namespace, jobs: Sequence[str] = ()) -> tuple[int, int | None]:
+def _load_textual() -> None:
     # Textual reads these as it is imported, and would take a stale COLUMNS for the terminal's size.
     os.environ.update(TEXTUAL_DISABLE_KITTY_KEY="1", ESCDELAY=os.environ.get("ESCDELAY", "50"))
-    for name in ("COLUMNS", "LINES", "TEXTUAL_DRIVER"):
+    for name in ("COLUMNS", "LINES"):
         os.environ.pop(name, None)
-    from gputui.tui.app import Monitor
-    from gputui.tui.job_picker import JobPicker
-    from gputui.tui.overview import Overview
-    from gputui.tui.shell import Shell
-    from gputui.tui.view import View
+    import gputui.tui.app  # noqa: F401
 
-    if feed.source.recorded:
-        feed.start()  # only now, since reading at full speed would slow the import
-    if not jobs and not feed.source.hosts:
-        feed.settled.wait(_FIRST_SAMPLE_SECONDS)
-        with feed.lock:
-            for host in () if feed.source.recorded else feed.watch.history.hosts.values():
-                check_filters(query, host.snapshot)
-    if feed.source.failure:
-        raise feed.source.failure
-    view = View(feed, query, Order(options.sort), getattr(options, "readonly", True))
-    page = JobPicker(view, jobs) if jobs else Overview(view)
+
+def _run(page: Page, options: Namespace) -> int:
+    from gputui.tui.app import Monitor
+
     page.open()
-    app = Monitor(Shell(view, look_of(options)))
+    app = Monitor(Shell(page.view, look_of(options)))
     sys.setswitchinterval(0.001)  # a key must not wait long for a thread that is collecting
     app.run(mouse=options.mouse)
-    if feed.source.failure:
-        raise feed.source.failure
-    return app.return_code or 0, page.chosen if isinstance(page, JobPicker) else None
+    return app.return_code or 0
 
 
 def show(subject: Subject, options: Namespace) -> int:
-    feed = Feed(subject.source, options.patience)
-    if not subject.source.recorded:
-        feed.start()  # before Textual is imported, so that the driver starts meanwhile
-    threading.Timer(1, mention_other_jobs, [subject.source]).start()
+    source, query = subject
+    feed = Feed(source, options.patience)
+    # A driver or a link starts while Textual loads. Reading a recording at full speed would only slow both.
+    for step in (_load_textual, feed.start) if source.recorded else (feed.start, _load_textual):
+        step()
     try:
-        return _run(feed, subject.query, options)[0]
+        if not source.hosts and feed.settled.wait(_FIRST_SAMPLE_SECONDS):
+            with feed.lock:
+                for host in feed.watch.history.hosts.values():
+                    check_filters(query, host.snapshot)
+        threading.Timer(1, mention_other_jobs, [source]).start()
+        view = View(feed, query, Order(options.sort), getattr(options, "readonly", True))
+        status = 1 if source.failure else _run(Overview(view), options)
     finally:
-        subject.source.stop()
+        source.stop()
+    if source.failure:
+        raise source.failure
+    return status
 
 
 def pick(jobs: Sequence[str], options: Namespace) -> int:
-    _, chosen = _run(Feed(Source(), options.patience), Query(), options, jobs)
-    if chosen is None:
-        raise Cancelled
-    return chosen
-
-
-class Cancelled(Failure):
-    status = 0
-
-    def __str__(self) -> str:
-        return "no job was chosen."
+    _load_textual()
+    picker = JobPicker(View(Feed(Source(), options.patience), Query(), Order()), jobs)
+    status = _run(picker, options)
+    if picker.chosen is None:
+        raise SystemExit(status)
+    return picker.chosen

@@ -4,23 +4,15 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
-from collections import Counter
 from functools import partial
 
-from gputui import codec
-from gputui.cli.options import check_filters, look_of
-from gputui.cli.subject import Subject, mention_other_jobs, with_subject
-from gputui.errors import Failure, NoGpu
-from gputui.model import Snapshot
+from gputui.cli.subject import with_subject
+from gputui.errors import NoGpu
 from gputui.output import console
-from gputui.query import Order
-from gputui.sources.stream import Stream
-from gputui.watch import Watch
+from gputui.sources.source import WARM_UP_SECONDS
 
-# CPU use is the difference of two samples. Text is for a glance; JSON and CSV take longer, and are more exact.
-_TEXT_WARM_UP_SECONDS, _DATA_WARM_UP_SECONDS = 0.05, 0.3
-_ONE_SHOT_SECONDS = 4.4
-_PIPE_WIDTH = 240
+# Text is for a glance, so it trades the precision of CPU use for speed.
+_TEXT_WARM_UP_SECONDS = 0.05
 _NEXT_STEPS = (
     "From a login node, reach a GPU node with `gputui --job ID`, `gputui --host NODE`, or srun or ssh. "
     "To try gputui with no GPU, add --demo."
@@ -28,8 +20,6 @@ _NEXT_STEPS = (
 
 
 def main(options: Namespace) -> int:
-    if options.attached:
-        return _serve(options)
     data = options.json or options.csv
     repeats = options.follow or (options.count or 1) > 1
     printing = data or options.once or options.follow or options.count
@@ -39,82 +29,9 @@ def main(options: Namespace) -> int:
             from gputui.cli.live import show
 
             return with_subject(options, lambda subject: show(subject, options), options.interval)
-        warm_up = _DATA_WARM_UP_SECONDS if data or repeats else _TEXT_WARM_UP_SECONDS
-        return with_subject(options, partial(_print, options), options.interval if repeats else None, warm_up)
+        from gputui.cli.snapshots import print_snapshots
+
+        warm_up = WARM_UP_SECONDS if data or repeats else _TEXT_WARM_UP_SECONDS
+        return with_subject(options, partial(print_snapshots, options), options.interval if repeats else None, warm_up)
     except NoGpu as no_gpu:
         raise NoGpu(f"{no_gpu} {_NEXT_STEPS}") from None
-
-
-def _print(options: Namespace, subject: Subject) -> int:
-    source, query = subject
-    wanted = options.count or (None if options.follow else 1)
-    hosts = len(source.hosts) or 1
-    watch, warn = Watch(options.patience), console.WarnOnce()
-    for earlier in source.earlier():
-        watch.add(earlier)
-    printed: Counter[str] = Counter()
-    round_so_far: dict[str, Snapshot] = {}
-    answered = False
-    limit = _ONE_SHOT_SECONDS if wanted == 1 and not source.hosts else None
-    for snapshot in Stream(source, warn).read(start_limit=limit):
-        if not printed and not source.hosts:
-            check_filters(query, snapshot)
-        watch.add(snapshot)
-        if printed[snapshot.host] == wanted:
-            continue
-        answered = answered or not snapshot.error
-        if options.json:
-            console.write(codec.encode(watch.shown(snapshot, query)))
-        elif options.csv:
-            _print_csv(query.narrow(snapshot), options, first=not printed)
-            if snapshot.error:
-                warn(f"{snapshot.host}: {snapshot.error}")
-        else:
-            round_so_far[snapshot.host] = snapshot
-            if len(round_so_far) == hosts:
-                _print_text(
-                    subject, watch, [round_so_far.pop(host) for host in source.hosts or [snapshot.host]], options
-                )
-        printed[snapshot.host] += 1
-        if wanted and sum(printed.values()) == wanted * hosts:
-            break
-    if source.notice:
-        warn(source.notice)
-    if not answered:
-        raise Failure("no host gave a sample.")
-    return 0
-
-
-def _print_csv(snapshot: Snapshot, options: Namespace, first: bool) -> None:
-    from gputui.output import tables
-
-    header = tables.csv_header(options.csv) if first else b""
-    console.write(header + tables.csv_rows(snapshot, options.csv, Order(options.sort)))
-
-
-def _print_text(subject: Subject, watch: Watch, snapshots: list[Snapshot], options: Namespace) -> None:
-    from gputui.draw.scene import Scene
-    from gputui.output.snapshot import snapshot_lines
-
-    source = subject.source
-    scene = Scene(snapshots, watch.ledger.active(), subject.query)
-    lines = snapshot_lines(scene, Order(options.sort), console.width(_PIPE_WIDTH), source.label, source.title)
-    repeats = options.follow or options.count
-    console.print_lines([*lines, []] if repeats else lines, look_of(options))
-    # Not under `watch` or in a script's loop, which would keep the scheduler busy.
-    by_hand = os.isatty(1) or ("SSH_CONNECTION" in os.environ and not {"SSH_TTY", "SLURMD_NODENAME"} & set(os.environ))
-    if by_hand and not repeats:
-        mention_other_jobs(source)
-
-
-def _serve(options: Namespace) -> int:
-    from gputui.sources.agent import Agent, job_view
-    from gputui.sources.demo import Demo
-    from gputui.sources.local import Local
-
-    source = Demo(options.interval) if options.demo else Local(options.interval, _DATA_WARM_UP_SECONDS)
-    agent = Agent(source)
-    given = [int(index) for index in options.given.split(",") if index.isdecimal()]
-    for snapshot in Stream(source, console.warn).read():
-        agent.send(job_view(snapshot, options.job[0], given) if options.job else snapshot)
-    return 0

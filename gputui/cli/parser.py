@@ -262,4 +262,4 @@ def parse(arguments: list[str]) -> tuple[str, Namespace]:
         raise BadUsage(f"'{rest[0]}' is not a command. Choose from {', '.join(COMMANDS)}.")
     if rest:
         parser.error(f"'{rest[0]}' is not an option")
-    return "monitor", options
+    return "attached" if options.attached else "monitor", options

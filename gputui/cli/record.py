@@ -15,9 +15,8 @@ from gputui.output import console
 from gputui.recording import retention
 from gputui.recording.format import Header, default_folder
 from gputui.recording.writer import Writer, make_folder
+from gputui.sources.source import WARM_UP_SECONDS
 from gputui.sources.stream import Stream
-
-_WARM_UP_SECONDS = 0.3
 
 
 def folder_of(options: Namespace) -> Path:
@@ -25,7 +24,7 @@ def folder_of(options: Namespace) -> Path:
 
 
 def main(options: Namespace) -> int:
-    return with_subject(options, partial(_record, options), options.interval, _WARM_UP_SECONDS)
+    return with_subject(options, partial(_record, options), options.interval, WARM_UP_SECONDS)
 
 
 def _record(options: Namespace, subject: Subject) -> int:

@@ -35,6 +35,10 @@ def _is_this_node(node: str) -> bool:
     return node.partition(".")[0] in (host_name(), os.environ.get("SLURMD_NODENAME"))
 
 
+def _runs_on_this_node(job: slurm.Job) -> bool:
+    return any(map(_is_this_node, expand(job.nodes)))
+
+
 def _report_hint(job_id: str) -> str:
     with suppress(Failure):
         parts = catalog.open_parts(default_folder(), lambda _: None)
@@ -89,7 +93,7 @@ def named_job(job_id: str, options: Namespace) -> tuple[Source, str] | None:
         raise
     mine = [job for job in found if job.is_running and os.getuid() in (0, int(job.uid))]
     if not mine:
-        if runs_here:
+        if runs_here and (not found or any(job.is_running and _runs_on_this_node(job) for job in found)):
             return None
         raise _why_not(job_id, found)
     job = _pick(mine, options)
@@ -115,9 +119,7 @@ def own_job(no_gpu: NoGpu, options: Namespace) -> tuple[Source, str]:
 def other_jobs_notice(current: str) -> str:
     with suppress(Failure):
         others = [
-            job
-            for job in slurm.my_running_jobs(_BRIEF_SECONDS)
-            if job.number != current and any(map(_is_this_node, expand(job.nodes)))
+            job for job in slurm.my_running_jobs(_BRIEF_SECONDS) if job.number != current and _runs_on_this_node(job)
         ]
         if others:
             ids = listed(job.id for job in others)

@@ -21,7 +21,7 @@ from gputui.text import clean
 _LOG_BYTES = 64 * 1024
 _LOG_LINES = 200
 _MOST_RELATIVES = 200
-_FAMILY_SECONDS = 10  # finding children means reading all of /proc
+_SCAN_SECONDS = 10  # finding children or orphans means reading all of /proc
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mKA]")
 
 
@@ -82,20 +82,19 @@ class Inspector:
         self._details: Details | None = None
         self._log_path = ""
         self._disk: tuple[float, int, int] | None = None
-        self._slow: tuple[float, Any] = (0.0, None)
+        self._scans: dict[Callable[[int], Any], tuple[float, Any]] = {}
 
-    def _now_and_then(self, read: Callable[[], Any]) -> Any:
-        if self._slow[1] is None or time.monotonic() - self._slow[0] > _FAMILY_SECONDS:
-            self._slow = (time.monotonic(), read())
-        return self._slow[1]
+    def _now_and_then(self, scan: Callable[[int], Any], pid: int) -> Any:
+        if scan not in self._scans or time.monotonic() - self._scans[scan][0] > _SCAN_SECONDS:
+            self._scans[scan] = (time.monotonic(), scan(pid))
+        return self._scans[scan][1]
 
     def inspect(self, subject: Inspect) -> Answer:
         pid, found = subject.pid, read_stat(subject.pid)
         if subject != self._subject:
-            self._subject, self._disk, self._slow, self._details = subject, None, (0.0, None), None
+            self._subject, self._disk, self._scans, self._details = subject, None, {}, None
         if not found or found.start_ticks != subject.start_ticks or found.state == "zombie":
-            self._slow = self._slow if isinstance(self._slow[1], str) else (0.0, None)
-            return Answer(self._now_and_then(lambda: _gone(pid)), self._with_last_words())
+            return Answer(self._now_and_then(_gone, pid), self._with_last_words())
         readers: dict[str, Callable[[psutil.Process], dict[str, Any]]] = {
             "command": lambda process: {"command": clean(" ".join(process.cmdline()))},
             "environment": lambda process: {
@@ -105,7 +104,7 @@ class Inspector:
             "threads": lambda process: {"threads": process.num_threads()},
             "disk": self._disk_rates,
             "log": self._live_log,
-            "family": lambda _: self._now_and_then(lambda: self._family(pid)),
+            "family": lambda _: self._now_and_then(self._family, pid),
         }
         values: dict[str, Any] = {}
         unreadable = {}

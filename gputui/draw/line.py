@@ -30,10 +30,9 @@ class Look(NamedTuple):
 
     @classmethod
     def of_terminal(cls, ascii: bool, no_color: bool) -> Look:
-        # A locale that names its character set is believed even where the node has not installed it.
-        name = os.environ.get("LC_ALL") or os.environ.get("LANG") or ""
-        coerced = name in ("C", "POSIX") and sys.flags.utf8_mode  # Python reports UTF-8 for the C locale
-        charset = "ascii" if coerced else name.partition(".")[2] or locale.nl_langinfo(locale.CODESET)
+        # Python turns to UTF-8 in the C locale, and in one that the node lacks. Then only the name tells.
+        name = os.environ.get("LC_ALL") or os.environ.get("LANG") or "C.UTF-8"
+        charset = name if sys.flags.utf8_mode else locale.nl_langinfo(locale.CODESET)
         return cls(ascii or "utf" not in charset.lower(), not no_color and not os.environ.get("NO_COLOR"))
 
     def apply(self, line: Line) -> Line:

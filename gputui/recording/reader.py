@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from gputui.recording.format import FORMAT, Header
 from gputui.units import MIB
 
 _GZIP = b"\x1f\x8b"
+_HEADER = re.compile(rf'\s*{{\s*"format"\s*:\s*"{FORMAT}"'.encode())
 _CHUNK_BYTES = 16 * 1024
 _HELD_BYTES = 8 * MIB  # a member larger than this is no batch, but a whole file that someone gzipped
 _PREAMBLE_LINES = 20  # what a shell or a job script may have printed first
@@ -38,6 +40,7 @@ class Reader:
         self._lines_since_resume = 0
         self._recognized = False
         self._bad_lines = 0
+        self._complaint = ""  # about the first of them
         self._clocks: dict[str, Steady] = defaultdict(Steady)
 
     def read(self) -> Iterator[Snapshot]:
@@ -57,7 +60,7 @@ class Reader:
             raise Failure(f"cannot read {self.path}: {error.strerror}") from None
         else:
             if not self._recognized:
-                raise self._refusal("it holds no samples" if self.position else "it is empty")
+                raise self._refusal(self._complaint or "it is empty")
 
     def _refusal(self, reason: str) -> Failure:
         return Failure(f"{self.path} is not a gputui recording: {reason}")
@@ -109,7 +112,7 @@ class Reader:
         if not line or line.isspace():
             return None
         try:
-            if FORMAT.encode() in line[:40] and b'"format"' in line[:12]:
+            if _HEADER.match(line):
                 header = codec.decode_versioned(line, Header)
                 self.header, self._recognized = self.header or header, True
                 return None
@@ -118,10 +121,11 @@ class Reader:
             raise Failure(f"{self.path}: {error}") from None
         except codec.Unreadable as error:
             self._bad_lines += 1
-            if self._recognized:
+            self._complaint = self._complaint or str(error)
+            if self._recognized or line.startswith(b'{"version"'):
                 self._warn(f"{self.path} has lines that are not samples; skipping them")
-            elif self._bad_lines > _PREAMBLE_LINES:
-                raise self._refusal(str(error)) from None
+            if not self._recognized and self._bad_lines > _PREAMBLE_LINES:
+                raise self._refusal(self._complaint) from None
             return None
         self._recognized = True
         moment = self._clocks[snapshot.host](snapshot.time)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import subprocess
 import time
 from typing import NamedTuple
@@ -48,10 +47,6 @@ class Share(NamedTuple):
 
     gpus: int
     indices: tuple[int, ...]
-
-
-def is_installed() -> bool:
-    return shutil.which("squeue") is not None
 
 
 def environment() -> dict[str, str]:
@@ -129,21 +124,11 @@ def shares(job: Job) -> dict[str, Share]:
 
 
 def my_gpu_jobs() -> list[Job]:
-    """One question to the scheduler for the jobs, and one for what they hold."""
     jobs = my_running_jobs()
-    held = (
-        _run(
-            [
-                "squeue",
-                "--noheader",
-                f"--user={os.getuid()}",
-                "--Format=JobID:32,tres-alloc:400,tres-per-node:200,tres-per-job:200,tres-per-task:200,tres-per-socket:200",
-            ],
-            TIMEOUT_SECONDS,
-        )
-        if jobs
-        else ""
-    )
+    if not jobs:
+        return []
+    resources = ",".join(f"tres-{kind}:300" for kind in ("alloc", "per-node", "per-job", "per-task", "per-socket"))
+    held = _run(["squeue", "--noheader", f"--user={os.getuid()}", f"--Format=JobID:32,{resources}"], TIMEOUT_SECONDS)
     with_gpus = {line.split()[0] for line in held.splitlines() if re.search("gpu|shard", line)}
-    # --exclusive gives a node's GPUs without naming them.
+    # --exclusive gives a node's GPUs without naming them, which only a question for each job reveals.
     return [job for job in jobs if job.number in with_gpus] or [job for job in jobs[:10] if shares(job)]

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from gputui.model import Snapshot
 from gputui.questions import Answer, Question
 
+WARM_UP_SECONDS = 0.3  # rates are the difference of two samples
+
 Emit = Callable[[Snapshot], None]
 Reply = Callable[[Answer], None]
 

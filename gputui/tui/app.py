@@ -66,13 +66,15 @@ class Monitor(App[None], inherit_bindings=False):
     def get_default_screen(self) -> Screen[None]:
         return self.canvas
 
+    def on_load(self) -> None:
+        """Before the terminal is changed, so that there is no moment at which a signal would leave it so."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
+            asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
+
     def on_mount(self) -> None:
-        view, loop = self.shell.view, asyncio.get_running_loop()
+        view = self.shell.view
         self.shell.quit, self.shell.suspend = self.exit, self.action_suspend_process
         view.post, view.feed.on_change = self._post, self._data_changed
-        if not self.is_headless:
-            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
-                loop.add_signal_handler(number, self.exit, None, 128 + number)
         self._terminal_size = self.size
         self._take_data()
         # What start-up allocated lives for good, and need not be scanned again and again.

@@ -41,14 +41,16 @@ def charts(series: Series, items: Sequence[Chart], end: float, span: float, widt
     return [[(" ", PLAIN), *line] for line in [*lines, side_by_side([[axis]] * columns, each, 3)[0]]]
 
 
-def facts(pairs: Sequence[tuple[str, str]], width: int, columns: int = 1) -> list[Line]:
-    label_width = max((len(label) for label, _ in pairs), default=0) + 1
+def facts(
+    pairs: Sequence[tuple[str, str]], width: int, columns: int = 1, style: str = DIM, least: int = 0
+) -> list[Line]:
+    label_width = max([least, *(len(label) for label, _ in pairs)]) + 1
     each, per_column = width // columns, math.ceil(len(pairs) / columns)
     blocks = [
         [
             line
             for label, text in pairs[first : first + per_column]
-            for line in paragraph(text, each, [(f" {label:<{label_width}}", DIM)])
+            for line in paragraph(text, each, [(f" {label:<{label_width}}", style)])
         ]
         for first in range(0, len(pairs), per_column or 1)
     ]

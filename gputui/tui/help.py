@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gputui.draw.line import BOLD, Line
+from gputui.draw.line import ACCENT, BOLD, Line
 from gputui.tui.charts import facts
 from gputui.tui.page import Key, ScrollingPage
 from gputui.tui.view import View
@@ -23,7 +23,7 @@ class Help(ScrollingPage):
     def __init__(self, view: View, sections: dict[str, list[Key]]) -> None:
         super().__init__(view)
         self._sections = {
-            title: [(" ".join(key.labels[:3]).removesuffix(" shift+tab"), key.help) for key in keys if key.help]
+            title: [(" ".join(key.labels[:2]).removesuffix(" shift+tab"), key.help) for key in keys if key.help]
             for title, keys in sections.items()
         }
 
@@ -33,5 +33,5 @@ class Help(ScrollingPage):
     def body(self, width: int, height: int) -> list[Line]:
         lines: list[Line] = []
         for title, pairs in {**self._sections, "On the screen": _LEGEND}.items():
-            lines += [[(f" {title}", BOLD)], *facts(pairs, width, min(max(width // 40, 1), 3)), []]
+            lines += [[(f" {title}", BOLD)], *facts(pairs, width, min(max(width // 40, 1), 3), ACCENT, least=6), []]
         return self.window(lines[:-1], width, height)

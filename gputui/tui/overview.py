@@ -44,9 +44,9 @@ class Overview(Page):
             *movement_keys(self._move, lambda: self._processes.height),
             Key("left", lambda: self._sideways(-1), "scroll the command left"),
             Key("right", lambda: self._sideways(1), "scroll the command right"),
-            Key("d", Timeline(view).open, hint="findings" if view.scene.findings else ""),
-            Key("enter", self._enter, "inspect the process, GPU or host", "inspect"),
-            Key("/", self._filter, "filter; also user: job: gpu: host:", "filter"),
+            Key("d", Timeline(view).open, "findings and timeline", "findings" * bool(view.scene.findings)),
+            Key("enter", self._enter, "inspect a process, GPU or host", "inspect"),
+            Key("/", self._filter, "filter as you type", "filter"),
             Key(
                 "u",
                 lambda: self._set(mine=not view.query.mine),

@@ -53,7 +53,7 @@ class Shell:
 
     def _general_keys(self) -> list[Key]:
         return [
-            Key("d", lambda: self._show(Timeline(self.view)), "findings and timeline"),
+            Key("d", lambda: self._show(Timeline(self.view))),
             Key("ctrl+z", self.suspend, "suspend"),
             Key("ctrl+l", lambda: None, "repaint"),
             Key("? h f1", self._help, "this help", "help"),

@@ -20,6 +20,7 @@ async def simulate(scenario):
             if second % (3 * 3600) == 0:
                 print(
                     f"{scenario} after {second // 3600:2} h: {psutil.Process().memory_info().rss / 2**20:.0f} MiB",
+                    file=sys.__stdout__,
                     flush=True,
                 )
 
