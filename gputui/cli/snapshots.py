@@ -16,7 +16,7 @@ from gputui.query import Order
 from gputui.sources.stream import Stream
 from gputui.watch import Watch
 
-_ONE_SHOT_SECONDS = 4.4
+_ONE_SHOT_SECONDS = 4.1
 _PIPE_WIDTH = 240
 
 

@@ -18,7 +18,7 @@ from gputui.model import Gpu, Process, Snapshot
 from gputui.text import clean
 
 _WAIT_SECONDS = 0.4
-_FIRST_WAIT_SECONDS = 3.0  # without persistence mode a GPU is slow to wake
+_FIRST_WAIT_SECONDS = 2.5  # without persistence mode a GPU is slow to wake
 _PROC_WAIT_SECONDS = 0.8
 _NOT_RESPONDING_SECONDS = 2.0
 _HOST_PID_NAMESPACE = "pid:[4026531836]"

@@ -18,7 +18,7 @@ _CHECKS = {
     "stopped": "If it was stopped by mistake, resume it with the CONT signal.",
     "dead but not yet reaped": "Check the parent process, and workers that still have the GPU open.",
     "asleep": "Check the log for a deadlock, a dead data loader or a wait for input.",
-    "using a little CPU": "Check the log: the job may be polling for something, or waiting for another rank.",
+    "mostly asleep": "Check the log: the job may be polling for something, or waiting for another rank.",
     "in an unknown state": "Check the job's log.",
 }
 
@@ -46,7 +46,7 @@ def _doing(track: ProcessTrack, patience: float) -> str:
         return "in an unknown state"
     if cpu >= thresholds.SPINNING_CPU_PERCENT:
         return "spinning on a CPU"
-    return "asleep" if cpu < thresholds.ASLEEP_CPU_PERCENT else "using a little CPU"
+    return "asleep" if cpu < thresholds.ASLEEP_CPU_PERCENT else "mostly asleep"
 
 
 def _named(gpus: list[GpuTrack]) -> str:
