@@ -36,7 +36,7 @@ def folded_host(snapshot: Snapshot, views: Sequence[GpuView], name_width: int, m
         return line + host_facts(snapshot)[0]
     loads = [view.gpu.utilization_percent for view in views if view.gpu.utilization_percent is not None]
     mean = units.percent(sum(loads) / len(loads) if loads else None)
-    line.append((f"{'':{most_gpus - len(views)}} {mean:>4}  ", PLAIN))
+    line.append((f"{' ' * (most_gpus - len(views))} {mean:>4}  ", PLAIN))
     findings = sorted((finding for view in views for finding in view.findings), key=lambda finding: -finding.rank)
     if findings:
         mark, style = mark_of(findings)

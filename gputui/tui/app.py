@@ -9,6 +9,7 @@ import asyncio
 import gc
 import signal
 import time
+import traceback
 from collections.abc import Callable
 from functools import cache
 
@@ -22,6 +23,7 @@ from textual.screen import Screen
 from textual.strip import Strip
 
 from gputui.draw.line import Line, sized
+from gputui.text import clean
 from gputui.tui.driver import Terminal
 from gputui.tui.page import Press
 from gputui.tui.painter import Painter
@@ -114,12 +116,19 @@ class Monitor(App[None], inherit_bindings=False):
     def _change(self, action: Callable[[], object]) -> None:
         """Every change goes through here, and is followed by a frame."""
         width, height = self._terminal_size
-        with self.shell.view.feed.lock:
-            action()
-            if not self.shell.view.pages:
-                self.exit()
-                return
-            frame = self.canvas.frame = self.shell.frame(max(width, 1), max(height, 1))
+        try:
+            with self.shell.view.feed.lock:
+                action()
+                if not self.shell.view.pages:
+                    self.exit()
+                    return
+                frame = self.canvas.frame = self.shell.frame(max(width, 1), max(height, 1))
+        except Exception:
+            if self.is_headless:
+                raise
+            # Textual's own report prints every local variable, and so a process's environment.
+            self.exit(return_code=1, message=Text("\n".join(map(clean, traceback.format_exc().splitlines()))))
+            return
         if self._driver and not self.is_headless and not self._exit and (update := self._painter.update(frame)):
             self._driver.write(update)
         if self.shell.wants_ticks and not self._ticking:
