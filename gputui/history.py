@@ -7,12 +7,13 @@ from collections import deque
 from typing import NamedTuple
 
 from gputui.model import Gpu, Process, ProcessKey, Snapshot
-from gputui.series import Series
+from gputui.series import Series, Tally
 
 # The metrics of a series. GPUs and processes share the first two.
 UTILIZATION, MEMORY, POWER, SM_ACTIVITY = range(4)
 CPU, HOST_MEMORY = 2, 3
 RECENT_SAMPLES = 3
+_LAST_WORK_SECONDS = 600
 _ENDED_KEPT = 200
 _EVENTS_KEPT = 2000
 
@@ -67,13 +68,15 @@ class GpuTrack:
         self.known_since: float | None = None  # utilization, without a gap
         self.active_since: float | None = None  # the first work since then
         self.quiet_since: float | None = None  # no kernels and no video work
-        self.xids: dict[int, float] = {}  # when each was last raised
+        self.last_work = Tally()  # just before that, kept here because the series gets thinned
+        self.left_at = -math.inf  # when a process last did
+        self.xids: dict[int, tuple[float, list[ProcessTrack]]] = {}  # when each was last raised, and who was there
         self.first_ecc_uncorrected: int | None = None
 
     def add(self, gpu: Gpu, now: float, gap_seconds: float) -> None:
         self.gpu = gpu
         for xid in gpu.xids:
-            self.xids[xid] = now
+            self.xids[xid] = (now, self.processes)
         if gpu.error or gpu.stale_seconds:
             return
         span, self.last_seen = now - self.last_seen, now
@@ -91,6 +94,8 @@ class GpuTrack:
                 self.active_since = self.active_since or now
             elif self.quiet_since is None:
                 self.quiet_since = now
+                arrival = min((track.first_seen for track in self.processes), default=now)
+                self.last_work = self.series.between(UTILIZATION, max(arrival, now - _LAST_WORK_SECONDS), now)
         errors = gpu.ecc_uncorrected
         if errors is not None and (self.first_ecc_uncorrected is None or errors < self.first_ecc_uncorrected):
             self.first_ecc_uncorrected = errors
@@ -149,6 +154,8 @@ class HostHistory:
             track.add(process, now, span if span <= gap_seconds else 0)
         for key, track in before.items():
             track.ended = True
+            if gpu := gpus.get(track.process.gpu):
+                gpu.left_at = now
             self._ended[key] = track
             self._events.append(Event(now, snapshot.host, False, track.process))
         while len(self._ended) > _ENDED_KEPT:

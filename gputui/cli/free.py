@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gputui import units
 from gputui.cli.options import check_filters
-from gputui.collect.jobs import own_devices
+from gputui.collect.jobs import numbers_are_doubtful, own_devices
 from gputui.errors import NEGATIVE_ANSWER
 from gputui.findings.speed import slowdowns
 from gputui.model import Gpu, Snapshot
@@ -72,6 +72,8 @@ def main(options: Namespace) -> int:
     snapshot = next(Stream(source, console.warn).read(start_limit=_START_SECONDS))
     check_filters(query, snapshot)
     allowed = None if options.demo else own_devices()
+    if allowed and numbers_are_doubtful(allowed, snapshot.gpus):
+        console.warn("these cards differ, so CUDA may number them otherwise. Set CUDA_DEVICE_ORDER=PCI_BUS_ID.")
     uuids = offers(query.narrow(snapshot), options.memory, allowed)
     if len(uuids) < options.count:
         room = f" with {units.size(options.memory)} of room" if options.memory else " free"

@@ -140,7 +140,10 @@ def _wait(command: int, recorder: _Recorder | None) -> int:
                 recorder.pid = None
             continue
         received = signal.sigwaitinfo({*FORWARDED, signal.SIGCHLD})
-        if received.si_signo != signal.SIGCHLD and not witness.got(received.si_signo):
+        if received.si_signo == signal.SIGCHLD:
+            continue
+        # A command such as `timeout` leaves our process group, and then hears nothing that is sent to it.
+        if not witness.got(received.si_signo) or os.getpgid(command) != os.getpgrp():
             os.kill(command, received.si_signo)
 
 

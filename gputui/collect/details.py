@@ -69,10 +69,8 @@ def _log(link: str, path: str) -> dict[str, Any]:
 
 def _gone(pid: int) -> str:
     """The driver keeps a dead process's memory for as long as its orphaned workers have the device open."""
-    holders = [
-        p for p in psutil.pids() if p != os.getpid() and (s := read_stat(p)) and s.parent == 1 and has_gpu_open(p)
-    ]
-    hint = f"; these orphans still have a GPU open: {' '.join(map(str, holders[:20]))}" if holders else ""
+    holders = [p for p in psutil.pids() if p != os.getpid() and has_gpu_open(p)]
+    hint = f"; these have a GPU open, and may be its workers: {' '.join(map(str, holders[:20]))}" if holders else ""
     return f"PID {pid} has ended or is not visible from here{hint}"
 
 

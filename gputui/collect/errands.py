@@ -12,10 +12,11 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 _STUCK_SECONDS = 0.05
+_BRISK_CALLS = 10  # fewer in that time are waiting rather than computing, so another thread helps
 
 
 class Errands(Generic[K, V]):
-    """Runs `work(key)` on daemon threads: one while all is well, and another each time one gets stuck.
+    """Runs `work(key)` on daemon threads: one while all is well, and another each time they are slow or stuck.
 
     A key is never in flight twice, so a call that hangs costs one thread for good and no more.
     """
@@ -48,7 +49,7 @@ class Errands(Generic[K, V]):
             self._awaited = set(fresh)
             queued = len(self._queue)
             while self._awaited and (left := deadline - time.monotonic()) > 0:
-                if self._queue and len(self._queue) == queued:
+                if self._queue and queued - len(self._queue) < _BRISK_CALLS:
                     self._add_worker()
                 queued = len(self._queue)
                 self._all_done.wait(min(left, _STUCK_SECONDS))

@@ -85,11 +85,19 @@ def own_devices() -> list[str] | None:
     return names
 
 
+def numbers_are_doubtful(names: Sequence[str], gpus: Sequence[Gpu]) -> bool:
+    """CUDA counts from the fastest GPU and NVML in bus order, which differ only among unlike cards."""
+    unlike = len({gpu.name for gpu in gpus if gpu.name}) > 1
+    in_bus_order = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    return unlike and not in_bus_order and len(names) < len(gpus) and any(map(str.isdecimal, names))
+
+
 def given_gpus(
     gpus: Sequence[Gpu], slurm_indices: Sequence[int] = (), in_use: frozenset[int] = frozenset()
 ) -> set[int]:
     """NVML's indices of the GPUs that our job was given, as far as that can be told from here."""
-    if (names := own_devices()) is not None and (names or not slurm_indices):
+    names = own_devices()
+    if names is not None and (names or not slurm_indices) and not numbers_are_doubtful(names, gpus):
         return {gpu.index for gpu in gpus if any(names_gpu(name, gpu) for name in names)}
     if len(gpus) <= len(slurm_indices):
         return {gpu.index for gpu in gpus}  # a device cgroup has hidden the others, and renumbered these

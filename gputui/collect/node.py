@@ -21,6 +21,7 @@ _WAIT_SECONDS = 0.4
 _FIRST_WAIT_SECONDS = 2.5  # without persistence mode a GPU is slow to wake
 _PROC_WAIT_SECONDS = 0.8
 _NOT_RESPONDING_SECONDS = 2.0
+_PATIENT_WAKE_SECONDS = 15.0
 _HOST_PID_NAMESPACE = "pid:[4026531836]"
 
 
@@ -35,7 +36,9 @@ def host_name() -> str:
 
 
 class Node:
-    def __init__(self, interval: float | None) -> None:
+    def __init__(self, interval: float | None, patient: bool = False) -> None:
+        """A `patient` node gives each GPU long to wake before calling it hung."""
+        self._wake_seconds = _PATIENT_WAKE_SECONDS if patient else _NOT_RESPONDING_SECONDS
         self._interval = interval
         self._driver = library.start()
         self.devices = [Device(index, self._driver) for index in range(self._driver.gpu_count)]
@@ -64,7 +67,7 @@ class Node:
         memory = psutil.virtual_memory()
         used = (memory.total - memory.available) >> 20 << 20
         gpus, processes = [], []
-        for gpu, contexts, loads in readings:
+        for device, (gpu, contexts, loads) in zip(self.devices, readings):
             rows = [
                 Process(
                     pid,
@@ -77,7 +80,7 @@ class Node:
                 )
                 for pid, context in contexts
             ]
-            changes: dict[str, Any] = {}
+            changes: dict[str, Any] = {"xids": tuple(device.new_xids.popleft() for _ in range(len(device.new_xids)))}
             if gpu.process_count is not None:
                 changes["compute_user_count"] = len({p.uid for p in rows if p.type != "G" and p.uid is not None})
             if gpu.memory_shared:
@@ -102,8 +105,9 @@ class Node:
         """A late GPU keeps its last figures for a moment. After that, only its processes' rows remain."""
         last = self._readings[device]
         age = max(round(time.monotonic() - self._read_at[device], 1), 0.1)
-        if self._errands.pending_seconds(device) < _NOT_RESPONDING_SECONDS:
-            return last._replace(gpu=replace(last.gpu, stale_seconds=age, xids=()))
+        allowed = self._wake_seconds if last.gpu.utilization_percent is None else _NOT_RESPONDING_SECONDS
+        if self._errands.pending_seconds(device) < allowed and last.gpu.error != "not responding":
+            return last._replace(gpu=replace(last.gpu, stale_seconds=age))
         self._readings[device] = self._unread(device, device.known.unread("not responding", age))
         return self._readings[device]
 

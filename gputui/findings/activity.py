@@ -30,10 +30,21 @@ def _quiet(host: HostHistory, patience: float) -> Iterator[tuple[GpuTrack, float
         if gpu.quiet_since is None or now - gpu.quiet_since < patience:
             continue
         waiting = [track for track in tenants(gpu) if now - track.first_seen >= patience]
-        arrival = min((track.first_seen for track in waiting), default=now)
-        work = gpu.series.between(UTILIZATION, arrival, gpu.quiet_since - 1e-3)
-        worked = work.integral / 100 >= min(thresholds.WORK_SECONDS, patience / 10)
-        yield gpu, gpu.quiet_since, waiting, work if worked else None
+        yield gpu, gpu.quiet_since, waiting, _earlier_work(gpu, gpu.quiet_since, waiting, patience)
+
+
+def _earlier_work(gpu: GpuTrack, quiet_since: float, waiting: list[ProcessTrack], patience: float) -> Tally | None:
+    arrival = min((track.first_seen for track in waiting), default=quiet_since)
+    if arrival >= quiet_since:
+        return None
+    someone_left = gpu.left_at > quiet_since - patience
+    if someone_left and all(track.series.total(UTILIZATION).peak == 0 for track in waiting):
+        return None  # the work was a neighbour's, who has finished
+    enough = 100 * min(thresholds.WORK_SECONDS, patience / 10)
+    if gpu.last_work.integral >= enough:
+        return gpu.last_work
+    work = gpu.series.between(UTILIZATION, arrival, quiet_since - 1e-3)
+    return work if work.integral >= enough else None
 
 
 def _doing(track: ProcessTrack, patience: float) -> str:

@@ -28,6 +28,12 @@ def _steady_rate(track: ProcessTrack, seconds: float) -> float | None:
     return rate if even and track.series.between(MEMORY, start, now).seconds >= (now - start) * 0.99 else None
 
 
+def _may_be_loading(gpu: GpuTrack, seconds: float, patience: float) -> bool:
+    """Growth that began before the GPU computed much is a model being loaded. Under MIG only its length tells."""
+    work = gpu.series.between(UTILIZATION, gpu.last_seen - seconds, gpu.last_seen - seconds / 2).mean
+    return seconds <= patience if work is None else work < thresholds.LOADING_PERCENT
+
+
 def _room(gpu: GpuTrack, track: ProcessTrack) -> int | None:
     for instance in gpu.gpu.instances:
         if instance.index == track.process.instance:
@@ -42,8 +48,7 @@ def memory(host: HostHistory, patience: float) -> Iterator[Verdict]:
         for track in gpu.processes:
             for seconds in (patience * times for times in thresholds.GROWTH_PATIENCES if track.grew_at > 0):
                 rate = _steady_rate(track, seconds)
-                # Growth that began before the GPU computed anything is a model being loaded.
-                if not rate or gpu.series.between(UTILIZATION, now - seconds, now - seconds / 2).peak == 0:
+                if not rate or _may_be_loading(gpu, seconds, patience):
                     continue
                 room, process = _room(gpu, track), track.process
                 if room is not None and room / rate > thresholds.GROWTH_FULL_WITHIN_SECONDS:

@@ -49,13 +49,13 @@ def hardware(host: HostHistory, patience: float) -> Iterator[Verdict]:
         gpu = track.gpu
         if gpu.error == "no permission":
             continue  # someone else's GPU, not a sick one
-        for xid, raised in track.xids.items():
+        for xid, (raised, present) in track.xids.items():
             mild = xid in _APPLICATION_XIDS
             if now - raised <= (thresholds.APPLICATION_XID_SECONDS if mild else thresholds.HARDWARE_XID_SECONDS):
                 meaning = _APPLICATION_XIDS.get(xid) or _HARDWARE_XIDS.get(xid, "see NVIDIA's Xid catalog")
                 message = f"GPU {gpu.index} raised Xid {xid}: {meaning}."
                 severity, advice = ("warning", _DEBUG_IT) if mild else ("critical", _REPORT_IT)
-                yield (gpu.index, xid), finding("hardware", severity, host, [track], raised, message, advice)
+                yield (gpu.index, xid), finding("hardware", severity, host, [track], raised, message, advice, present)
         if gpu.error or gpu.ecc_uncorrected or gpu.remap_failed or gpu.remap_pending:
             for subject, fault in _faults(track):
                 message, since = f"GPU {gpu.index} {fault}.", max(now - (gpu.stale_seconds or 0), 0)

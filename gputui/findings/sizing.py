@@ -41,6 +41,8 @@ def underused(host: HostHistory, patience: float) -> Iterator[Verdict]:
         video = gpu.gpu.encoder_percent or gpu.gpu.decoder_percent
         if use.mean is None or use.mean >= thresholds.HALF_UTILIZATION_PERCENT or video or not use.peak:
             continue
+        if use.mean < thresholds.LOADING_PERCENT and any(end - t.grew_at < patience / 2 for t in tenants(gpu)):
+            continue  # still loading, so its peak is yet to come
         peak, total = gpu.series.between(MEMORY, arrival - 1e-3, gpu.last_seen).peak, gpu.gpu.memory_total_bytes
         small = peak is not None and total and peak < total * thresholds.HALF_MEMORY
         if not small and use.mean >= thresholds.LOW_UTILIZATION_PERCENT:

@@ -73,10 +73,9 @@ def _differences(gpu: Gpu, usual: dict[str, float]) -> dict[str, str]:
 
     found = {}
     capped = "power_cap" in (gpu.clock_reasons or ())
-    share = thresholds.STRAGGLER_CAPPED_CLOCK_SHARE if capped else thresholds.STRAGGLER_CLOCK_SHARE
     if below("limit", thresholds.STRAGGLER_POWER_LIMIT_SHARE):
         found["limit"] = f"its power limit is {gpu.power_limit_watts:.0f}W against {usual['limit']:.0f}W"
-    elif below("clock", share) and not slowdowns(gpu):
+    elif below("clock", thresholds.STRAGGLER_CLOCK_SHARE) and not capped and not slowdowns(gpu):
         found["clock"] = f"its clock is {gpu.clock_mhz} MHz against {usual['clock']:.0f} MHz"
     # A link at its own maximum is simply wired that way.
     if below("width") and gpu.pcie_width != gpu.pcie_width_max:

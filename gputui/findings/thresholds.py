@@ -42,11 +42,11 @@ LOW_POWER_SHARE = 0.5
 LOADED_PERCENT = 20
 THROTTLED_CLOCK_SHARE = 0.95
 STRAGGLER_CLOCK_SHARE = 0.85
-STRAGGLER_CAPPED_CLOCK_SHARE = 0.7  # like cards differ somewhat under a power cap
 STRAGGLER_POWER_LIMIT_SHARE = 0.95
 
 # Memory grows steadily if each of a window's parts grows at a fair share of the whole window's rate.
 GROWTH_PATIENCES = (1, 5, 25)  # the longer windows catch a leak that comes once an epoch
+LOADING_PERCENT = 5
 GROWTH_PARTS = 4
 GROWTH_EVENNESS = 0.4
 GROWTH_LEAST_BYTES = 16 * MIB

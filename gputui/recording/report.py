@@ -85,20 +85,24 @@ class _Account:
         self.start = self.end = start
         self.series = series
         self.observed = self.idle = self.shared = 0.0
-        self.own_peak_bytes = 0
+        self.own_memory: tuple[int, int | None] = (0, None)  # the peak, and the size of what held it
 
     def add(self, track: GpuTrack) -> None:
         self.gpu, self.end = track.gpu, track.last_seen
         self.observed += track.span
         if track.quiet_since is not None:
             self.idle += track.span
-        if (track.gpu.process_count or 0) > len(track.processes):
+        gpu = track.gpu
+        own, total = gpu.memory_used_bytes or 0, gpu.memory_total_bytes
+        shared = (gpu.process_count or 0) > len(track.processes)
+        if shared:
             self.shared += track.span
-            own = sum(process.process.gpu_memory_bytes or 0 for process in track.processes)
-        else:
-            own = track.gpu.memory_used_bytes or 0
-        if own > self.own_peak_bytes:
-            self.own_peak_bytes = own
+        if shared or gpu.instances:
+            own = sum(each.process.gpu_memory_bytes or 0 for each in track.processes)
+            held = {each.process.instance for each in track.processes}
+            total = sum(part.memory_total_bytes or 0 for part in gpu.instances if part.index in held) or total
+        if own > self.own_memory[0]:
+            self.own_memory = (own, total)
 
     def use(self) -> GpuUse:
         gpu = self.gpu
@@ -167,7 +171,10 @@ class Reporter:
         )
 
     def _sorted_accounts(self) -> list[_Account]:
-        return sorted(self._accounts.values(), key=lambda account: (account.host, account.gpu.index))
+        # A GPU that was slow to wake was first seen without its UUID.
+        named = {(account.host, account.gpu.index) for account in self._accounts.values() if account.gpu.uuid}
+        real = (a for a in self._accounts.values() if a.gpu.uuid or (a.host, a.gpu.index) not in named)
+        return sorted(real, key=lambda account: (account.host, account.gpu.index))
 
     def series(self) -> list[Series]:
         """In the order of the report's GPUs."""
@@ -186,7 +193,7 @@ class Reporter:
             gpus=gpus,
             processes=[_process_use(host, t) for host, tracks in self._processes.items() for t in tracks.values()],
             findings=self.watch.ledger.all(),
-            advice=list(_advice(gpus, [account.own_peak_bytes for account in accounts])),
+            advice=list(_advice(gpus, [account.own_memory for account in accounts])),
             intervals=sorted(intervals, key=lambda use: (use.start, use.host, use.index)),
         )
 
@@ -209,23 +216,27 @@ def _process_use(host: str, track: ProcessTrack) -> ProcessUse:
     )
 
 
-def _advice(gpus: list[GpuUse], own_peaks: list[int]) -> Iterator[str]:
+def _advice(gpus: list[GpuUse], own_memory: list[tuple[int, int | None]]) -> Iterator[str]:
     """What to ask for next time. Memory that others held on a shared GPU does not count."""
     observed = max(gpu.observed_seconds for gpu in gpus)
     if observed < _RELIABLE_SECONDS:
         yield f"Only {units.duration(observed)} was observed, so a longer run may need more than this one."
-    used = [(peak, gpu) for peak, gpu in zip(own_peaks, gpus) if gpu.utilization_peak_percent != 0]
+    used = [
+        (memory, gpu)
+        for memory, gpu in zip(own_memory, gpus)
+        if gpu.utilization_peak_percent != 0 or gpu.idle_seconds != gpu.observed_seconds  # video work has no kernels
+    ]
     if not used:
         yield "No GPU did any work in the time observed. Check that the program uses one."
         return
     if len(used) < len(gpus):
         yield f"Only {len(used)} of these {len(gpus)} GPUs did any work: ask for {len(gpus) - len(used)} fewer."
-    peak, fullest = max(used, key=lambda pair: pair[0])
-    if not peak or not fullest.memory_total_bytes:
+    (peak, total), fullest = max(used, key=lambda pair: pair[0][0])
+    if not peak or not total:
         return
     whose = "Its own memory" if fullest.shared_seconds else "Memory"
-    peaked = f"{whose} peaked at {units.size(peak)} of {units.size(fullest.memory_total_bytes)}"
-    fitting = smaller_gpu(peak, fullest.memory_total_bytes)
+    peaked = f"{whose} peaked at {units.size(peak)} of {units.size(total)}"
+    fitting = smaller_gpu(peak, total)
     busiest = max((gpu.utilization_mean_percent or 0) for _, gpu in used)
     if not fitting:
         yield f"{peaked}, which no smaller common GPU holds with headroom: ask for this size again."

@@ -23,7 +23,7 @@ class Local(Source):
     def __init__(self, interval: float | None, warm_up: float = 0, eager: bool = False) -> None:
         """`warm_up` is the time between an unreported sample and the first, which then has rates.
 
-        An `eager` source samples more often at first, so that a short run is not missed.
+        An `eager` source samples more often at first, so that a short run is not missed, and waits for GPUs to wake.
         """
         super().__init__()
         self.waiting_for = "the NVIDIA driver to start (nvmlInit)"
@@ -36,7 +36,7 @@ class Local(Source):
         self._question_slots = threading.Semaphore(_MOST_QUESTIONS)
 
     def produce(self, emit: Emit) -> None:
-        node = self._node = Node(self._interval)
+        node = self._node = Node(self._interval, patient=self._eager)
         self.waiting_for = "the GPUs to answer"
         if self._warm_up:
             node.warm_up(self._warm_up)

@@ -29,7 +29,7 @@ _FIRST_ANSWER_SECONDS = 10.0
 _RECONNECT_SECONDS = 30.0
 _LONGEST_BACK_OFF_SECONDS = 60.0
 _JOB_OVER = re.compile(
-    r"has expired|Expired or invalid job|pending execution"
+    r"Slurm job \d+ has expired|Expired or invalid job|pending execution"
     r"|already completing or completed|Invalid job id|JOB \d+ ON \S+ CANCELLED"
 )
 

@@ -59,6 +59,14 @@ def test_any_signal_is_passed_on(number):
         assert child.wait(20) == 7
 
 
+def test_a_command_that_left_our_process_group_still_hears_it():
+    command = [GPUTUI, "run", "--", sys.executable, "-c", f"import os; os.setpgrp(){COUNTS_SIGNALS}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as child:
+        child.stdout.readline()
+        os.killpg(child.pid, signal.SIGUSR1)
+        assert child.wait(20) == 1
+
+
 def test_a_gpu_that_cannot_be_read_is_mentioned(node):
     env = {**node("lost").env, "SLURM_JOB_ID": "8054170"}
     assert "GPU 1 cannot be read" in gputui("run", "--", "sleep", 2, env=env).stderr

@@ -70,6 +70,7 @@ def test_given_gpus(monkeypatch):
     assert jobs.given_gpus(crossed) == set()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2, GPU-00000003,-1,0")
     assert jobs.given_gpus(crossed, [0]) == {2, 3}
+    assert jobs.given_gpus([*crossed, gpu(4, name="T4")]) == set()
 
 
 def test_a_zombie_and_then_a_vanished_process_keep_their_rows(spawn):

@@ -184,6 +184,14 @@ def test_findings_on_a_node(node, scenario, kinds):
     assert {finding["kind"] for finding in last["findings"]} == kinds
 
 
+def test_the_xid_that_took_a_gpu_off_the_bus_is_kept(node):
+    scenario = Scenario([working_h100(0)])
+    with following(node(scenario).env) as until:
+        until(lambda s: True)
+        scenario.gpus[0].update(xid=79, all="!15")
+        assert until(lambda s: s["gpus"][0]["xids"])["gpus"][0]["xids"] == [79]
+
+
 def test_an_xid_arrives_as_an_event(node):
 
     scenario = SCENARIOS["busy"]()

@@ -62,7 +62,7 @@ def test_fires_once_with_its_evidence(case):
 HEALTHY = {
     "busy": team(),
     "free": lambda t: ([gpu(util=0)], []),
-    "power cap": team(clock_reasons=("power_cap",), clock_mhz=1600, power_watts=700),
+    "power cap": team(clock_reasons=("power_cap",), clock_mhz=1350, power_watts=700),
     "link drops at idle": lambda t: ([gpu(0), gpu(1, util=0, pcie_generation=1, clock_mhz=210)], [process()]),
     "hot but unloaded": lambda t: ([gpu(util=0, **HOT)], []),
     "slowdown flickers": lambda t: [gpu(**(HOT if t % 5 == 0 else {}))],
@@ -73,6 +73,8 @@ HEALTHY = {
     "checkpoints": lambda t: [gpu(util=0 if 200 < t < 300 else 90)],
     "start-up allocation": growing(lambda t: 1000 + 600 * min(t, 80)),
     "loading a model": growing(lambda t: 1000 + 100 * t, util=0),
+    "loading with a little work": growing(lambda t: 1000 + 100 * t, util=2),
+    "loading under MIG": growing(lambda t: 1000 + 100 * t, util=None),
     "one jump": growing(lambda t: 1000 + 30_000 * (t > 200)),
     "sawtooth": growing(lambda t: 1000 + 300 * (t % 20)),
     "high and flat": growing(lambda t: 80_000),
@@ -105,6 +107,23 @@ def test_ranks_that_stall_together_are_one_finding(state, cpu, words):
     (finding,) = findings(lambda t: ([gpu(i, util=65 * (t < 60 + 9 * i)) for i in range(2)], ranks))
     assert (finding.gpus, finding.pids, finding.since) == ((0, 1), (10, 11, 12, 13), START + 60)
     assert f"4 processes are {words}" in finding.message and "2 sharing each GPU" in finding.message
+
+
+def test_a_neighbours_work_does_not_make_a_notebook_stalled():
+    notebook = process(1, utilization_percent=0)
+    assert [f.kind for f in findings(lambda t: ([gpu(util=90 * (t < 60))], [notebook, *[process()] * (t < 60)]))] == [
+        "idle"
+    ]
+
+
+def test_a_stall_keeps_its_figure_when_history_is_thinned():
+    (stall,) = (f for f in findings(lambda t: [gpu(util=(50 + 50 * (t % 2)) * (t < 600))], 9000) if f.is_trouble)
+    assert stall.kind == "stalled" and "from 75%" in stall.message
+
+
+def test_an_xid_is_not_blamed_on_the_next_process():
+    (xid,) = findings(lambda t: ([gpu(xids=(31,) * (t == 5))], [process(1 if t < 5 else 2)]), 60)
+    assert xid.pids == (1,)
 
 
 def test_a_stall_ends_when_work_resumes():

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from gputui.cli.main import run
+from gputui.model import Gpu, Instance
 from gputui.recording.format import Header
 from gputui.units import GIB, MIB
 from tests.timelines import gpu, process, record, save, snapshot
@@ -114,6 +115,20 @@ def test_time_between_two_runs_is_not_observed(report, tmp_path):
     for start in (0, 19):
         record(tmp_path, [snapshot(start + t, interval=5) for t in (0, 5)], Header.new("run", "7"))
     assert "observed for 10s" in report(tmp_path) and "leave out 14s" in report(tmp_path)
+
+
+def test_advice_for_a_mig_slice_and_for_video(report, tmp_path):
+    split = gpu(util=None, memory_used_bytes=None, instances=(Instance(0, memory_total_bytes=40 * GIB),))
+    on_slice = [process(instance=0, gpu_memory_bytes=3 * GIB)]
+    mig = save(tmp_path / "mig", [snapshot(t, [split], on_slice) for t in range(99)])
+    assert "3.0G of 40.0G: ask for a 1g.5gb" in report(mig, "--json")["advice"][0]
+    video = save(tmp_path / "video", [snapshot(t, [gpu(util=0, encoder_percent=80)]) for t in range(99)])
+    assert "did any work" not in report(video)
+
+
+def test_a_gpu_that_was_slow_to_wake_is_listed_once(report, tmp_path):
+    path = save(tmp_path / "saved", [snapshot(0, [Gpu(0, stale_seconds=0.4)]), snapshot(1), snapshot(2)])
+    assert [use["uuid"] for use in report(path, "--json")["gpus"]] == ["GPU-00000000"]
 
 
 def test_every(report, two_jobs):

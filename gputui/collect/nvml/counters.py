@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import pynvml
 
-from gputui.collect.nvml.library import Calls
+from gputui.collect.nvml.library import Calls, GpuFailed
 from gputui.units import MIB
 
 _GPM_PERCENTS = {2: "sm_activity_percent", 3: "occupancy_percent", 5: "tensor_activity_percent"}
@@ -87,7 +88,9 @@ class Xids:
         """Those raised since the previous call."""
         codes = []
         for _ in range(16 if self._watching else 0):
-            event = self._call.plain("nvmlEventSetWait_v2", self._events, 0)
+            event = None
+            with suppress(GpuFailed):  # the next call will say so, and the Xids so far explain why
+                event = self._call.plain("nvmlEventSetWait_v2", self._events, 0)
             if event is None:
                 break
             codes.append(event.eventData)

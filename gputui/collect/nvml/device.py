@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any, NamedTuple
 
 from gputui.collect.nvml.contexts import Context, Listing, ProcessLoad, list_contexts, plausible_bytes
@@ -69,6 +70,7 @@ def _is_free(listing: Listing, used: int | None) -> bool:
 class Device:
     def __init__(self, index: int, driver: Driver) -> None:
         self.known = Gpu(index)  # the static facts, kept for when the GPU stops answering
+        self.new_xids: deque[int] = deque()  # apart from the reading, which may fail or come too late
         self._driver = driver
         self._call = Calls(None)
         self._counters: tuple[Activity, Xids] | None = None
@@ -126,6 +128,7 @@ class Device:
         assert self._counters
         activity, events = self._counters
         xids = events.read()
+        self.new_xids.extend(xids)
         rates = call("GetUtilizationRates")
         rates_error = call.error
         utilization = rates and _upto(100, rates.gpu)
@@ -165,7 +168,6 @@ class Device:
             free=not self._slow["mig_mode"] and not utilization and _is_free(listing, 0 if integrated else used),
             process_count=None if listing.error and not contexts else len(contexts),
             processes_error=listing.error,
-            xids=xids,
             instances=instances,
         )
         loads = self._load.read(call, listing.contexts) if listing.contexts else {}
