@@ -48,11 +48,11 @@ class ProcessTrack:
 
     def add(self, process: Process, now: float, span: float) -> None:
         memory = process.gpu_memory_bytes
-        if (memory or 0) > (self.process.gpu_memory_bytes or math.inf):
+        if memory and (before := self.process.gpu_memory_bytes) and memory > before:
             self.grew_at = now
         self.process, self.last_seen = process, now
         self.series.add(
-            now, span, (process.utilization_percent, memory, process.cpu_percent, process.host_memory_bytes)
+            now, span, [process.utilization_percent, memory, process.cpu_percent, process.host_memory_bytes]
         )
 
 
@@ -101,7 +101,7 @@ class GpuTrack:
             self.first_ecc_uncorrected = errors
         self.span = span
         self.recent.append((now, gpu))
-        self.series.add(now, span, (utilization, gpu.memory_used_bytes, gpu.power_watts, gpu.sm_activity_percent))
+        self.series.add(now, span, [utilization, gpu.memory_used_bytes, gpu.power_watts, gpu.sm_activity_percent])
 
 
 class HostHistory:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
 from itertools import chain
 from operator import mul
 from typing import NamedTuple
@@ -45,10 +44,13 @@ class Series:
     def __len__(self) -> int:
         return len(self._ends)
 
-    def add(self, end: float, span: float, values: Sequence[float | None]) -> None:
+    def add(self, end: float, span: float, values: list[float | None]) -> None:
         self._ends.append(end)
         self._spans.append(span)
-        self._values.extend([_MISSING if value is None else value for value in values] if None in values else values)  # type: ignore[arg-type]
+        try:
+            self._values.fromlist(values)  # type: ignore[arg-type]
+        except TypeError:  # nothing was added; this is quicker than looking for a None first
+            self._values.fromlist([_MISSING if value is None else value for value in values])
         if len(self._ends) > self._capacity:
             self._thin()
 

@@ -167,7 +167,7 @@ class Reporter:
         gpu = track.gpu
         account.add(track)
         account.series.add(
-            track.last_seen, track.span, (gpu.utilization_percent, gpu.memory_used_bytes, gpu.power_watts)
+            track.last_seen, track.span, [gpu.utilization_percent, gpu.memory_used_bytes, gpu.power_watts]
         )
 
     def _sorted_accounts(self) -> list[_Account]:

@@ -39,7 +39,7 @@ def _rich_style(style: str) -> Style:
     return spans[0].style if spans and isinstance(spans[0].style, Style) else Style()
 
 
-class Canvas(Screen[None]):
+class Canvas(Screen[None], inherit_css=False):
     """Serves Textual's own full repaints, and screenshots, from the frame that is on show."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Canvas(Screen[None]):
         return [strip.crop(crop.x, crop.right) for strip in strips]
 
 
-class Monitor(App[None], inherit_bindings=False):
+class Monitor(App[None], inherit_bindings=False, inherit_css=False):  # parsing unused CSS delays the first frame
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(self, shell: Shell) -> None:

@@ -44,7 +44,8 @@ def main(folder):
             size = sum(path.stat().st_size for file in files for path in folder.glob(file.name.split(".")[0] + ".*"))
             print(f"a day of 8 GPUs and 8 processes: {size / 1e6:.1f} MB", flush=True)
     report("listing a month", folder)
-    report("the report of a one-day job", folder, "--job", "15")
+    for _ in range(5):
+        report("the report of a one-day job", folder, "--job", "15")
     report("the report of the whole month", folder, "--all")
     with live("replay", folder, "--job", "15", size=(160, 50)) as terminal:
         print(f"opening its replay: {first_frame(terminal, [10_000]):.1f} s", flush=True)
