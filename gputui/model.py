@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Annotated, Optional, Union
 
 from msgspec import Meta, Struct
@@ -189,6 +190,9 @@ class Finding(Struct, frozen=True, gc=False):
     @property
     def is_trouble(self) -> bool:
         return self.severity != "note"
+
+    def concerns_any(self, processes: Iterable[Process]) -> bool:
+        return any(process.pid in self.pids for process in processes)
 
 
 class Snapshot(Struct, frozen=True, gc=False, kw_only=True):

@@ -98,7 +98,7 @@ class Query(Struct, frozen=True):
         if not self.picks_processes:
             return True
         if finding.pids:
-            return any(process.pid in finding.pids for process in narrowed.processes)
+            return finding.concerns_any(narrowed.processes)
         return finding.kind == "hardware" or any(gpu.index in finding.gpus for gpu in self.scope(narrowed).gpus)
 
 

@@ -32,7 +32,7 @@ def main(options: Namespace) -> int:
 
 def _forgiving_pauses(finding: Finding, last: Snapshot) -> Finding:
     """The patience here is short enough for a checkpoint or a start-up to outlast it."""
-    alive = any(process.pid in finding.pids for process in last.processes)
+    alive = finding.concerns_any(last.processes)
     if finding.kind in ("stalled", "idle") and finding.until and alive:
         return replace(finding, severity="note", advice="It then went to work, so this was probably only a pause.")
     return finding

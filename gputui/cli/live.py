@@ -43,9 +43,12 @@ def _run(page: Page, options: Namespace) -> int:
 def show(subject: Subject, options: Namespace) -> int:
     source, query = subject
     feed = Feed(source, options.patience)
-    # A driver or a link starts while Textual loads. Reading a recording at full speed would only slow both.
-    for step in (_load_textual, feed.start) if source.recorded else (feed.start, _load_textual):
-        step()
+    if source.recorded:  # reading it at full speed would slow the import
+        _load_textual()
+        feed.start()
+    else:  # a driver or a link starts meanwhile
+        feed.start()
+        _load_textual()
     try:
         if not source.hosts and feed.settled.wait(_FIRST_SAMPLE_SECONDS):
             with feed.lock:

@@ -38,6 +38,8 @@ class _Scope:
         self._root = root
         self._job = job
         self._name = name
+        listed = os.environ.get("SLURM_STEP_GPUS") or os.environ.get("SLURM_JOB_GPUS") or ""
+        self._slurm_indices = jobs.slurm_indices_in(listed)
         self._warn = console.WarnOnce()
         self._descends: dict[tuple[int, int | None], bool] = {}
 
@@ -50,7 +52,7 @@ class _Scope:
             if descends or (self._job and process.job == self._job):
                 ours.append(process)
                 self.saw_own, self.saw_others = self.saw_own or descends, self.saw_others or not descends
-        given = jobs.given_gpus(snapshot.gpus, _slurm_indices())
+        given = jobs.given_gpus(snapshot.gpus, self._slurm_indices)
         used = {process.gpu for process in ours}
         for gpu in snapshot.gpus:
             if gpu.error and not given and gpu.index not in used and self.speaks:
@@ -61,11 +63,6 @@ class _Scope:
     def speaks(self) -> bool:
         """Of several tasks on a node the first speaks for all, but for those that are confined to their own GPUs."""
         return os.environ.get("SLURM_LOCALID", "0") == "0" or (self.saw_own and not self.saw_others)
-
-
-def _slurm_indices() -> list[int]:
-    listed = os.environ.get("SLURM_STEP_GPUS") or os.environ.get("SLURM_JOB_GPUS") or ""
-    return [int(index) for index in listed.split(",") if index.isdecimal()]
 
 
 def record(options: Namespace) -> None:

@@ -85,6 +85,10 @@ def own_devices() -> list[str] | None:
     return names
 
 
+def slurm_indices_in(listed: str) -> list[int]:
+    return [int(index) for index in listed.split(",") if index.isdecimal()]
+
+
 def numbers_are_doubtful(names: Sequence[str], gpus: Sequence[Gpu]) -> bool:
     """CUDA counts from the fastest GPU and NVML in bus order, which differ only among unlike cards."""
     unlike = len({gpu.name for gpu in gpus if gpu.name}) > 1

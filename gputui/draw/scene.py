@@ -109,4 +109,4 @@ class Scene:
 
 
 def _concerns_me(finding: Finding, snapshot: Snapshot) -> bool:
-    return any(process.pid in finding.pids and snapshot.is_mine(process) for process in snapshot.processes)
+    return finding.concerns_any(filter(snapshot.is_mine, snapshot.processes))

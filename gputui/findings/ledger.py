@@ -53,7 +53,7 @@ class Ledger:
         name, now = host.snapshot.host, host.snapshot.time
         if not host.snapshot.error:
             self._note(hardware(host, self.patience), now)
-        judged = {"hardware"}
+        judged = {"hardware", "straggler"}
         for samples, rules in RULES.items():
             for rule in rules if self._due((name, samples), samples, host) else ():
                 self._note(rule(host, self.patience), now)
@@ -62,7 +62,7 @@ class Ledger:
             self._note(straggler(history), now)
             self._close_absent_hosts(history)
         if self._open.get(name):
-            self._close_lapsed(host, {*judged, "straggler"})
+            self._close_lapsed(host, judged)
 
     def _due(self, key: object, samples: int, host: HostHistory, eager: bool = True) -> bool:
         """Goes by the snapshots' own time, so that a replay agrees with the live view."""
@@ -86,7 +86,7 @@ class Ledger:
         for key, (finding, held_at) in list(self._open[snapshot.host].items()):
             if held_at == snapshot.time or finding.kind not in judged:
                 continue
-            gone = finding.pids and not any(process.pid in finding.pids for process in snapshot.processes)
+            gone = finding.pids and not finding.concerns_any(snapshot.processes)
             unknown = snapshot.error or any(gpu.stale_seconds for gpu in snapshot.gpus if gpu.index in finding.gpus)
             if gone or snapshot.time - held_at > hold or (finding.kind in _END_AT_ONCE and not unknown):
                 self._close(snapshot.host, key)
