@@ -1,0 +1,50 @@
+"""Every screen of the live view, whole."""
+
+import pytest
+
+from gputui.questions import Answer
+from tests.golden import timeline
+from tests.tui.screens import Scripted, piloted, screen_of
+
+SCREENS = {
+    "overview-80x24": ((80, 24), []),
+    "overview-120x35": ((120, 35), []),
+    "overview-200x55": ((200, 55), []),
+    "overview-40x10": ((40, 10), []),
+    "paused": ((120, 35), ["{", "{", "-"]),
+    "inspector": ((120, 35), ["enter"]),
+    "inspector-environment": ((80, 24), ["e"]),
+    "inspector-tree": ((80, 24), ["t"]),
+    "inspector-log": ((80, 24), ["l"]),
+    "gpu-details": ((120, 35), ["tab", "enter"]),
+    "findings": ((80, 24), ["d"]),
+    "help": ((120, 35), ["?"]),
+    "filter": ((80, 24), [*"/fit"]),
+    "sort-menu": ((80, 24), ["s"]),
+    "user-menu": ((80, 24), ["U"]),
+    "signal": ((80, 24), ["space", "space", "x"]),
+}
+
+
+@pytest.mark.parametrize("name", SCREENS)
+@piloted
+async def test_screens(golden, name):
+    size, keys = SCREENS[name]
+    source = Scripted()
+    source.answer = Answer(details=timeline.DETAILS)
+    async with screen_of(timeline.node(), size, source=source) as screen:
+        await screen.press(*keys)
+        golden(f"screen-{name}", screen.text)
+
+
+@piloted
+async def test_many_mig_slices(golden):
+    async with screen_of([timeline.split_node(8)]) as screen:
+        golden("screen-mig", screen.text)
+
+
+@piloted
+async def test_folded_hosts(golden):
+    samples = [timeline.node_at(12 * number + 2, f"gpu{number:02}") for number in range(9)]
+    async with screen_of(samples) as screen:
+        golden("screen-hosts", screen.text)
