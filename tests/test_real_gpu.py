@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gputui.units import MIB
+from gputui.base.units import MIB
 from tests.commands import eventually, expect, json_of, live
 
 WORKLOAD = """

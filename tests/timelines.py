@@ -2,13 +2,15 @@
 
 import gzip
 
-from gputui import codec
-from gputui.clock import Instant
-from gputui.model import Gpu, Process, Snapshot
+from gputui.base.clock import Instant
+from gputui.base.units import GIB
+from gputui.findings.analysis import Analysis
+from gputui.model import codec
+from gputui.model.gpu import Gpu
+from gputui.model.process import Process
+from gputui.model.snapshot import Snapshot
 from gputui.recording.format import Header
 from gputui.recording.writer import Writer
-from gputui.units import GIB
-from gputui.watch import Watch
 
 START = 1_769_817_600  # 2026-01-31 00:00 UTC
 ME = 1000
@@ -39,7 +41,7 @@ def snapshot(seconds, gpus=None, processes=None, host="gpu01", interval=1, **val
 
 
 def watched(snapshots, patience=120):
-    watch = Watch(patience)
+    watch = Analysis(patience)
     for sample in snapshots:
         watch.add(sample)
     return watch

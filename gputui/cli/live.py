@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from argparse import Namespace
 from collections.abc import Sequence
 
-from gputui.cli.options import check_filters, look_of
+from gputui.cli.options.filters import check_filters
+from gputui.cli.options.screen import ScreenOptions
 from gputui.cli.subject import Subject, mention_other_jobs
-from gputui.query import Order, Query
-from gputui.sources.feed import Feed
+from gputui.model.order import Order
+from gputui.model.query import Query
 from gputui.sources.source import Source
+from gputui.tui.feed import Feed
 from gputui.tui.job_picker import JobPicker
 from gputui.tui.overview import Overview
 from gputui.tui.page import Page
@@ -30,17 +31,17 @@ def _load_textual() -> None:
     import gputui.tui.app  # noqa: F401
 
 
-def _run(page: Page, options: Namespace) -> int:
+def _run(page: Page, options: ScreenOptions) -> int:
     from gputui.tui.app import Monitor
 
     page.open()
-    app = Monitor(Shell(page.view, look_of(options)))
+    app = Monitor(Shell(page.view, options.look()))
     sys.setswitchinterval(0.001)  # a key must not wait long for a thread that is collecting
     app.run(mouse=options.mouse)
     return app.return_code or 0
 
 
-def show(subject: Subject, options: Namespace) -> int:
+def show(subject: Subject, options: ScreenOptions, readonly: bool = True) -> int:
     source, query = subject
     feed = Feed(source, options.patience)
     if source.recorded:  # reading it at full speed would slow the import
@@ -52,10 +53,10 @@ def show(subject: Subject, options: Namespace) -> int:
     try:
         if not source.hosts and feed.settled.wait(_FIRST_SAMPLE_SECONDS):
             with feed.lock:
-                for host in feed.watch.history.hosts.values():
+                for host in feed.analysis.history.hosts.values():
                     check_filters(query, host.snapshot)
         threading.Timer(1, mention_other_jobs, [source]).start()
-        view = View(feed, query, Order(options.sort), getattr(options, "readonly", True))
+        view = View(feed, query, Order(options.sort), readonly)
         status = 1 if source.failure else _run(Overview(view), options)
     finally:
         source.stop()
@@ -64,7 +65,7 @@ def show(subject: Subject, options: Namespace) -> int:
     return status
 
 
-def pick(jobs: Sequence[str], options: Namespace) -> int:
+def pick(jobs: Sequence[str], options: ScreenOptions) -> int:
     _load_textual()
     picker = JobPicker(View(Feed(Source(), options.patience), Query(), Order()), jobs)
     status = _run(picker, options)

@@ -7,17 +7,16 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from importlib import import_module
 from typing import NoReturn
 
+from gputui.base.errors import Failure
 from gputui.cli.parser import parse
-from gputui.errors import Failure
 
 
 def run(arguments: list[str]) -> int:
     try:
         command, options = parse(arguments)
-        status: int = import_module(f"gputui.cli.{command}").main(options)
+        status = command.main(options)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

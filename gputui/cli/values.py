@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 import time
-from argparse import ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 
-from gputui.fields import COLUMNS, Column, column_named
-from gputui.times import parse_duration, parse_time
+from gputui.base.times import parse_duration, parse_time
+from gputui.model.columns import COLUMNS, Column, column_named
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.1, 3600
 
@@ -45,6 +45,17 @@ def interval(text: str) -> float:
     if not SHORTEST_INTERVAL <= seconds <= LONGEST_INTERVAL:
         raise ArgumentTypeError(f"'{text}' is not valid. Give seconds from {SHORTEST_INTERVAL} to {LONGEST_INTERVAL}.")
     return seconds
+
+
+def add_interval_option(parser: ArgumentParser, default: float) -> None:
+    parser.add_argument(
+        "-n",
+        "--interval",
+        metavar="SECONDS",
+        type=interval,
+        default=default,
+        help=f"between samples (default {default:g})",
+    )
 
 
 def retention(text: str) -> float:

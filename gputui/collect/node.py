@@ -9,13 +9,15 @@ from typing import Any
 import psutil
 from msgspec.structs import replace
 
-from gputui.clock import Steady
-from gputui.collect.errands import Errands
+from gputui.base.background import BackgroundCalls
+from gputui.base.clock import Steady
+from gputui.base.text import clean
 from gputui.collect.nvml import library
 from gputui.collect.nvml.device import Device, Reading
-from gputui.collect.processes import ProcessReader
-from gputui.model import Gpu, Process, Snapshot
-from gputui.text import clean
+from gputui.collect.proc.processes import ProcessReader
+from gputui.model.gpu import Gpu
+from gputui.model.process import Process
+from gputui.model.snapshot import Snapshot
 
 _WAIT_SECONDS = 0.4
 _FIRST_WAIT_SECONDS = 2.5  # without persistence mode a GPU is slow to wake
@@ -42,7 +44,7 @@ class Node:
         self._interval = interval
         self._driver = library.start()
         self.devices = [Device(index, self._driver) for index in range(self._driver.gpu_count)]
-        self._errands = Errands(Device.read, most_threads=len(self.devices))
+        self._calls = BackgroundCalls(Device.read, most_threads=len(self.devices))
         self._readings = {device: Reading(device.known, [], {}) for device in self.devices}
         self._read_at = dict.fromkeys(self.devices, time.monotonic())
         self._processes = ProcessReader(_gives_foreign_pids(self._driver))
@@ -55,7 +57,7 @@ class Node:
         time.sleep(max(self._processes.counted_at + seconds - time.monotonic(), 0))
 
     def sample(self, wait_seconds: float = _WAIT_SECONDS) -> Snapshot:
-        fresh = self._errands.gather(self.devices, wait_seconds)
+        fresh = self._calls.gather(self.devices, wait_seconds)
         for device, reading in fresh.items():
             if reading.gpu.error:
                 fresh[device] = self._unread(device, reading.gpu)
@@ -106,7 +108,7 @@ class Node:
         last = self._readings[device]
         age = max(round(time.monotonic() - self._read_at[device], 1), 0.1)
         allowed = self._wake_seconds if last.gpu.utilization_percent is None else _NOT_RESPONDING_SECONDS
-        if self._errands.pending_seconds(device) < allowed and last.gpu.error != "not responding":
+        if self._calls.pending_seconds(device) < allowed and last.gpu.error != "not responding":
             return last._replace(gpu=replace(last.gpu, stale_seconds=age))
         self._readings[device] = self._unread(device, device.known.unread("not responding", age))
         return self._readings[device]

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from gputui import units
+from gputui.base import units
+from gputui.base.text import counted, listed
 from gputui.findings import thresholds
 from gputui.findings.verdict import Verdict, finding, readable, tenants, workload
-from gputui.history import CPU, UTILIZATION, GpuTrack, HostHistory, ProcessTrack
-from gputui.series import Tally
-from gputui.text import counted, listed
+from gputui.history.hosts import HostHistory
+from gputui.history.series import Tally
+from gputui.history.tracks import GpuTrack, ProcessTrack
+from gputui.model.metrics import CPU, PROCESS_UTILIZATION, UTILIZATION
 
 _CHECKS = {
     "spinning on a CPU": "Spinning often means waiting for another rank: check every rank's log for one that failed.",
@@ -38,7 +40,7 @@ def _earlier_work(gpu: GpuTrack, quiet_since: float, waiting: list[ProcessTrack]
     if arrival >= quiet_since:
         return None
     someone_left = gpu.left_at > quiet_since - patience
-    if someone_left and all(track.series.total(UTILIZATION).peak == 0 for track in waiting):
+    if someone_left and all(track.series.total(PROCESS_UTILIZATION).peak == 0 for track in waiting):
         return None  # the work was a neighbour's, who has finished
     enough = 100 * min(thresholds.WORK_SECONDS, patience / 10)
     if gpu.last_work.integral >= enough:

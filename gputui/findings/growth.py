@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gputui import units
+from gputui.base import units
 from gputui.findings import thresholds
 from gputui.findings.verdict import Verdict, finding, readable
-from gputui.history import MEMORY, UTILIZATION, GpuTrack, HostHistory, ProcessTrack
+from gputui.history.hosts import HostHistory
+from gputui.history.tracks import GpuTrack, ProcessTrack
+from gputui.model.metrics import PROCESS_MEMORY, UTILIZATION
 
 
 def _steady_rate(track: ProcessTrack, seconds: float) -> float | None:
@@ -15,7 +17,7 @@ def _steady_rate(track: ProcessTrack, seconds: float) -> float | None:
     now, parts = track.last_seen, thresholds.GROWTH_PARTS
     if now - track.first_seen < seconds or now - track.grew_at > seconds / parts:
         return None
-    marks = [track.series.at(MEMORY, now - seconds * back / parts) for back in range(parts, -1, -1)]
+    marks = [track.series.at(PROCESS_MEMORY, now - seconds * back / parts) for back in range(parts, -1, -1)]
     points = list(dict.fromkeys(filter(None, marks)))
     if None in marks or len(points) < 3:
         return None
@@ -25,7 +27,7 @@ def _steady_rate(track: ProcessTrack, seconds: float) -> float | None:
     rate = (last - first) / (now - start)
     steps = zip(points, points[1:])
     even = all((b - a) / (t1 - t0) >= rate * thresholds.GROWTH_EVENNESS for (t0, a), (t1, b) in steps)
-    return rate if even and track.series.between(MEMORY, start, now).seconds >= (now - start) * 0.99 else None
+    return rate if even and track.series.between(PROCESS_MEMORY, start, now).seconds >= (now - start) * 0.99 else None
 
 
 def _may_be_loading(gpu: GpuTrack, seconds: float, patience: float) -> bool:

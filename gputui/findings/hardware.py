@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gputui.base.text import counted
 from gputui.findings import thresholds
 from gputui.findings.verdict import Verdict, finding
-from gputui.history import GpuTrack, HostHistory
-from gputui.text import counted
+from gputui.history.hosts import HostHistory
+from gputui.history.tracks import GpuTrack
 
 _APPLICATION_XIDS = {
     13: "an exception in a kernel",

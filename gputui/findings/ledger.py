@@ -8,15 +8,16 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from gputui.clock import Instant
+from gputui.base.clock import Instant
 from gputui.findings.activity import idle, stalled
 from gputui.findings.growth import memory
 from gputui.findings.hardware import hardware
 from gputui.findings.sizing import shallow, underused
 from gputui.findings.speed import straggler, throttled
 from gputui.findings.verdict import Verdict
-from gputui.history import RECENT_SAMPLES, History, HostHistory
-from gputui.model import Finding
+from gputui.history.hosts import History, HostHistory
+from gputui.history.tracks import RECENT_SAMPLES
+from gputui.model.finding import Finding
 
 # By how many samples may pass between two runs. Means over minutes are dear to work out, and slow to change.
 RULES = {4: (stalled, idle, throttled, memory), 12: (underused, shallow)}

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gputui import units
+from gputui.base import units
 from gputui.findings import thresholds
 from gputui.findings.speed import slowdowns
 from gputui.findings.verdict import Verdict, finding, readable, tenants
-from gputui.history import CPU, MEMORY, POWER, SM_ACTIVITY, UTILIZATION, GpuTrack, HostHistory
-from gputui.model import Gpu
+from gputui.history.hosts import HostHistory
+from gputui.history.tracks import GpuTrack
+from gputui.model.gpu import Gpu
+from gputui.model.metrics import CPU, MEMORY, POWER, SM_ACTIVITY, UTILIZATION
 
 
 def smaller_gpu(peak_bytes: float, total_bytes: float) -> str | None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Optional
 
+from gputui.base.text import listed
 from gputui.findings import thresholds
 from gputui.findings.verdict import Verdict, finding, readable, workload
-from gputui.history import RECENT_SAMPLES, GpuTrack, History, HostHistory, ProcessTrack
-from gputui.model import Gpu
-from gputui.text import listed
+from gputui.history.hosts import History, HostHistory
+from gputui.history.tracks import RECENT_SAMPLES, GpuTrack, ProcessTrack
+from gputui.model.gpu import Gpu
 
 _SLOWDOWNS = {
     "software_thermal": "heat",

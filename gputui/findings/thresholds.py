@@ -1,6 +1,6 @@
 """Every number that a rule compares against, with where it comes from. Unattributed ones are our own judgement."""
 
-from gputui.units import GIB, MIB
+from gputui.base.units import GIB, MIB
 
 PATIENCE_SECONDS = 120.0
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gputui.clock import Instant
-from gputui.history import GpuTrack, HostHistory, ProcessTrack
-from gputui.model import Finding, Process
+from gputui.base.clock import Instant
+from gputui.history.hosts import HostHistory
+from gputui.history.tracks import GpuTrack, ProcessTrack
+from gputui.model.finding import Finding
+from gputui.model.process import Process
 
 # The subject tells one finding of a kind from another on the same host, from one sample to the next.
 Verdict = tuple[object, Finding]

@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from gputui.draw.graph import bar
-from gputui.draw.line import Line, Look, escaped, text_of, to_ascii
-from gputui.text import clean
+from gputui.base.text import clean
+from gputui.render.graph import bar
+from gputui.render.line import Line, Look, escaped, text_of, to_ascii
 
 _ERASE_LINE = "\r\x1b[K"
 

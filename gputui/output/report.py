@@ -1,31 +1,23 @@
-"""Reports and listings as text."""
+"""A report as text."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gputui import history, units
-from gputui.draw.findings import in_full
-from gputui.draw.graph import sparkline
-from gputui.draw.line import BOLD, DIM, MEMORY, PLAIN, WORK, Line, paragraph
-from gputui.model import Finding, Process
-from gputui.recording.report import GpuUse, Report
-from gputui.recording.summary import Entry
-from gputui.series import Series
-from gputui.text import counted, fit, listed, shorten, width_of
+from gputui.base import units
+from gputui.base.text import listed
+from gputui.history.series import Series
+from gputui.model import metrics
+from gputui.model.finding import Finding
+from gputui.model.process import Process
+from gputui.render.findings import in_full
+from gputui.render.graph import sparkline
+from gputui.render.line import BOLD, DIM, MEMORY, PLAIN, WORK, Line, paragraph
+from gputui.render.text_table import text_table
+from gputui.report.reporter import GpuUse, Report
 
 _PROCESSES_SHOWN = 12
 _FINDINGS_SHOWN = 20
-
-
-def _table(titles: str, rows: Sequence[Sequence[object]], width: int) -> list[Line]:
-    """Titles are separated by |, and one that starts with > is right-aligned. The last column is cut to fit."""
-    heads = titles.split("|")
-    cells = [[head.lstrip(">") for head in heads], *([units.UNKNOWN if v is None else str(v) for v in r] for r in rows)]
-    widths = [max(width_of(row[column]) for row in cells) for column in range(len(heads))]
-    texts = (" " + "  ".join(map(fit, row, widths, [head[0] == ">" for head in heads])) for row in cells)
-    least = sum(widths[:-1]) + 2 * len(widths) + 12
-    return [[(shorten(text.rstrip(), max(width, least)), PLAIN if y else DIM)] for y, text in enumerate(texts)]
 
 
 def _named(use: GpuUse, several_hosts: bool) -> str:
@@ -72,7 +64,7 @@ def _figures(uses: Sequence[GpuUse], lead: str, leads: Sequence[Sequence[object]
         ]
         for first, use in zip(leads, uses)
     ]
-    return _table(f"{lead}|>MEAN|>PEAK|>PEAK MEMORY|>POWER|>IDLE", rows, width)
+    return text_table(f"{lead}|>MEAN|>PEAK|>PEAK MEMORY|>POWER|>IDLE", rows, width)
 
 
 def summary_lines(report: Report, title: str, width: int) -> list[Line]:
@@ -96,8 +88,8 @@ def _gpu_lines(use: GpuUse, series: Series, report: Report, width: int) -> list[
     columns = max(width - 36, 10)
     seconds = max(report.end - report.start, 1) * columns / (columns - 1)
 
-    def graph(label: str, metric: int, scale: float | None, style: str, figures: str) -> Line:
-        values = series.peaks(metric, report.end, seconds, columns)
+    def graph(label: str, metric: metrics.Metric, scale: float | None, style: str, figures: str) -> Line:
+        values = series.columns(metric, report.end, seconds, columns)
         return [(f"   {label:<5}", DIM), (sparkline(values, scale or 1), style), (f"  {figures}", PLAIN)]
 
     busy = f"mean {units.percent(use.utilization_mean_percent)}, peak {units.percent(use.utilization_peak_percent)}"
@@ -106,8 +98,8 @@ def _gpu_lines(use: GpuUse, series: Series, report: Report, width: int) -> list[
     totals = f"  idle {units.duration(use.idle_seconds)}, energy {units.energy(use.energy_joules)}"
     lines = [
         [(f" {host}GPU {use.index} ", BOLD), (use.name or "", PLAIN), (totals, DIM)],
-        graph("util", history.UTILIZATION, 100, WORK, busy),
-        graph("mem", history.MEMORY, use.memory_total_bytes, MEMORY, memory),
+        graph("util", metrics.UTILIZATION, 100, WORK, busy),
+        graph("mem", metrics.MEMORY, use.memory_total_bytes, MEMORY, memory),
     ]
     if use.shared_seconds:
         note = (
@@ -137,28 +129,10 @@ def report_lines(report: Report, series: Sequence[Series], title: str, width: in
         for use in largest
     ]
     if rows:
-        lines += _table(">PID|USER|>GPU|>GPU%|>GPU MEM|>CPU%|>RAM|>TIME|COMMAND", rows, width)
+        lines += text_table(">PID|USER|>GPU|>GPU%|>GPU MEM|>CPU%|>RAM|>TIME|COMMAND", rows, width)
         more = len(report.processes) - len(rows)
         lines += [
             [(" Means of GPU% and CPU%, and peaks of memory." + f" --json lists {more} more." * bool(more), DIM)],
             [],
         ]
     return [*lines, *_findings(report.findings, report, width), [], *advice_lines(report, width)]
-
-
-def listing_lines(entries: Sequence[Entry], width: int) -> list[Line]:
-    rows = [
-        [
-            entry.array_job or entry.id,
-            shorten(",".join(sorted(entry.users)), 16) or None,
-            units.date_and_time(entry.start)[:16],
-            units.age(entry.end - entry.start),
-            len(entry.gpus),
-            units.percent(entry.utilization_mean),
-            units.size(entry.memory_peak_bytes),
-            entry.command,
-        ]
-        for entry in entries
-    ]
-    hint = f" {counted(len(entries), 'recording')}. Add --job {rows[0][0]} for one report, or --all for every GPU."
-    return [*_table("JOB|USER|START|>TIME|>GPUS|>MEAN|>PEAK MEM|COMMAND", rows, width), [], [(hint, DIM)]]

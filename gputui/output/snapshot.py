@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from gputui import units
-from gputui.draw.findings import in_full
-from gputui.draw.gpu_rows import Rows
-from gputui.draw.hosts import host_title
-from gputui.draw.line import DIM, WARNING, Line, paragraph
-from gputui.draw.scene import Scene
-from gputui.draw.table import Table
-from gputui.query import Order
+from gputui.base import units
+from gputui.model.order import Order
+from gputui.render.findings import in_full
+from gputui.render.gpu_rows import Rows
+from gputui.render.hosts import host_title
+from gputui.render.line import DIM, WARNING, Line, paragraph
+from gputui.render.scene import Scene
+from gputui.render.table import Table
 
 
 def snapshot_lines(scene: Scene, order: Order, width: int, label: str, title: str) -> list[Line]:

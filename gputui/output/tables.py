@@ -6,15 +6,19 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from gputui.clock import Instant
-from gputui.fields import COLUMNS
-from gputui.model import Gpu, Process, Snapshot
-from gputui.query import Order
+from gputui.base.clock import Instant
+from gputui.model.gpu import Gpu
+from gputui.model.order import Order
+from gputui.model.process import Process
+from gputui.model.snapshot import Snapshot
 
-_SHOWN = [column.csv_key for column in COLUMNS if column.csv_key]
+# Scripts count on the columns' places. These were the first, and later fields follow in their own order.
+_FIRST_PROCESS_KEYS = (
+    "pid user job gpu type utilization_percent gpu_memory_bytes cpu_percent host_memory_bytes running_seconds command"
+)
 KEYS = {
-    "gpus": [key for key in Gpu.__struct_fields__ if key != "instances"],
-    "processes": [*_SHOWN, *(key for key in Process.__struct_fields__ if key not in _SHOWN)],
+    "gpus": [key for key in Gpu.__struct_fields__ if key not in ("instances", "mig_profiles")],
+    "processes": list(dict.fromkeys([*_FIRST_PROCESS_KEYS.split(), *Process.__struct_fields__])),
 }
 
 

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gputui import codec, units
-from gputui.errors import Failure
-from gputui.model import Snapshot
-from gputui.query import Query
+from gputui.base import units
+from gputui.base.errors import Failure
+from gputui.model import codec
+from gputui.model.query import Query
+from gputui.model.snapshot import Snapshot
 from gputui.recording.format import SUMMARY_SUFFIX, summary_path
 from gputui.recording.reader import Reader
 from gputui.recording.summary import Entry, Summary

@@ -10,8 +10,8 @@ from typing import Optional
 
 from msgspec import Struct
 
-from gputui.errors import Failure
-from gputui.model import VERSION
+from gputui.base.errors import Failure
+from gputui.model.snapshot import VERSION
 
 FORMAT = "gputui-recording"
 SUFFIX = ".jsonl.gz"

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gputui.model import Gpu, Process, Snapshot
+from gputui.model.gpu import Gpu
+from gputui.model.process import Process
+from gputui.model.snapshot import Snapshot
 from gputui.recording.catalog import Part, Selection, Warn
 from gputui.recording.reader import Reader
 

@@ -12,12 +12,12 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from gputui import codec
-from gputui.clock import Steady
-from gputui.errors import Failure
-from gputui.model import Snapshot
+from gputui.base.clock import Steady
+from gputui.base.errors import Failure
+from gputui.base.units import MIB
+from gputui.model import codec
+from gputui.model.snapshot import Snapshot
 from gputui.recording.format import FORMAT, Header
-from gputui.units import MIB
 
 _GZIP = b"\x1f\x8b"
 _HEADER = re.compile(rf'\s*{{\s*"format"\s*:\s*"{FORMAT}"'.encode())
@@ -40,7 +40,7 @@ class Reader:
         self._lines_since_resume = 0
         self._recognized = False
         self._bad_lines = 0
-        self._complaint = ""  # about the first of them
+        self._first_error = ""  # about the first of them
         self._clocks: dict[str, Steady] = defaultdict(Steady)
 
     def read(self) -> Iterator[Snapshot]:
@@ -60,7 +60,7 @@ class Reader:
             raise Failure(f"cannot read {self.path}: {error.strerror}") from None
         else:
             if not self._recognized:
-                raise self._refusal(self._complaint or "it is empty")
+                raise self._refusal(self._first_error or "it is empty")
 
     def _refusal(self, reason: str) -> Failure:
         return Failure(f"{self.path} is not a gputui recording: {reason}")
@@ -121,11 +121,11 @@ class Reader:
             raise Failure(f"{self.path}: {error}") from None
         except codec.Unreadable as error:
             self._bad_lines += 1
-            self._complaint = self._complaint or str(error)
+            self._first_error = self._first_error or str(error)
             if self._recognized or line.startswith(b'{"version"'):
                 self._warn(f"{self.path} has lines that are not samples; skipping them")
             if not self._recognized and self._bad_lines > _PREAMBLE_LINES:
-                raise self._refusal(self._complaint) from None
+                raise self._refusal(self._first_error) from None
             return None
         self._recognized = True
         moment = self._clocks[snapshot.host](snapshot.time)

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from gputui.errors import Failure
+from gputui.base.errors import Failure
 from gputui.recording.format import FILE_SECONDS, SUFFIX, Header, name_prefix, summary_path
 from gputui.recording.reader import Reader
 

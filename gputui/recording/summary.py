@@ -6,9 +6,11 @@ from typing import Annotated, Optional
 
 from msgspec import Meta, Struct
 
-from gputui.clock import Instant
-from gputui.model import VERSION, Gpu, Process, Snapshot
-from gputui.query import Query
+from gputui.base.clock import Instant
+from gputui.model.gpu import Gpu
+from gputui.model.process import Process
+from gputui.model.query import Query
+from gputui.model.snapshot import VERSION, Snapshot
 from gputui.recording.format import Header
 
 _MOST_PIDS = 2000

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from gputui import codec
-from gputui.model import Snapshot
+from gputui.base.units import MIB
+from gputui.model import codec
+from gputui.model.snapshot import Snapshot
 from gputui.recording.format import FILE_SECONDS, Header, file_name, summary_path
 from gputui.recording.summary import Summary
-from gputui.units import MIB
 
 BATCH_SECONDS = 30
 BATCH_BYTES = 2 * MIB

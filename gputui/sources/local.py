@@ -6,15 +6,15 @@ import threading
 import time
 from collections.abc import Iterator
 
-from gputui.collect import signals
-from gputui.collect.details import Inspector
 from gputui.collect.node import Node
 from gputui.collect.nvml.contexts import UNRELIABLE
-from gputui.model import Snapshot
-from gputui.questions import Answer, Inspect, MeasurePcie, Question, SendSignal
+from gputui.collect.proc import signals
+from gputui.collect.proc.details import Inspector
+from gputui.model.requests import Answer, Inspect, MeasurePcie, Request, SendSignal
+from gputui.model.snapshot import Snapshot
 from gputui.sources.source import Emit, Reply, Source
 
-_MOST_QUESTIONS = 8
+_MOST_REQUESTS = 8
 
 
 class Local(Source):
@@ -33,7 +33,7 @@ class Local(Source):
         self._node: Node | None = None
         self._latest: Snapshot | None = None
         self._inspector = Inspector()
-        self._question_slots = threading.Semaphore(_MOST_QUESTIONS)
+        self._request_slots = threading.Semaphore(_MOST_REQUESTS)
 
     def produce(self, emit: Emit) -> None:
         node = self._node = Node(self._interval, patient=self._eager)
@@ -54,27 +54,27 @@ class Local(Source):
                 return
             yield
 
-    def ask(self, host: str, question: Question, reply: Reply) -> None:
-        def answer(question: Inspect | MeasurePcie) -> None:
+    def ask(self, host: str, request: Request, reply: Reply) -> None:
+        def answer(request: Inspect | MeasurePcie) -> None:
             try:
-                result = self._answer(question)
+                result = self._answer(request)
             finally:
-                self._question_slots.release()
+                self._request_slots.release()
             reply(result)
 
-        if isinstance(question, SendSignal):
-            request = question
+        if isinstance(request, SendSignal):
+            request = request
             threading.Thread(target=lambda: reply(self._signal(request)), name="signal", daemon=True).start()
-        elif self._question_slots.acquire(blocking=False):
-            threading.Thread(target=answer, args=[question], name="question", daemon=True).start()
+        elif self._request_slots.acquire(blocking=False):
+            threading.Thread(target=answer, args=[request], name="request", daemon=True).start()
         else:
             reply(Answer(error="earlier reads are still blocked"))
 
-    def _answer(self, question: Inspect | MeasurePcie) -> Answer:
-        if isinstance(question, Inspect):
-            return self._inspector.inspect(question)
+    def _answer(self, request: Inspect | MeasurePcie) -> Answer:
+        if isinstance(request, Inspect):
+            return self._inspector.inspect(request)
         devices = self._node.devices if self._node else []
-        return Answer(pcie=devices[question.gpu].measure_pcie() if 0 <= question.gpu < len(devices) else None)
+        return Answer(pcie=devices[request.gpu].measure_pcie() if 0 <= request.gpu < len(devices) else None)
 
     def _signal(self, request: SendSignal) -> Answer:
         snapshot = self._latest

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gputui.errors import Failure
+from gputui.base.errors import Failure
 from gputui.recording.catalog import Part, Selection, files_in, open_part
 from gputui.recording.merge import Merger
 from gputui.sources.source import Emit, Source

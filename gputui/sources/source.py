@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
-from gputui.model import Snapshot
-from gputui.questions import Answer, Question
+from gputui.model.requests import Answer, Request
+from gputui.model.snapshot import Snapshot
 
 WARM_UP_SECONDS = 0.3  # rates are the difference of two samples
 
@@ -52,7 +52,7 @@ class Source:
         """Runs on the source's own thread until `stopping` is set or there is no more."""
         raise NotImplementedError
 
-    def ask(self, host: str, question: Question, reply: Reply) -> None:
+    def ask(self, host: str, request: Request, reply: Reply) -> None:
         """Returns at once. The reply may come on any thread."""
         reply(Answer(error="not available here"))
 

@@ -7,8 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from gputui.errors import Failure
-from gputui.model import Snapshot
+from gputui.base.errors import Failure
+from gputui.model.snapshot import Snapshot
 from gputui.sources.source import Source
 
 _SLOW_START_SECONDS = 2.0

@@ -22,8 +22,8 @@ from textual.geometry import Region, Size
 from textual.screen import Screen
 from textual.strip import Strip
 
-from gputui.draw.line import Line, sized
-from gputui.text import clean
+from gputui.base.text import clean
+from gputui.render.line import Line, sized
 from gputui.tui.driver import Terminal
 from gputui.tui.page import Press
 from gputui.tui.painter import Painter

@@ -6,15 +6,16 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gputui import units
-from gputui.draw.graph import graph
-from gputui.draw.line import BOLD, DIM, PLAIN, Line, paragraph, side_by_side, spread
-from gputui.series import Series
+from gputui.base import units
+from gputui.history.series import Series
+from gputui.model.metrics import Metric
+from gputui.render.graph import graph
+from gputui.render.line import BOLD, DIM, PLAIN, Line, paragraph, side_by_side, spread
 
 
 class Chart(NamedTuple):
     title: str
-    metric: int
+    metric: Metric
     value: float | None
     show: Callable[[float | None], str]
     scale: float | None  # None fits the peak
@@ -31,7 +32,7 @@ def charts(series: Series, items: Sequence[Chart], end: float, span: float, widt
         figures = f"mean {chart.show(total.mean)}  peak {chart.show(total.peak)}" if total.peak is not None else ""
         scale = max(chart.scale or 0, (total.peak or 0) * (1 if chart.scale else 1.25), 1)
         title = spread([(f"{chart.title} ", DIM), (chart.show(chart.value), BOLD)], [(figures, DIM)], each)
-        blocks.append([title, *graph(series.peaks(chart.metric, end, span, each), scale, height, chart.style)])
+        blocks.append([title, *graph(series.columns(chart.metric, end, span, each), scale, height, chart.style)])
     lines = [
         line
         for first in range(0, len(blocks), columns)

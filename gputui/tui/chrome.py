@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from gputui import units
-from gputui.draw.graph import bar
-from gputui.draw.hosts import host_facts
-from gputui.draw.line import ACCENT, BOLD, DIM, PLAIN, REVERSE, WARNING, Line, line_width, spread
-from gputui.draw.scene import MARKS
-from gputui.text import counted, shorten
+from gputui.base import units
+from gputui.base.text import counted, shorten
+from gputui.render.graph import bar
+from gputui.render.hosts import host_facts
+from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, REVERSE, WARNING, Line, line_width, spread
+from gputui.render.scene import MARKS
 from gputui.tui.view import View
 
 
@@ -58,6 +58,6 @@ def time_bar(view: View, width: int) -> Line:
     cells = max(width - line_width(left + right), 1)
     done, rest = bar((moment - history.start) / length, cells)
     track: Line = [*((cell, ACCENT) for cell in done), *((cell, DIM) for cell in rest)]
-    for finding in sorted(view.feed.watch.ledger.all(), key=lambda finding: finding.rank):
+    for finding in sorted(view.feed.analysis.ledger.all(), key=lambda finding: finding.rank):
         track[min(max(int((finding.since - history.start) / length * cells), 0), cells - 1)] = MARKS[finding.severity]
     return [*left, *track, *right]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from gputui.draw.line import ACCENT, BOLD, DIM, PLAIN, REVERSE, Line, highlighted, line_width, sized, spread
-from gputui.text import clean
+from gputui.base.text import clean
+from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, REVERSE, Line, highlighted, line_width, sized, spread
 from gputui.tui.page import Key, Page, Press, hints, movement_keys
 from gputui.tui.view import View
 

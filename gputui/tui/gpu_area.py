@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from gputui.draw import gpu_panes, gpu_rows
-from gputui.draw.hosts import folded_host, host_title
-from gputui.draw.line import DIM, PLAIN, Line, highlighted, side_by_side
-from gputui.draw.scene import GpuView, Scene
+from gputui.render import gpu_panes, gpu_rows
+from gputui.render.hosts import folded_host, host_title
+from gputui.render.line import DIM, PLAIN, Line, highlighted, side_by_side
+from gputui.render.scene import GpuView, Scene
 
 Item = tuple[str, "int | None"]  # a host, and a GPU unless the host is folded
 _TALLEST_GRAPH = 8

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from gputui import history, units
-from gputui.draw.findings import in_full
-from gputui.draw.gpu_rows import instance_name, memory_text
-from gputui.draw.line import ACCENT, BOLD, CRITICAL, DIM, MEMORY, PLAIN, POWER, WORK, Line, paragraph, spread
-from gputui.draw.scene import GpuView
-from gputui.model import Gpu
-from gputui.questions import Answer, MeasurePcie
+from gputui.base import units
+from gputui.model import metrics
+from gputui.model.gpu import Gpu
+from gputui.model.requests import Answer, MeasurePcie
+from gputui.render.findings import in_full
+from gputui.render.gpu_rows import instance_name, memory_text
+from gputui.render.line import ACCENT, BOLD, CRITICAL, DIM, MEMORY, PLAIN, POWER, WORK, Line, paragraph, spread
+from gputui.render.scene import GpuView
 from gputui.tui.charts import Chart, charts, facts
 from gputui.tui.page import Key, Poller, ScrollingPage
 from gputui.tui.view import View
@@ -116,10 +117,10 @@ class GpuDetails(ScrollingPage):
             listing += paragraph(text, width, [(f" {instance_name(gpu, instance):<14}", DIM)])
         if track := self.view.history.hosts[self._key[0]].gpu(gpu.key):
             items = [
-                Chart("util", history.UTILIZATION, gpu.utilization_percent, units.percent, 100, WORK),
-                Chart("mem", history.MEMORY, gpu.memory_used_bytes, units.size, gpu.memory_total_bytes, MEMORY),
-                Chart("SM activity", history.SM_ACTIVITY, gpu.sm_activity_percent, units.percent, 100, ACCENT),
-                Chart("power", history.POWER, gpu.power_watts, units.watts, gpu.power_limit_watts, POWER),
+                Chart("util", metrics.UTILIZATION, gpu.utilization_percent, units.percent, 100, WORK),
+                Chart("mem", metrics.MEMORY, gpu.memory_used_bytes, units.size, gpu.memory_total_bytes, MEMORY),
+                Chart("SM activity", metrics.SM_ACTIVITY, gpu.sm_activity_percent, units.percent, 100, ACCENT),
+                Chart("power", metrics.POWER, gpu.power_watts, units.watts, gpu.power_limit_watts, POWER),
             ]
             room = max(height - 1 - len(lines) - len(listing), 7)
             lines += charts(track.series, items, subject.snapshot.time, scene.span, width, room)

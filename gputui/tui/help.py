@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gputui.draw.line import ACCENT, BOLD, Line
+from gputui.render.line import ACCENT, BOLD, Line
 from gputui.tui.charts import facts
 from gputui.tui.page import Key, ScrollingPage
 from gputui.tui.view import View

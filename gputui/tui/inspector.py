@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from functools import partial
 
-from gputui import history, units
-from gputui.draw.findings import in_full
-from gputui.draw.line import ACCENT, BOLD, DIM, MEMORY, PLAIN, POWER, REVERSE, WARNING, WORK, Line, paragraph, spread
-from gputui.fields import Row
-from gputui.questions import Answer, Details, Inspect
-from gputui.text import counted, shorten, shorten_middle
+from gputui.base import units
+from gputui.base.text import counted, shorten, shorten_middle
+from gputui.model import metrics
+from gputui.model.columns import Row
+from gputui.model.requests import Answer, Details, Inspect
+from gputui.render.findings import in_full
+from gputui.render.line import ACCENT, BOLD, DIM, MEMORY, PLAIN, POWER, REVERSE, WARNING, WORK, Line, paragraph, spread
 from gputui.tui.charts import Chart, charts, facts
 from gputui.tui.dialogs import Prompt
 from gputui.tui.page import Key, Poller, ScrollingPage
@@ -129,10 +130,10 @@ class Inspector(ScrollingPage):
         # All its history, until the user zooms.
         span = max(-(-(end - track.first_seen) // 60) * 60, 60) if view.span == self._span_at_open else view.span
         items = [
-            Chart("GPU", history.UTILIZATION, process.utilization_percent, units.percent, 100, WORK),
-            Chart("GPU mem", history.MEMORY, process.gpu_memory_bytes, units.size, total, MEMORY),
-            Chart("CPU", history.CPU, process.cpu_percent, units.percent, 100, POWER),
-            Chart("RAM", history.HOST_MEMORY, process.host_memory_bytes, units.size, None, ACCENT),
+            Chart("GPU", metrics.PROCESS_UTILIZATION, process.utilization_percent, units.percent, 100, WORK),
+            Chart("GPU mem", metrics.PROCESS_MEMORY, process.gpu_memory_bytes, units.size, total, MEMORY),
+            Chart("CPU", metrics.CPU, process.cpu_percent, units.percent, 100, POWER),
+            Chart("RAM", metrics.HOST_MEMORY, process.host_memory_bytes, units.size, None, ACCENT),
         ]
         return charts(track.series, items, end, span, width, room)
 

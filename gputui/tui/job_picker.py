@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gputui.draw.line import BOLD, PLAIN, Line, highlighted
+from gputui.render.line import BOLD, PLAIN, Line, highlighted
 from gputui.tui.dialogs import around
 from gputui.tui.page import Key, Page, movement_keys
 from gputui.tui.view import View

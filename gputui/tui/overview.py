@@ -6,13 +6,14 @@ import time
 
 from msgspec.structs import replace
 
-from gputui import units
-from gputui.draw.findings import headline
-from gputui.draw.line import DIM, PLAIN, WARNING, Line, line_width, paragraph, sized, spread
-from gputui.draw.scene import Scene
-from gputui.fields import COLUMNS, HOST
-from gputui.query import Order, Query
-from gputui.text import shorten
+from gputui.base import units
+from gputui.base.text import shorten
+from gputui.model.columns import COLUMNS, HOST
+from gputui.model.order import Order
+from gputui.model.query import Query
+from gputui.render.findings import headline
+from gputui.render.line import DIM, PLAIN, WARNING, Line, line_width, paragraph, sized, spread
+from gputui.render.scene import Scene
 from gputui.tui.dialogs import Menu, Prompt
 from gputui.tui.gpu_area import Area, Item, gpu_area
 from gputui.tui.gpu_details import GpuDetails

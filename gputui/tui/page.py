@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from gputui.draw.line import ACCENT, DIM, Line, line_width, sized, spread
-from gputui.questions import Answer, Question
+from gputui.model.requests import Answer, Request
+from gputui.render.line import ACCENT, DIM, Line, line_width, sized, spread
 from gputui.tui.view import View
 
 _LABELS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc", "pageup": "PgUp", "pagedown": "PgDn"}
@@ -111,10 +111,10 @@ class ScrollingPage(Page):
 
 
 class Poller:
-    """Asks a node the same question about once a second, and never again before it has answered."""
+    """Asks a node the same request about once a second, and never again before it has answered."""
 
-    def __init__(self, view: View, host: str, question: Question, then: Callable[[Answer], None]) -> None:
-        self._ask = partial(view.ask, host, question, self._answered)
+    def __init__(self, view: View, host: str, request: Request, then: Callable[[Answer], None]) -> None:
+        self._ask = partial(view.ask, host, request, self._answered)
         self._then = then
         self._waiting = False
         self._asked_at = 0.0

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from gputui.draw.line import PLAIN, Line, escaped, text_of
-from gputui.text import one_cell_each
+from gputui.base.text import one_cell_each
+from gputui.render.line import PLAIN, Line, escaped, text_of
 
 _BRIDGED_CELLS = 4  # resending this many unchanged cells is no dearer than moving the cursor over them
 

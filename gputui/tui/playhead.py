@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 
-from gputui.model import Snapshot
-from gputui.sources.feed import Feed
+from gputui.model.snapshot import Snapshot
+from gputui.tui.feed import Feed
 
 SPEEDS = (1, 2, 5, 10, 30, 60, 300, 1800)
 
@@ -16,7 +16,7 @@ class Playhead:
         self.playing = False
         self.speed = 10
         self._feed = feed
-        self._history = feed.watch.history
+        self._history = feed.analysis.history
         self._held: list[Snapshot] = []  # so that a paused picture outlasts the thinning of the past
         self._advanced_at = 0.0
         self._started = not feed.source.recorded
@@ -36,10 +36,10 @@ class Playhead:
 
     def go_to(self, moment: float) -> None:
         self.moment = min(max(moment, self._history.start), self._history.now)
-        self._held = self._feed.past.at(self.moment)
+        self._held = self._feed.archive.at(self.moment)
         if not self._held and not self._feed.source.recorded:
-            self.moment = self._feed.past.step(self.moment, forward=False) or self._history.start
-            self._held = self._feed.past.at(self.moment)
+            self.moment = self._feed.archive.step(self.moment, forward=False) or self._history.start
+            self._held = self._feed.archive.at(self.moment)
 
     def go_to_now(self) -> None:
         self.moment, self.playing = None, False
@@ -61,7 +61,7 @@ class Playhead:
         here = self.moment or self._history.now
         if not forward:
             here = min([here, *(snapshot.time for snapshot in self.snapshots()[:1])])
-        target = self._feed.past.step(here + (seconds if forward else -seconds), forward)
+        target = self._feed.archive.step(here + (seconds if forward else -seconds), forward)
         self.playing = False
         if target is None and forward:
             self.go_to_now()
@@ -83,7 +83,7 @@ class Playhead:
         if self.playing and self.moment is not None:
             target, self._advanced_at = self.moment + (now - self._advanced_at) * self.speed, now
             if not self._held:
-                target = self._feed.past.step(self.moment, forward=True) or target  # over a gap
+                target = self._feed.archive.step(self.moment, forward=True) or target  # over a gap
             self.go_to(target)
             if target >= self._history.now and source.progress is None:
                 self.go_to_now()

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from gputui.draw.line import DIM, Line, highlighted, sized, spread
-from gputui.draw.scene import Scene
-from gputui.draw.table import Table
-from gputui.fields import Row, RowKey
-from gputui.query import Order
+from gputui.model.columns import Row, RowKey
+from gputui.model.order import Order
+from gputui.render.line import DIM, Line, highlighted, sized, spread
+from gputui.render.scene import Scene
+from gputui.render.table import Table
 
 
 class ProcessList:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gputui import units
-from gputui.draw.line import WARNING, Line, Look, paragraph, sized
-from gputui.times import parse_time
+from gputui.base import units
+from gputui.base.times import parse_time
+from gputui.render.line import WARNING, Line, Look, paragraph, sized
 from gputui.tui.chrome import header, time_bar
 from gputui.tui.dialogs import Prompt
 from gputui.tui.help import Help
@@ -90,7 +90,9 @@ class Shell:
 
     def _to_finding(self, forward: bool) -> None:
         now = self.view.scene.now
-        starts = [f.since for f in self.view.feed.watch.ledger.all() if (f.since > now if forward else f.since < now)]
+        starts = [
+            f.since for f in self.view.feed.analysis.ledger.all() if (f.since > now if forward else f.since < now)
+        ]
         if starts:
             self._hold(min(starts) if forward else max(starts))
         else:

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from gputui.draw.line import CRITICAL, DIM, PLAIN, WARNING, WORK, Line, highlighted
-from gputui.fields import Row
-from gputui.questions import SIGNALS, Answer, SendSignal
-from gputui.text import counted, shorten
+from gputui.base.text import counted, shorten
+from gputui.model.columns import Row
+from gputui.model.requests import SIGNALS, Answer, SendSignal
+from gputui.render.line import CRITICAL, DIM, PLAIN, WARNING, WORK, Line, highlighted
 from gputui.tui.dialogs import around, draw_box
 from gputui.tui.page import Key, Page, Press, movement_keys
 from gputui.tui.view import View

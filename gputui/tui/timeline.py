@@ -6,13 +6,13 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from gputui import units
-from gputui.draw.findings import headline, in_full
-from gputui.draw.line import BOLD, DIM, PLAIN, WORK, Line
-from gputui.draw.scene import Scene
-from gputui.history import Event
-from gputui.model import Finding
-from gputui.text import listed, shorten
+from gputui.base import units
+from gputui.base.text import listed, shorten
+from gputui.history.hosts import Event
+from gputui.model.finding import Finding
+from gputui.render.findings import headline, in_full
+from gputui.render.line import BOLD, DIM, PLAIN, WORK, Line
+from gputui.render.scene import Scene
 from gputui.tui.page import Key, ScrollingPage
 from gputui.tui.view import View
 
@@ -32,14 +32,14 @@ class Timeline(ScrollingPage):
             for finding in scene.findings:
                 lines += [*in_full(finding, scene.now, width, scene.several_hosts), []]
             if not scene.findings:
-                patience = units.duration(self.view.feed.watch.ledger.patience)
+                patience = units.duration(self.view.feed.analysis.ledger.patience)
                 lines += [[(f"   None now. Most need a condition to last {patience} (--patience).", DIM)], []]
             self._drawn = ((scene, width), [*lines, [(" Timeline, newest first", BOLD)], *self._moments(scene, width)])
         return self.window(self._drawn[1], width, height)
 
     def _moments(self, scene: Scene, width: int) -> list[Line]:
         history, moments = self.view.history, []
-        for finding in filter(self._is_shown, self.view.feed.watch.ledger.all()):
+        for finding in filter(self._is_shown, self.view.feed.analysis.ledger.all()):
             lead = headline(finding, scene.several_hosts)
             moments.append((float(finding.since), [*lead, (f" {shorten(finding.message, width - 24)}", PLAIN)]))
             if finding.until:

@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from gputui.draw.line import PLAIN, Span
-from gputui.draw.scene import Scene
-from gputui.query import Order, Query
-from gputui.questions import Answer, Question
-from gputui.sources.feed import Feed
+from gputui.model.order import Order
+from gputui.model.query import Query
+from gputui.model.requests import Answer, Request
+from gputui.render.line import PLAIN, Span
+from gputui.render.scene import Scene
+from gputui.tui.feed import Feed
 from gputui.tui.playhead import Playhead
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class View:
     def __init__(self, feed: Feed, query: Query, order: Order, readonly: bool = False) -> None:
         self.feed = feed
         self.source = feed.source
-        self.history = feed.watch.history
+        self.history = feed.analysis.history
         self.query = query
         self.order = order
         self._readonly = readonly
@@ -48,7 +49,7 @@ class View:
         if self._scene is None or self._scene[0] != settings:
             order = {host: place for place, host in enumerate(self.source.hosts)}
             snapshots = sorted(self.playhead.snapshots(), key=lambda s: (order.get(s.host, 0), s.host))
-            ledger = self.feed.watch.ledger
+            ledger = self.feed.analysis.ledger
             findings = ledger.active() if moment is None else ledger.active_at(moment)
             self._scene = (settings, Scene(snapshots, findings, self.query, self.history, moment, self.span))
         return self._scene[1]
@@ -65,8 +66,8 @@ class View:
     def message(self) -> Span | None:
         return self._message[0] if time.monotonic() < self._message[1] else None
 
-    def ask(self, host: str, question: Question, then: Callable[[Answer], None]) -> None:
-        self.source.ask(host, question, lambda answer: self.post(lambda: then(answer)))
+    def ask(self, host: str, request: Request, then: Callable[[Answer], None]) -> None:
+        self.source.ask(host, request, lambda answer: self.post(lambda: then(answer)))
 
     def zoom(self, out: bool) -> None:
         longest = max(self.history.now - self.history.start, 3600)

@@ -4,9 +4,9 @@ import random
 
 from msgspec.structs import replace
 
-from gputui.clock import Instant
-from gputui.sources import demo
-from gputui.units import MIB
+from gputui.base.clock import Instant
+from gputui.base.units import MIB
+from gputui.sources.demo import source as demo
 from tests.timelines import START
 
 TEMPLATE = demo.snapshot(START, 100, 1)

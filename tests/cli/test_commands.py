@@ -1,25 +1,20 @@
 import csv
-import gzip
-import json
 import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from gputui.cli.free import offers
 from gputui.cli.main import run
-from gputui.cli.parser import COMMANDS, build
-from gputui.model import Finding, Gpu, Instance, Process, Snapshot
-from gputui.recording.report import GpuUse, ProcessUse
-from gputui.units import GIB
-from tests.commands import GPUTUI, eventually, gputui, json_lines, json_of
-from tests.standin.node import Scenario
-from tests.standin.scenarios import trainer, working_h100
-from tests.timelines import gpu, snapshot
+from gputui.cli.parser import COMMANDS, build, load
+from gputui.model.finding import Finding
+from gputui.model.gpu import Gpu, Instance
+from gputui.model.process import Process
+from gputui.model.snapshot import Snapshot
+from gputui.report.reporter import GpuUse, ProcessUse
+from tests.commands import GPUTUI, gputui, json_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -82,57 +77,6 @@ def test_printing_never_loads_textual(arguments):
     assert subprocess.run([sys.executable, "-c", script], stdout=subprocess.DEVNULL).returncode == 0
 
 
-@pytest.mark.parametrize(
-    ("scenario", "status", "words"),
-    [("busy", 0, "No findings"), ("oversized", 0, "underused"), ("narrow", 3, "4 lanes")],
-)
-def test_check(node, scenario, status, words):
-    done = gputui("check", "--for", 2, env=node(scenario).env)
-    assert done.returncode == status and words in done.stdout and "MEAN" in done.stdout
-
-
-def test_check_forgives_a_pause_that_ended(node):
-    scenario = Scenario([working_h100(0, utilization=lambda t: 0 if 2 < t < 5 else 90)], [trainer(0)])
-    found = json_of("check", "--for", 7, "--patience", 1, "-n", 0.2, env=node(scenario).env)
-    assert {f["severity"] for f in found["findings"] if f["kind"] in ("stalled", "idle")} == {"note"}
-
-
-def test_free_on_a_node(node):
-    env = node("light").env
-    assert re.fullmatch(r"GPU-5eed0002\S+,GPU-5eed0003\S+\n", gputui("free", 2, env=env).stdout)
-    assert gputui("free", env={**env, "CUDA_VISIBLE_DEVICES": "0,3"}).stdout.startswith("GPU-5eed0003")
-    done = gputui("free", 3, "--memory", "1 gb", env=env)
-    assert (done.returncode, done.stdout) == (3, "") and "found 2" in done.stderr
-
-
-def test_what_free_offers():
-    empty = {"util": 0, "free": True, "memory_used_bytes": 0}
-    slices = (
-        Instance(0, "MIG-a", None, 1, 0, 5 * GIB, 0, True),
-        Instance(1, "MIG-b", None, 2, GIB, 40 * GIB, 1, False),
-    )
-    node = snapshot(0, [gpu(0), gpu(1, compute_mode="exclusive"), gpu(2, remap_pending=True, **empty), gpu(3, **empty),
-                        gpu(4, compute_mode="prohibited", **empty), gpu(6, clock_reasons=("hardware_thermal",), **empty),
-                        gpu(5, util=None, mig_mode=True, instances=slices)])  # fmt: skip
-    assert offers(node, None, None) == ["GPU-00000003", "MIG-a"]
-    assert offers(node, 20 * GIB, None) == ["GPU-00000003", "GPU-00000000", "MIG-b"]
-    assert offers(node, GIB, ["MIG-b"]) == ["MIG-b"]
-    assert offers(node, None, []) == []
-
-
-def test_sigterm_loses_nothing_and_secrets_are_not_stored(node, tmp_path):
-    with subprocess.Popen(
-        [GPUTUI, "record", "-n", "0.1", "--dir", tmp_path / "r", "--shared"], env=node("oversized").env
-    ) as child:
-        (path,) = eventually(lambda: list(tmp_path.glob("r/*.gz")))
-        json_lines("--demo", "--count", 10, "-n", 0.1)  # takes a second
-        child.send_signal(signal.SIGTERM)
-    data = gzip.decompress(path.read_bytes())
-    assert child.returncode == 0 and data.count(b"\n") > 4 and b"hf_do_not" not in data
-    assert path.stat().st_mode & 0o777 == 0o644
-    assert json.loads(gputui("report", tmp_path / "r", "--json").stdout)["gpus"][0]["utilization_mean_percent"] == 35
-
-
 def test_bash_completes_commands_and_flags():
     script = f"""eval "$({GPUTUI} completion bash)"; f=$(complete -p gputui | awk '{{print $(NF-1)}}')
     COMP_WORDS=(gputui rep); COMP_CWORD=1; $f; echo ${{COMPREPLY[*]}}
@@ -145,8 +89,18 @@ def test_bash_completes_commands_and_flags():
 
 
 def test_every_key_of_the_json_and_every_flag_is_documented():
-    formats, usage = (DOCS / "formats.md").read_text(), "".join(page.read_text() for page in DOCS.glob("*.md"))
+    formats, usage = (
+        "".join(page.read_text() for page in [DOCS / "formats.md", *DOCS.glob("formats/*.md")]),
+        "".join(page.read_text() for page in DOCS.glob("*.md")),
+    )
     kinds = (Snapshot, Gpu, Instance, Process, Finding, GpuUse, ProcessUse)
     assert [key for kind in kinds for key in kind.__struct_fields__ if f"`{key}`" not in formats] == []
     flags = {flag for name in [None, *COMMANDS] for flag in re.findall(r"--[a-z-]+", build(name).format_help())}
     assert [flag for flag in flags if flag not in usage] == []
+
+
+@pytest.mark.parametrize("name", [None, *COMMANDS])
+def test_the_typed_options_are_exactly_those_of_the_parser(name):
+    typed = {field for group in load(name).Options.__mro__ for field in getattr(group, "__annotations__", {})}
+    parsed = {action.dest for action in build(name)._actions} - {"help", "version"}
+    assert typed == parsed

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pynvml
 
-from gputui import codec
 from gputui.collect.node import Node
+from gputui.model import codec
 from tests.standin.scenarios import SCENARIOS, working_h100
 
 ERRORS = [

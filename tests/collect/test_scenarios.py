@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gputui.units import MIB
+from gputui.base.units import MIB
 from tests.collect.following import following
 from tests.commands import ROOT, gputui, json_lines, json_of
 from tests.standin.node import Scenario, compiled

@@ -1,6 +1,6 @@
 import pytest
 
-from gputui.units import GIB, MIB
+from gputui.base.units import GIB, MIB
 from tests.timelines import START, gpu, process, snapshot, watched
 
 HOT = {"clock_reasons": ("hardware_thermal", "hardware_slowdown"), "clock_mhz": 990}

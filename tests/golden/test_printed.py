@@ -29,7 +29,7 @@ class Fixed(Source):
 
 @pytest.fixture
 def printed(capfd, monkeypatch):
-    monkeypatch.setattr("gputui.sources.demo.Demo", Fixed)
+    monkeypatch.setattr("gputui.sources.demo.source.Demo", Fixed)
 
     def call(arguments):
         status = run(arguments)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gputui.questions import Answer
+from gputui.model.requests import Answer
 from tests.golden import timeline
 from tests.tui.screens import Scripted, piloted, screen_of
 

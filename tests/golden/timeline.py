@@ -1,9 +1,11 @@
 """A fixed timeline in which no two figures are equal, so that a golden file shows any two being mixed up."""
 
-from gputui.clock import Instant
-from gputui.model import Gpu, Instance, Process, Snapshot
-from gputui.questions import Details
-from gputui.units import GIB, MIB
+from gputui.base.clock import Instant
+from gputui.base.units import GIB, MIB
+from gputui.model.gpu import Gpu, Instance
+from gputui.model.process import Process
+from gputui.model.requests import Details
+from gputui.model.snapshot import Snapshot
 from tests.timelines import ME, START
 
 BEGINS = START + 9 * 3600

@@ -7,8 +7,8 @@ import zlib
 
 import pytest
 
-from gputui import codec
-from gputui.errors import Failure
+from gputui.base.errors import Failure
+from gputui.model import codec
 from gputui.recording import catalog, retention
 from gputui.recording.format import Header, summary_path
 from gputui.recording.reader import Reader

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from gputui.base.units import GIB, MIB
 from gputui.cli.main import run
-from gputui.model import Gpu, Instance
+from gputui.model.gpu import Gpu, Instance
 from gputui.recording.format import Header
-from gputui.units import GIB, MIB
 from tests.timelines import gpu, process, record, save, snapshot
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from gputui import codec
-from gputui.sources import slurm
-from gputui.sources.agent import job_view
-from gputui.sources.hostlist import expand
+from gputui.base.hostlist import expand
+from gputui.model import codec
+from gputui.sources.remote.agent import job_view
+from gputui.sources.slurm import scheduler
 from tests.collect.following import following
 from tests.commands import GPUTUI, expect, gputui, json_lines, json_of, live
 from tests.standin.node import Scenario
@@ -67,7 +67,7 @@ JobId=3 JobName=x
      Nodes=cpu01 CPU_IDs=0 Mem=1 GRES=
 """
     both = (4, (0, 1, 3, 5))
-    assert slurm.parse_shares(text, "3") == {"gpu01": both, "gpu02": both, "gpu03": (1, (2,)), "gpu04": (0, ())}
+    assert scheduler.parse_shares(text, "3") == {"gpu01": both, "gpu02": both, "gpu03": (1, (2,)), "gpu04": (0, ())}
 
 
 def test_a_login_that_was_adopted_into_another_job_claims_no_gpu(monkeypatch):

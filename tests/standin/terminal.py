@@ -78,9 +78,9 @@ class Terminal:
             time.sleep(min(max(timeout, 0), 0.05))
             return False
         self.output += chunk
-        for question, answer in ANSWERS.items():
-            if question in chunk:
-                self.send(answer * chunk.count(question))
+        for request, answer in ANSWERS.items():
+            if request in chunk:
+                self.send(answer * chunk.count(request))
         return True
 
     def drain(self, seconds: float) -> None:

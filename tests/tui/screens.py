@@ -4,12 +4,13 @@ import asyncio
 import functools
 from contextlib import asynccontextmanager
 
-from gputui.draw.line import REVERSE, Look, text_of
-from gputui.query import Order, Query
-from gputui.questions import Answer, SendSignal
-from gputui.sources.feed import Feed
+from gputui.model.order import Order
+from gputui.model.query import Query
+from gputui.model.requests import Answer, SendSignal
+from gputui.render.line import REVERSE, Look, text_of
 from gputui.sources.source import Source
 from gputui.tui.app import Monitor
+from gputui.tui.feed import Feed
 from gputui.tui.overview import Overview
 from gputui.tui.shell import Shell
 from gputui.tui.view import View
@@ -23,9 +24,9 @@ class Scripted(Source):
         self.signals = []
         self.answer = Answer()
 
-    def ask(self, host, question, reply):
-        if isinstance(question, SendSignal):
-            self.signals.append((question.pid, question.signal))
+    def ask(self, host, request, reply):
+        if isinstance(request, SendSignal):
+            self.signals.append((request.pid, request.signal))
         reply(self.answer)
 
 

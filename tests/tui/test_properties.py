@@ -8,10 +8,11 @@ import pytest
 from msgspec import inspect
 from msgspec.structs import replace
 
-from gputui.draw.line import Look, line_width, text_of
-from gputui.model import Gpu, Process
-from gputui.questions import Answer, Details
-from gputui.text import clean
+from gputui.base.text import clean
+from gputui.model.gpu import Gpu
+from gputui.model.process import Process
+from gputui.model.requests import Answer, Details
+from gputui.render.line import Look, line_width, text_of
 from gputui.tui.page import Press
 from gputui.tui.painter import Painter
 from tests.timelines import snapshot

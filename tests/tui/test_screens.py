@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from gputui.model import Instance
-from gputui.questions import Answer, Details
+from gputui.base.units import GIB
+from gputui.model.gpu import Instance
+from gputui.model.requests import Answer, Details
 from gputui.tui.secrets import MASK, masked
-from gputui.units import GIB
 from tests.timelines import ME, gpu, process, snapshot
 from tests.tui.screens import Scripted, piloted, screen_of
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import pynvml
 
+from gputui.base.units import MIB
 from gputui.collect.nvml.library import Calls, GpuFailed
-from gputui.units import MIB
 
 _GPM_PERCENTS = {2: "sm_activity_percent", 3: "occupancy_percent", 5: "tensor_activity_percent"}
 _GPM_RATES = {

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gputui.collect.nvml.contexts import Context, Listing, ProcessLoad, list_contexts, plausible_bytes
 from gputui.collect.nvml.counters import Activity, Xids
 from gputui.collect.nvml.library import NOT_SUPPORTED, UNKNOWN, Calls, Driver, GpuFailed, as_text, describe, raw_field
-from gputui.model import EMPTY_BYTES, Gpu, Instance
+from gputui.model.gpu import EMPTY_BYTES, Gpu, Instance
 
 _SLOW_TICKS = 6
 _MEMORY_V2 = 0x02000028

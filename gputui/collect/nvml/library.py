@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import pynvml
 
-from gputui.errors import Failure, NoGpu
-from gputui.text import clean
+from gputui.base.errors import Failure, NoGpu
+from gputui.base.text import clean
 
 NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND, INSUFFICIENT_SIZE, FUNCTION_NOT_FOUND, UNKNOWN = 3, 4, 6, 7, 13, 999
 _VERSION_MISMATCH = 25

@@ -1,0 +1,1 @@
+"""Text, units, time and errors: what every other package may use."""

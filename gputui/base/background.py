@@ -1,0 +1,86 @@
+"""Calls that may block for ever, run where nobody has to wait for them."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+_STUCK_SECONDS = 0.05
+_BRISK_CALLS = 10  # fewer in that time are waiting rather than computing, so another thread helps
+
+
+class BackgroundCalls(Generic[K, V]):
+    """Runs `work(key)` on daemon threads: one while all is well, and another each time they are slow or stuck.
+
+    A key is never in flight twice, so a call that hangs costs one thread for good and no more.
+    """
+
+    def __init__(self, work: Callable[[K], V], most_threads: int = 8) -> None:
+        self._work = work
+        self._most_threads = most_threads
+        lock = threading.Lock()
+        self._work_waiting = threading.Condition(lock)
+        self._all_done = threading.Condition(lock)
+        self._queue: deque[K] = deque()
+        self._asked_at: dict[K, float] = {}
+        self._awaited: set[K] = set()
+        self._results: dict[K, V] = {}
+        self._bug: Exception | None = None
+        self._threads = self._idle = 0
+
+    def pending_seconds(self, key: K) -> float:
+        asked_at = self._asked_at.get(key)
+        return 0 if asked_at is None else time.monotonic() - asked_at
+
+    def gather(self, keys: Iterable[K], timeout: float) -> dict[K, V]:
+        """The results that come in time, and those that came too late for an earlier call."""
+        now = time.monotonic()
+        deadline = now + timeout
+        with self._all_done:
+            fresh = [key for key in dict.fromkeys(keys) if key not in self._asked_at]
+            self._asked_at.update(dict.fromkeys(fresh, now))
+            self._queue.extend(fresh)
+            self._awaited = set(fresh)
+            queued = len(self._queue)
+            while self._awaited and (left := deadline - time.monotonic()) > 0:
+                if self._queue and queued - len(self._queue) < _BRISK_CALLS:
+                    self._add_worker()
+                queued = len(self._queue)
+                self._all_done.wait(min(left, _STUCK_SECONDS))
+            if self._bug:
+                raise self._bug
+            results, self._results = self._results, {}
+        return results
+
+    def _add_worker(self) -> None:
+        if self._idle:
+            self._work_waiting.notify()
+        elif self._threads < self._most_threads:
+            self._threads += 1
+            threading.Thread(target=self._serve, name="background call", daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            with self._work_waiting:
+                while not self._queue:
+                    self._idle += 1
+                    self._work_waiting.wait()
+                    self._idle -= 1
+                key = self._queue.popleft()
+            try:
+                result = self._work(key)
+            except Exception as bug:
+                self._bug = bug
+                return
+            with self._all_done:
+                self._results[key] = result
+                del self._asked_at[key]
+                self._awaited.discard(key)
+                if not self._awaited:
+                    self._all_done.notify()

@@ -1,0 +1,1 @@
+"""What /proc and cgroups say about processes and jobs."""

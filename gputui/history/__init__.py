@@ -1,0 +1,1 @@
+"""What has been seen, in bounded memory."""

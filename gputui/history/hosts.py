@@ -1,0 +1,106 @@
+"""What has been seen of each host: its GPUs, and the processes that came and went."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+from gputui.history.tracks import LIVE, Depth, GpuTrack, ProcessTrack
+from gputui.model.process import Process, ProcessKey
+from gputui.model.snapshot import Snapshot
+
+_ENDED_KEPT = 200
+_EVENTS_KEPT = 2000
+
+
+class Event(NamedTuple):
+    time: float
+    host: str
+    started: bool
+    process: Process
+
+
+class HostHistory:
+    def __init__(self, snapshot: Snapshot, depth: Depth, events: deque[Event]) -> None:
+        self.snapshot = snapshot
+        self.samples = 0
+        self.gpus: list[GpuTrack] = []  # those of the latest snapshot
+        self.processes: dict[ProcessKey, ProcessTrack] = {}
+        self._every_gpu: dict[str, GpuTrack] = {}
+        self._ended: dict[ProcessKey, ProcessTrack] = {}
+        self._depth = depth
+        self._events = events
+
+    def gpu(self, key: str) -> GpuTrack | None:
+        return self._every_gpu.get(key)
+
+    def process(self, key: ProcessKey) -> ProcessTrack | None:
+        return self.processes.get(key) or self._ended.get(key)
+
+    def add(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        if snapshot.error:
+            return
+        now, gap_seconds = float(snapshot.time), snapshot.gap_seconds
+        by_index = {}
+        for gpu in snapshot.gpus:
+            track = self._every_gpu.get(gpu.key)
+            if track is None:
+                track = self._every_gpu[gpu.key] = GpuTrack(gpu, now, self._depth)
+            track.add(gpu, now, gap_seconds)
+            track.processes = []
+            by_index[gpu.index] = track
+        self.gpus = list(by_index.values())
+        self._add_processes(snapshot, by_index)
+        self.samples += 1
+
+    def _add_processes(self, snapshot: Snapshot, gpus: dict[int, GpuTrack]) -> None:
+        now, gap_seconds = float(snapshot.time), snapshot.gap_seconds
+        before, self.processes = self.processes, {}
+        for process in snapshot.processes:
+            key = process.key
+            track = before.pop(key, None) or self._begin(process, now)
+            self.processes[key] = track
+            if gpu := gpus.get(process.gpu):
+                gpu.processes.append(track)
+                gpu.occupied_at = now
+                if gpu.last_seen < now:
+                    continue  # its figures are as old as its GPU's
+            span = now - track.last_seen
+            track.add(process, now, span if span <= gap_seconds else 0)
+        for key, track in before.items():
+            track.ended = True
+            if gpu := gpus.get(track.process.gpu):
+                gpu.left_at = now
+            self._ended[key] = track
+            self._events.append(Event(now, snapshot.host, False, track.process))
+        while len(self._ended) > _ENDED_KEPT:
+            del self._ended[next(iter(self._ended))]
+
+    def _begin(self, process: Process, now: float) -> ProcessTrack:
+        if self.samples:
+            self._events.append(Event(now, self.snapshot.host, True, process))
+        track = self._ended.pop(process.key, None) or ProcessTrack(process, now, self._depth)
+        track.ended = False
+        return track
+
+
+class History:
+    def __init__(self, depth: Depth = LIVE) -> None:
+        self.hosts: dict[str, HostHistory] = {}
+        self.events: deque[Event] = deque(maxlen=_EVENTS_KEPT)
+        self.start = math.inf
+        self.now = 0.0
+        self._depth = depth
+
+    def add(self, snapshot: Snapshot) -> HostHistory | None:
+        """Returns None, and changes nothing, for a snapshot no newer than its host's latest."""
+        host = self.hosts.get(snapshot.host)
+        if host is None:
+            host = self.hosts[snapshot.host] = HostHistory(snapshot, self._depth, self.events)
+        elif snapshot.time <= host.snapshot.time:
+            return None
+        host.add(snapshot)
+        self.start, self.now = min(self.start, snapshot.time), max(self.now, snapshot.time)
+        return host

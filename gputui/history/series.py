@@ -1,0 +1,185 @@
+"""Bounded time series. Old samples are thinned to their means, or to their peaks for memory."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from functools import cache
+from operator import attrgetter, mul
+from typing import Any, NamedTuple
+
+from gputui.model.metrics import Metric
+
+_MISSING = -1.0  # every metric is non-negative, so max() passes over this by itself
+_SLACK_SECONDS = 1e-4  # against rounding, where a time has to include the sample taken at it
+
+
+class Tally(NamedTuple):
+    """A metric over the time in which it was known. A sample stands for the time since the last."""
+
+    seconds: float = 0.0
+    integral: float = 0.0
+    peak: float | None = None
+
+    @property
+    def mean(self) -> float | None:
+        if not self.seconds:
+            return self.peak
+        return self.integral / self.seconds
+
+    def plus(self, other: Tally) -> Tally:
+        if other.peak is None:
+            return self
+        peak = max(self.peak or 0, other.peak)
+        return Tally(self.seconds + other.seconds, self.integral + other.integral, peak)
+
+
+def _tally(values: Sequence[float], spans: Sequence[float]) -> Tally:
+    peak = max(values, default=_MISSING)
+    if peak < 0:
+        return Tally()
+    if min(values) < 0:
+        spans = [span * (value >= 0) for span, value in zip(spans, values)]
+    return Tally(sum(spans), sum(map(mul, spans, values)), peak)
+
+
+def _summed_up(metric: Metric, values: Sequence[float], spans: Sequence[float]) -> float:
+    """The one value that stands for several samples."""
+    if metric.is_peak or len(values) == 1:
+        return max(values)
+    mean = _tally(values, spans).mean
+    return _MISSING if mean is None else mean
+
+
+@cache
+def _layout(metrics: tuple[Metric, ...]) -> tuple[dict[Metric, int], Callable[[object], Any]]:
+    """Each metric's place in a row, and what reads a row from a GPU or a process."""
+    places = {metric: place for place, metric in enumerate(metrics)}
+    read = attrgetter(*(metric.key for metric in metrics))
+    if len(metrics) == 1:
+        return places, lambda subject: (read(subject),)
+    return places, read
+
+
+class Series:
+    """Rows of several metrics. The newest half of `capacity` is always kept whole."""
+
+    def __init__(
+        self,
+        metrics: tuple[Metric, ...],
+        capacity: int,
+        horizon: float = math.inf,
+        exact: bool = False,
+    ) -> None:
+        self.metrics = metrics
+        self._places, self._read = _layout(metrics)
+        self._capacity = capacity
+        self._horizon = horizon
+        self._ends = array("d")
+        self._spans = array("d")
+        self._values: array[float] = array("d") if exact else array("f")
+        self._thinned_rows = 0  # at the front
+        self._thinned_totals: dict[Metric, Tally] = {}  # their true sums and peaks
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def add(self, end: float, span: float, subject: object) -> None:
+        """Takes each metric from the attribute of `subject` that its key names."""
+        row = list(self._read(subject))
+        if None in row:
+            row = [_MISSING if value is None else value for value in row]
+        self._ends.append(end)
+        self._spans.append(span)
+        self._values.fromlist(row)
+        if len(self._ends) > self._capacity:
+            self._thin()
+
+    def _slice(self, metric: Metric, first: int, stop: int) -> array[float]:
+        width = len(self.metrics)
+        return self._values[first * width + self._places[metric] : stop * width : width]
+
+    def _tally_rows(self, metric: Metric, first: int, stop: int) -> Tally:
+        return _tally(self._slice(metric, first, stop), self._spans[first:stop])
+
+    def total(self, metric: Metric) -> Tally:
+        whole_rows = self._tally_rows(metric, self._thinned_rows, len(self))
+        return whole_rows.plus(self._thinned_totals.get(metric, Tally()))
+
+    def between(self, metric: Metric, start: float, end: float) -> Tally:
+        first = bisect_right(self._ends, start)
+        return self._tally_rows(metric, first, bisect_right(self._ends, end))
+
+    def stays_above(self, metric: Metric, start: float, end: float, level: float) -> bool:
+        """A quarter of the work of a mean, and enough to clear a healthy GPU."""
+        values = self._slice(metric, bisect_right(self._ends, start), bisect_right(self._ends, end))
+        return min(values, default=0) > level
+
+    def at(self, metric: Metric, moment: float) -> tuple[float, float] | None:
+        """The time and value of the last sample up to `moment`."""
+        row = bisect_right(self._ends, moment) - 1
+        if row < 0:
+            return None
+        value = self._values[row * len(self.metrics) + self._places[metric]]
+        if value < 0:
+            return None
+        return self._ends[row], value
+
+    def columns(self, metric: Metric, end: float, seconds: float, count: int) -> list[float | None]:
+        """A value for each of a graph's `count` columns up to `end`; None where nothing was seen.
+
+        Columns lie on a fixed grid, so that a graph scrolls without changing its shape.
+        """
+        step = seconds / count
+        first_slot = math.ceil(end / step) - count
+        ends, spans = self._ends, self._spans
+        base = row = bisect_right(ends, first_slot * step)
+        last = bisect_right(ends, end + _SLACK_SECONDS)
+        values = self._slice(metric, base, min(last + 1, len(ends)))
+        columns: list[float | None] = []
+        for column in range(1, count + 1):
+            edge = (first_slot + column) * step if column < count else end + _SLACK_SECONDS
+            stop = bisect_right(ends, edge, row, last)
+            if stop > row:
+                value = _summed_up(metric, values[row - base : stop - base], spans[row:stop])
+            elif row < len(ends) and ends[row] - spans[row] < edge:
+                value = values[row - base]  # a column narrower than the sample that covers it
+            else:
+                value = _MISSING
+            columns.append(value if value >= 0 else None)
+            row = stop
+        return columns
+
+    def _thin(self) -> None:
+        old = len(self) - self._capacity // 2
+        buckets = self._buckets(old)
+        bucket_spans = [self._spans[bucket] for bucket in buckets]
+        width = len(self.metrics)
+        thinned: array[float] = array(self._values.typecode, [0.0] * (len(buckets) * width))
+        for metric, place in self._places.items():
+            newly_thinned = self._tally_rows(metric, self._thinned_rows, old)
+            earlier = self._thinned_totals.get(metric, Tally())
+            self._thinned_totals[metric] = newly_thinned.plus(earlier)
+            values = self._slice(metric, 0, old)
+            for row, bucket in enumerate(buckets):
+                thinned[row * width + place] = _summed_up(metric, values[bucket], bucket_spans[row])
+        self._thinned_rows = len(buckets)
+        self._values[: old * width] = thinned
+        self._spans[:old] = array("d", map(sum, bucket_spans))
+        self._ends[:old] = array("d", [self._ends[bucket.stop - 1] for bucket in buckets])
+
+    def _buckets(self, old: int) -> list[slice]:
+        """Groups the `old` first rows, less those past the horizon, into even stretches of time."""
+        ends = self._ends
+        row = min(bisect_left(ends, ends[-1] - self._horizon), old - 1)
+        ideal_step = max((ends[old - 1] - ends[row]) / (self._capacity / 8), 1e-3)
+        step = 2.0 ** math.ceil(math.log2(ideal_step))  # so that later buckets hold earlier ones whole
+        buckets = []
+        while row < old:
+            edge = math.ceil(ends[row] / step) * step
+            stop = max(bisect_right(ends, edge, row, old), row + 1)
+            buckets.append(slice(row, stop))
+            row = stop
+        return buckets

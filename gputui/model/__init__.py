@@ -1,0 +1,1 @@
+"""Snapshots, their encoding, and the columns, metrics and filters that describe them."""

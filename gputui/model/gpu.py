@@ -1,0 +1,117 @@
+"""One GPU at one moment. Field names are the JSON keys, and None is unknown."""
+
+from __future__ import annotations
+
+from typing import Optional
+
+from msgspec import Struct
+
+from gputui.base.units import MIB
+from gputui.model.types import Amount, Count, Percent, Whole
+
+# More than an idle card reports as used, and less than any CUDA context takes.
+EMPTY_BYTES = 64 * MIB
+
+
+class Instance(Struct, frozen=True, gc=False):
+    """A MIG slice of a GPU."""
+
+    index: Whole
+    uuid: Optional[str] = None
+    name: Optional[str] = None
+    gpu_instance: Count = None
+    memory_used_bytes: Count = None
+    memory_total_bytes: Count = None
+    process_count: Count = None
+    free: bool = False
+
+    @property
+    def profile(self) -> str:
+        return (self.name or "").rpartition("MIG ")[2] or "MIG"
+
+
+class Gpu(Struct, frozen=True, gc=False):
+    index: Whole
+    uuid: Optional[str] = None
+    name: Optional[str] = None
+    error: Optional[str] = None
+    stale_seconds: Amount = None
+    # What changes on every tick stands together, which makes recordings smaller.
+    utilization_percent: Percent = None
+    memory_used_bytes: Count = None
+    temperature_celsius: Amount = None
+    power_watts: Amount = None
+    memory_bandwidth_percent: Percent = None
+    clock_mhz: Count = None
+    clock_reasons: Optional[tuple[str, ...]] = None
+    memory_total_bytes: Count = None
+    memory_reserved_bytes: Count = None
+    memory_unaccounted_bytes: Count = None
+    memory_shared: bool = False
+    power_limit_watts: Amount = None
+    free: bool = False
+    process_count: Count = None
+    compute_user_count: Count = None
+    processes_error: Optional[str] = None
+    allocated_to: Optional[str] = None
+    bus_id: Optional[str] = None
+    minor: Count = None
+    clock_max_mhz: Count = None
+    memory_clock_mhz: Count = None
+    memory_clock_max_mhz: Count = None
+    pstate: Count = None
+    fan_percent: Count = None
+    pcie_generation: Count = None
+    pcie_generation_max: Count = None
+    pcie_width: Count = None
+    pcie_width_max: Count = None
+    encoder_percent: Percent = None
+    decoder_percent: Percent = None
+    ecc_corrected: Count = None
+    ecc_uncorrected: Count = None
+    remap_pending: Optional[bool] = None
+    remap_failed: Optional[bool] = None
+    xids: tuple[Whole, ...] = ()
+    compute_mode: Optional[str] = None
+    persistence_mode: Optional[bool] = None
+    display_active: Optional[bool] = None
+    mig_mode: Optional[bool] = None
+    sm_activity_percent: Percent = None
+    occupancy_percent: Percent = None
+    tensor_activity_percent: Percent = None
+    pcie_sent_bytes_per_second: Count = None
+    pcie_received_bytes_per_second: Count = None
+    nvlink_sent_bytes_per_second: Count = None
+    nvlink_received_bytes_per_second: Count = None
+    instances: tuple[Instance, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return self.uuid or f"#{self.index}"
+
+    @property
+    def short_name(self) -> str:
+        name = self.name or "unknown GPU"
+        for brand in ("NVIDIA ", "GeForce ", "Tesla "):
+            name = name.removeprefix(brand)
+        return name.partition(" HBM")[0]
+
+    @property
+    def memory_free_bytes(self) -> int | None:
+        if self.memory_total_bytes is None or self.memory_used_bytes is None:
+            return None
+        return max(self.memory_total_bytes - self.memory_used_bytes - (self.memory_reserved_bytes or 0), 0)
+
+    def unread(self, error: str | None, stale_seconds: float | None) -> Gpu:
+        """The same GPU with nothing known but what never changes."""
+        return Gpu(
+            self.index,
+            self.uuid,
+            self.name,
+            error,
+            stale_seconds,
+            memory_total_bytes=self.memory_total_bytes,
+            bus_id=self.bus_id,
+            minor=self.minor,
+            allocated_to=self.allocated_to,
+        )

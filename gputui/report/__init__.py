@@ -1,0 +1,1 @@
+"""A run summed up, and what to ask for next time."""

@@ -1,0 +1,1 @@
+"""Other hosts, through ssh or srun."""

@@ -1,0 +1,1 @@
+"""Finding a Slurm job, and the way to its nodes."""

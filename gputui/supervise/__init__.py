@@ -1,0 +1,1 @@
+"""What `gputui run` does around a command."""
