@@ -1,10 +1,16 @@
-"""What the view asks a node on demand, and the answers. None of it is ever recorded."""
+"""What the view asks a node on demand, and the answers. None of it is ever recorded.
+
+The names of these classes and fields are the wire format between hosts, whose versions may differ.
+"""
 
 from __future__ import annotations
 
-from typing import Annotated, Optional, Union
+from typing import ClassVar, NamedTuple, Optional, Union
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
+
+from gputui.model.stacks import Stack
+from gputui.model.types import Amount, Count
 
 SIGNALS = {
     "TERM": "ask it to end",
@@ -16,12 +22,20 @@ SIGNALS = {
     "STOP": "freeze it",
     "CONT": "resume it after STOP",
 }
-_Rate = Optional[Annotated[int, Meta(ge=0, le=2**62)]]
+
+
+class Identity(NamedTuple):
+    """A PID alone may have been reused."""
+
+    pid: int
+    start_ticks: Optional[int]
 
 
 class Inspect(Struct, frozen=True, tag=True):
     pid: int
     start_ticks: Optional[int]
+    # Asks for the logs' lines that hold this text, from much further back. An older gputui ignores it.
+    search: str = ""
 
 
 class SendSignal(Struct, frozen=True, tag=True):
@@ -34,29 +48,98 @@ class MeasurePcie(Struct, frozen=True, tag=True):
     gpu: int
 
 
-Request = Union[Inspect, SendSignal, MeasurePcie]
+class ReadStacks(Struct, frozen=True, tag=True):
+    processes: tuple[Identity, ...]
+    native: bool = False  # through eu-stack, which pauses each thread for a moment
+
+    timeout_seconds: ClassVar[float] = 60
+
+
+class ListHolders(Struct, frozen=True, tag=True):
+    """Which processes have /dev/nvidiaN open, or with no N any GPU's device."""
+
+    minor: Optional[int]
+
+
+ProcRequest = Union[Inspect, ReadStacks, ListHolders]
+Request = Union[Inspect, SendSignal, MeasurePcie, ReadStacks, ListHolders]
+
+
+class Parent(NamedTuple):
+    pid: int
+    command: str
+
+
+class Child(NamedTuple):
+    depth: int
+    pid: int
+    command: str
+
+
+class Usage(Struct, frozen=True):
+    """What one descendant does now. Rates need two readings."""
+
+    state: str
+    cpu_percent: Amount = None
+    read_bytes_per_second: Count = None
+    written_bytes_per_second: Count = None
+
+
+class Log(Struct, frozen=True):
+    name: str  # "standard output" or "standard error"
+    path: str
+    lines: tuple[str, ...]
+    age_seconds: Count  # since it was last written
 
 
 class Details(Struct, frozen=True):
-    """`unreadable` maps the name of each missing field to the reason."""
+    """`unreadable` maps each missing part to the reason.
+
+    The parts are command, environment, directory, threads, disk, family, log and error_log.
+    """
 
     command: Optional[str] = None
     directory: Optional[str] = None
     threads: Optional[int] = None
-    read_bytes_per_second: _Rate = None
-    written_bytes_per_second: _Rate = None
-    parents: tuple[tuple[int, str], ...] = ()
-    children: tuple[tuple[int, int, str], ...] = ()  # depth, PID, command
+    read_bytes_per_second: Count = None
+    written_bytes_per_second: Count = None
+    parents: tuple[Parent, ...] = ()
+    children: tuple[Child, ...] = ()
     environment: Optional[tuple[tuple[str, str], ...]] = None
     log_path: Optional[str] = None
     log: Optional[tuple[str, ...]] = None
     unreadable: dict[str, str] = {}
+    log_age_seconds: Count = None
+    error_log: Optional[Log] = None  # only where it is another file
+    usage: dict[int, Usage] = {}  # of the children, by PID
+
+    @property
+    def logs(self) -> list[Log]:
+        logs = []
+        if self.log is not None:
+            logs.append(Log("standard output", self.log_path or "", self.log, self.log_age_seconds))
+        if self.error_log:
+            logs.append(self.error_log)
+        return logs
+
+
+class Holder(Struct, frozen=True):
+    pid: int
+    user: str
+    command: str
+
+
+class Holders(Struct, frozen=True):
+    processes: tuple[Holder, ...]
+    hidden_count: int  # processes whose open files may not be listed, since they are other users'
 
 
 class Answer(Struct, frozen=True):
     error: Optional[str] = None
     details: Optional[Details] = None
-    pcie: Optional[tuple[_Rate, _Rate]] = None
+    pcie: Optional[tuple[Count, Count]] = None
+    stacks: tuple[Stack, ...] = ()
+    holders: Optional[Holders] = None
 
 
 class Asked(Struct, frozen=True):

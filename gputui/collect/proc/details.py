@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from gputui.base.text import clean
 from gputui.collect.proc.processes import command_of, has_gpu_open
 from gputui.collect.proc.stat import ancestors, read_stat
-from gputui.model.requests import Answer, Details, Inspect
+from gputui.model.requests import Answer, Details, Inspect, ProcRequest
 
 _LOG_BYTES = 64 * 1024
 _LOG_LINES = 200
@@ -86,6 +86,11 @@ class Inspector:
         if scan not in self._scans or time.monotonic() - self._scans[scan][0] > _SCAN_SECONDS:
             self._scans[scan] = (time.monotonic(), scan(pid))
         return self._scans[scan][1]
+
+    def answer(self, request: ProcRequest) -> Answer:
+        if isinstance(request, Inspect):
+            return self.inspect(request)
+        return Answer(error="not available here")
 
     def inspect(self, subject: Inspect) -> Answer:
         pid, found = subject.pid, read_stat(subject.pid)
