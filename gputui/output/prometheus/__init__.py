@@ -1,0 +1,1 @@
+"""Snapshots for Prometheus: printed once, or kept current in a file."""
