@@ -79,7 +79,7 @@ class Ledger:
         for subject, finding in verdicts:
             book, key = self._open.setdefault(finding.host, {}), (finding.kind, subject)
             since = book[key][0].since if key in book else finding.since
-            book[key] = (replace(finding, since=since), now)
+            book[key] = (replace(finding, since=since, id=f"{finding.kind}-{finding.host}-{since}"), now)
 
     def _close_lapsed(self, host: HostHistory, judged: set[str]) -> None:
         snapshot = host.snapshot

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from typing import NamedTuple
 
+from gputui.history.activity import ActivityReader, PowerRange
 from gputui.history.tracks import LIVE, Depth, GpuTrack, ProcessTrack
+from gputui.model.gpu import Gpu
 from gputui.model.process import Process, ProcessKey
 from gputui.model.snapshot import Snapshot
 
@@ -29,6 +31,7 @@ class HostHistory:
         self.processes: dict[ProcessKey, ProcessTrack] = {}
         self._every_gpu: dict[str, GpuTrack] = {}
         self._ended: dict[ProcessKey, ProcessTrack] = {}
+        self._power_by_model: dict[str | None, PowerRange] = defaultdict(PowerRange)
         self._depth = depth
         self._events = events
 
@@ -38,6 +41,10 @@ class HostHistory:
     def process(self, key: ProcessKey) -> ProcessTrack | None:
         return self.processes.get(key) or self._ended.get(key)
 
+    def ended_since(self, moment: float) -> list[ProcessTrack]:
+        """The processes that have ended, and were last seen at `moment` or later."""
+        return [track for track in self._ended.values() if track.last_seen >= moment]
+
     def add(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         if snapshot.error:
@@ -45,15 +52,24 @@ class HostHistory:
         now, gap_seconds = float(snapshot.time), snapshot.gap_seconds
         by_index = {}
         for gpu in snapshot.gpus:
-            track = self._every_gpu.get(gpu.key)
-            if track is None:
-                track = self._every_gpu[gpu.key] = GpuTrack(gpu, now, self._depth)
+            track = self._every_gpu.get(gpu.key) or self._begin_gpu(gpu)
             track.add(gpu, now, gap_seconds)
             track.processes = []
             by_index[gpu.index] = track
         self.gpus = list(by_index.values())
         self._add_processes(snapshot, by_index)
         self.samples += 1
+
+    def _begin_gpu(self, gpu: Gpu) -> GpuTrack:
+        power = self._power_by_model[gpu.name]
+        # A GPU that was slow to wake was first seen without its UUID.
+        track = self._every_gpu.pop(Gpu(gpu.index).key, None)
+        if track is None:
+            track = GpuTrack(gpu, self._depth, power)
+        else:
+            track.reader = ActivityReader(power)
+        self._every_gpu[gpu.key] = track
+        return track
 
     def _add_processes(self, snapshot: Snapshot, gpus: dict[int, GpuTrack]) -> None:
         now, gap_seconds = float(snapshot.time), snapshot.gap_seconds

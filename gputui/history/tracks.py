@@ -6,6 +6,7 @@ import math
 from collections import deque
 from typing import NamedTuple
 
+from gputui.history.activity import Activity, ActivityReader, PowerRange
 from gputui.history.series import Series, Tally
 from gputui.model import metrics
 from gputui.model.gpu import Gpu
@@ -47,8 +48,12 @@ class ProcessTrack:
 
 
 class GpuTrack:
-    def __init__(self, gpu: Gpu, now: float, depth: Depth) -> None:
+    def __init__(self, gpu: Gpu, depth: Depth, power: PowerRange) -> None:
         self.gpu = gpu
+        self.activity = Activity.UNKNOWN
+        self.spins = False
+        self.reader = ActivityReader(power)
+        self._spinning = Series((metrics.SPINNING,), depth.gpu_samples, depth.seconds)
         self.series = Series(metrics.OF_GPUS, depth.gpu_samples, depth.seconds, depth.exact)
         self.processes: list[ProcessTrack] = []
         self.recent: deque[tuple[float, Gpu]] = deque(maxlen=RECENT_SAMPLES)
@@ -68,6 +73,7 @@ class GpuTrack:
         for xid in gpu.xids:
             self.xids[xid] = (now, self.processes)
         if gpu.error or gpu.stale_seconds:
+            self.activity = Activity.UNKNOWN
             return
         span, self.last_seen = now - self.last_seen, now
         utilization = gpu.utilization_percent
@@ -92,3 +98,13 @@ class GpuTrack:
         self.span = span
         self.recent.append((now, gpu))
         self.series.add(now, span, gpu)
+        self.activity = self.reader.read(gpu)
+        self.spins = self.activity is Activity.SPINNING
+        if self.spins or self._spinning:  # most GPUs never spin, and so keep no such series
+            self._spinning.add(now, span, self)
+
+    def spinning_shares(self, end: float, seconds: float, columns: int) -> list[float | None]:
+        """For each column of a graph, the share of its time spent spinning. None counts as none."""
+        if not self._spinning:
+            return [None] * columns
+        return self._spinning.columns(metrics.SPINNING, end, seconds, columns)

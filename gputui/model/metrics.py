@@ -30,6 +30,8 @@ MEMORY = Metric(
 POWER = Metric(key="power_watts", title="power", show=units.watts, scale="power_limit_watts")
 SM_ACTIVITY = Metric(key="sm_activity_percent", title="SM activity", show=units.percent, scale=100)
 OF_GPUS = (UTILIZATION, MEMORY, POWER, SM_ACTIVITY)
+# Derived, and so read from a GPU's track: 1 while it spins, and otherwise 0.
+SPINNING = Metric(key="spins", title="spinning", show=units.number, scale=1)
 
 PROCESS_UTILIZATION = Metric(key="utilization_percent", title="GPU", show=units.percent, scale=100)
 PROCESS_MEMORY = Metric(
@@ -41,4 +43,7 @@ PROCESS_MEMORY = Metric(
 )
 CPU = Metric(key="cpu_percent", title="CPU", show=units.percent, scale=100)
 HOST_MEMORY = Metric(key="host_memory_bytes", title="RAM", show=units.size, is_peak=True)
-OF_PROCESSES = (PROCESS_UTILIZATION, PROCESS_MEMORY, CPU, HOST_MEMORY)
+WORKER_CPU = Metric(key="worker_cpu_percent", title="workers' CPU", show=units.percent)
+WORKER_READ = Metric(key="worker_read_bytes_per_second", title="workers' reads", show=units.rate)
+WORKERS_BLOCKED = Metric(key="workers_blocked", title="workers blocked", show=units.number)
+OF_PROCESSES = (PROCESS_UTILIZATION, PROCESS_MEMORY, CPU, HOST_MEMORY, WORKER_CPU, WORKER_READ, WORKERS_BLOCKED)

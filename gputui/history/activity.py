@@ -1,0 +1,118 @@
+"""The one place that says what a GPU is doing at a moment.
+
+Utilization is the share of time in which any kernel ran. A rank that waits for the others does so
+in a kernel, so it reads 100%. What gives it away is that it moves no memory and draws little power.
+"""
+
+from __future__ import annotations
+
+from enum import Enum
+
+from gputui.model import thresholds
+from gputui.model.gpu import Gpu
+
+
+class Activity(Enum):
+    STARTING = "starting"
+    WORKING = "working"
+    SPINNING = "spinning"
+    IDLE = "idle"
+    UNKNOWN = "unknown"
+
+
+class PowerRange:
+    """What the cards of one model on one host were seen to draw, since a waiting card may never idle."""
+
+    def __init__(self) -> None:
+        self.idle_watts: float | None = None
+        self.peak_watts = 0.0
+
+
+class ActivityReader:
+    """Reads one GPU's samples in order, and learns from them what idle looks like."""
+
+    def __init__(self, power: PowerRange) -> None:
+        self._power = power
+        self._resting_watts: list[float] = []  # the last readings of the present rest
+        self._rest_is_measured = False
+        self._moved_memory = False
+
+    def read(self, gpu: Gpu) -> Activity:
+        utilization = gpu.utilization_percent
+        if utilization is None:
+            return Activity.UNKNOWN
+        if utilization <= thresholds.RESTING_PERCENT:
+            return self._read_rest(gpu)
+        if self._resting_watts:
+            self._end_rest()
+        watts = gpu.power_watts
+        if watts and watts > self._power.peak_watts:
+            self._power.peak_watts = watts
+        if (gpu.memory_bandwidth_percent or 0) > thresholds.STILL_MEMORY_PERCENT:
+            self._moved_memory = True
+            return Activity.WORKING
+        if utilization >= thresholds.SPINNING_PERCENT and self._spins(gpu):
+            return Activity.SPINNING
+        return Activity.WORKING
+
+    def _read_rest(self, gpu: Gpu) -> Activity:
+        memory = gpu.memory_used_bytes
+        if memory is not None and memory < thresholds.CONTEXT_BYTES:
+            self._end_rest()  # an empty card sleeps more deeply than one that waits
+            self._moved_memory = False
+        elif gpu.power_watts and not self._rest_is_measured:
+            self._learn_idle_power(gpu.power_watts, gpu.power_limit_watts)
+        if gpu.utilization_percent or gpu.encoder_percent or gpu.decoder_percent:
+            return Activity.WORKING
+        return Activity.IDLE
+
+    def _end_rest(self) -> None:
+        self._resting_watts = []
+        self._rest_is_measured = False
+
+    def _learn_idle_power(self, watts: float, limit: float | None) -> None:
+        """Takes the first level of a rest. Power lags behind utilization, and later the card dozes off."""
+        readings = self._resting_watts = [*self._resting_watts[-2:], watts]
+        if len(readings) < 3 or max(readings) > min(readings) * thresholds.LEVEL_POWER_SPREAD:
+            return
+        if limit and watts > limit * thresholds.HIGHEST_IDLE_SHARE:
+            return
+        self._power.idle_watts = watts
+        self._rest_is_measured = True
+
+    def _spins(self, gpu: Gpu) -> bool:
+        """For a GPU near 100% that is not known to move memory."""
+        sm_activity = gpu.sm_activity_percent
+        if (sm_activity or 0) > thresholds.SPINNING_SM_PERCENT or _is_slowed(gpu):
+            return False
+        has_second_sign = sm_activity is not None or gpu.memory_bandwidth_percent is not None
+        if not gpu.power_watts:
+            # A Jetson reads a bandwidth of 0 whatever it does.
+            return gpu.memory_bandwidth_percent == 0 and (self._moved_memory or sm_activity is not None)
+        if not has_second_sign and (gpu.utilization_percent or 0) < thresholds.UNBROKEN_PERCENT:
+            return False
+        return gpu.power_watts <= self._most_spinning_watts(gpu)
+
+    def _most_spinning_watts(self, gpu: Gpu) -> float:
+        """The more that memory traffic says, the less rests on power."""
+        top = gpu.power_limit_watts or self._power.peak_watts
+        if gpu.memory_bandwidth_percent is None:
+            most = top * thresholds.SPINNING_POWER_SHARE
+        elif self._moved_memory:
+            most = top * thresholds.STOPPED_MEMORY_POWER_SHARE
+        else:
+            most = top * thresholds.STILL_MEMORY_POWER_SHARE
+        idle = self._power.idle_watts
+        if idle is None:
+            return most
+        near_idle = max(idle * thresholds.NEAR_IDLE_FACTOR, idle + (top - idle) * thresholds.NEAR_IDLE_SHARE)
+        return max(most, near_idle)
+
+
+def _is_slowed(gpu: Gpu) -> bool:
+    """A spinning card runs at its full clock. One that is held back has another reason to draw little."""
+    if gpu.clock_reasons and "power_cap" in gpu.clock_reasons:
+        return True
+    if gpu.clock_mhz is None or not gpu.clock_max_mhz:
+        return False
+    return gpu.clock_mhz < gpu.clock_max_mhz * thresholds.SPINNING_CLOCK_SHARE
