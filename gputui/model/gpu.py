@@ -2,15 +2,46 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Optional
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from gputui.base.units import MIB
 from gputui.model.types import Amount, Count, Percent, Whole
 
 # More than an idle card reports as used, and less than any CUDA context takes.
 EMPTY_BYTES = 64 * MIB
+
+# Values of `Gpu.error`.
+NOT_RESPONDING = "not responding"  # while other GPUs answer
+DRIVER_NOT_RESPONDING = "driver not responding"  # for any GPU
+NO_PERMISSION = "no permission"
+
+# Real cards overshoot their limit by a fifth. Broken sensors give such figures as 588 W on a 35 W laptop.
+_MOST_TIMES_THE_POWER_LIMIT = 3
+_MOST_LAPTOP_WATTS = 300
+_MOST_WATTS = 5000
+
+_CLOCK_REASONS = {
+    0x1: "idle",
+    0x2: "application_clocks",
+    0x4: "power_cap",
+    0x8: "hardware_slowdown",
+    0x10: "sync_boost",
+    0x20: "software_thermal",
+    0x40: "hardware_thermal",
+    0x80: "power_brake",
+    0x100: "display_clock",
+    0x200: "board_limit",
+    0x400: "reliability",
+}
+
+
+@lru_cache(maxsize=64)
+def clock_reasons_of(mask: int) -> tuple[str, ...]:
+    return tuple(name for bit, name in _CLOCK_REASONS.items() if mask & bit)
 
 
 class Instance(Struct, frozen=True, gc=False):
@@ -84,6 +115,22 @@ class Gpu(Struct, frozen=True, gc=False):
     nvlink_sent_bytes_per_second: Count = None
     nvlink_received_bytes_per_second: Count = None
     instances: tuple[Instance, ...] = ()
+    retirement_pending: Optional[bool] = None
+
+    def __post_init__(self) -> None:
+        """Runs on decoding too, so that a recording's or a log's impossible power is unknown as well."""
+        watts = self.power_watts
+        if watts is None:
+            return
+        limit = self.power_limit_watts
+        if limit:
+            possible = watts <= limit * _MOST_TIMES_THE_POWER_LIMIT
+        elif "Laptop" in (self.name or ""):
+            possible = watts <= _MOST_LAPTOP_WATTS
+        else:
+            possible = watts <= _MOST_WATTS
+        if not possible:
+            force_setattr(self, "power_watts", None)
 
     @property
     def key(self) -> str:
@@ -101,6 +148,11 @@ class Gpu(Struct, frozen=True, gc=False):
         if self.memory_total_bytes is None or self.memory_used_bytes is None:
             return None
         return max(self.memory_total_bytes - self.memory_used_bytes - (self.memory_reserved_bytes or 0), 0)
+
+    @property
+    def has_memory_fault(self) -> bool:
+        awaits_reset = self.remap_pending or self.retirement_pending
+        return bool(self.ecc_uncorrected or self.remap_failed or awaits_reset)
 
     def unread(self, error: str | None, stale_seconds: float | None) -> Gpu:
         """The same GPU with nothing known but what never changes."""

@@ -8,26 +8,13 @@ from typing import Any, NamedTuple
 from gputui.collect.nvml.contexts import Context, Listing, ProcessLoad, list_contexts, plausible_bytes
 from gputui.collect.nvml.counters import Activity, Xids
 from gputui.collect.nvml.library import NOT_SUPPORTED, UNKNOWN, Calls, Driver, GpuFailed, as_text, describe, raw_field
-from gputui.model.gpu import EMPTY_BYTES, Gpu, Instance
+from gputui.model.gpu import EMPTY_BYTES, Gpu, Instance, clock_reasons_of
 
 _SLOW_TICKS = 6
 _MEMORY_V2 = 0x02000028
 _SM_CLOCK, _MEMORY_CLOCK = 1, 2
 _COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
 _INTEGRATED = ("GB10", "Orin", "Thor", "Xavier")
-_CLOCK_REASONS = {
-    0x1: "idle",
-    0x2: "application_clocks",
-    0x4: "power_cap",
-    0x8: "hardware_slowdown",
-    0x10: "sync_boost",
-    0x20: "software_thermal",
-    0x40: "hardware_thermal",
-    0x80: "power_brake",
-    0x100: "display_clock",
-    0x200: "board_limit",
-    0x400: "reliability",
-}
 
 
 class Reading(NamedTuple):
@@ -164,7 +151,7 @@ class Device:
             temperature_celsius=_upto(200, call.either("GetTemperatureV", "GetTemperature", 0)),
             power_watts=_watts(call("GetPowerUsage")),
             clock_mhz=_upto(100_000, call("GetClockInfo", _SM_CLOCK)),
-            clock_reasons=None if reasons is None else tuple(n for bit, n in _CLOCK_REASONS.items() if reasons & bit),
+            clock_reasons=None if reasons is None else clock_reasons_of(reasons),
             free=not self._slow["mig_mode"] and not utilization and _is_free(listing, 0 if integrated else used),
             process_count=None if listing.error and not contexts else len(contexts),
             processes_error=listing.error,
