@@ -1,76 +1,134 @@
-"""Finds the files of a recording, and says which jobs they hold."""
+"""Opens the recordings and logs that a user names, and says which jobs they hold."""
 
 from __future__ import annotations
 
-import math
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct
-
-from gputui.base import units
 from gputui.base.errors import Failure
 from gputui.model import codec
-from gputui.model.query import Query
-from gputui.model.snapshot import Snapshot
-from gputui.recording.format import SUMMARY_SUFFIX, summary_path
+from gputui.recording import joined
+from gputui.recording.extent import Extent
+from gputui.recording.format import Header, summary_path
+from gputui.recording.inputs import Inputs
+from gputui.recording.nvidia_smi.log import Hints, Log, LogReader, recognize
 from gputui.recording.reader import Reader
+from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry, Summary
+
+__all__ = ["Catalog", "Part", "Selection", "entries", "open_parts"]
 
 Warn = Callable[[str], None]
 Progress = Callable[[float], None]
-_SUFFIXES = (".jsonl", ".ndjson", ".json", ".gz")
 
 
 class Part(NamedTuple):
-    path: Path
+    """What one writer put into one file."""
+
+    extent: Extent
     size: int
-    start: float
-    summary: Summary | None  # None if only its start was read
-    closed: bool = False
+    start: float = 0
+    summary: Summary | None = None  # None if only its start was read
+    closed: bool = False  # it will not grow, or is not followed
+    log: Log | None = None
+    header: Header | None = None
+
+    def reader(self, warn: Warn) -> Reader | LogReader:
+        if self.log:
+            return LogReader(self.log, warn)
+        return Reader(self.extent, warn)
+
+    def may_hold(self, selection: Selection) -> bool:
+        if self.start > selection.until:
+            return False
+        return self.summary is None or any(map(selection.admits, self.summary.entries.values()))
 
 
-class Selection(Struct, frozen=True):
-    query: Query = Query()
-    since: float = 0
-    until: float = math.inf
+class Catalog:
+    def __init__(self, inputs: Inputs, warn: Warn, hints: Hints | None = None) -> None:
+        self.inputs = inputs
+        self._warn = warn
+        self._hints = hints or Hints()
+        self._log_hosts: dict[str, Path] = {}
 
-    def no_match(self, path: Path) -> Failure:
-        """Says how the times were understood, since a bare one may have meant another day."""
-        since = f"since {units.date_and_time(self.since)}" if self.since else ""
-        until = f"until {units.date_and_time(self.until)}" if self.until < math.inf else ""
-        asked = " ".join(filter(None, [self.query.describe(), since, until]))
-        return Failure(
-            f"nothing recorded in {path} used a GPU{asked and ' for ' + asked}. `gputui report` lists it all."
-        )
+    def parts(self, summarize: bool = True, progress: Progress = lambda _: None) -> list[Part]:
+        """In order of their start. One bad file in a folder is a warning; nothing but bad files is a failure."""
+        refusals: list[Failure] = []
+        unread: list[Part] = []
+        for file in self.inputs.files():
+            try:
+                unread += self.parts_of(file)
+            except Failure as refusal:
+                refusals.append(refusal)
+        if len(unread) == 1 and unread[0].log:
+            summarize = False  # there is nothing to choose from
+        parts = []
+        total_bytes = sum(part.size for part in unread) or 1
+        done_bytes = 0
 
-    def admits(self, entry: Entry) -> bool:
-        return entry.start <= self.until and entry.end >= self.since and entry.matches(self.query)
+        def advance(position: float) -> None:
+            progress((done_bytes + position) / total_bytes)
 
-    def admits_part(self, part: Part) -> bool:
-        return part.start <= self.until and (not part.summary or any(map(self.admits, part.summary.entries.values())))
+        for part in unread:
+            try:
+                parts += self.looked_into(part, summarize, advance)
+            except Failure as refusal:
+                refusals.append(refusal)
+            done_bytes += part.size
+        self._complain(refusals, fatal=not parts)
+        return sorted(parts, key=lambda part: part.start)
 
-    def scope(self, snapshot: Snapshot, run_id: str | None) -> Snapshot:
-        """A run and a node are taken whole; a job is cut out of its node's samples."""
-        query = self.query
-        if query.jobs and (run_id in query.jobs or f"node:{snapshot.host}" in query.jobs):
-            query = Query(query.users, query.pids, (), query.gpus)
-        return query.scope(snapshot)
+    def _complain(self, refusals: list[Failure], fatal: bool) -> None:
+        if fatal and not refusals:
+            raise Failure(f"no samples in {self.inputs}. `gputui run -- COMMAND` records some.")
+        for refusal in refusals[int(fatal) :]:
+            self._warn(str(refusal))
+        if fatal:
+            raise refusals[0]
 
+    def parts_of(self, file: Extent) -> list[Part]:
+        """Those without a stored summary have no start until they are `looked_into`."""
+        try:
+            size = file.size()
+            if summary := _stored_summary(file.path, size):
+                return [Part(file, size, summary.start, summary, closed=True, header=summary.header)]
+            if log := recognize(file, self._host_of_log(file), self._hints):
+                return [Part(file, size, closed=True, log=log)]
+            if joined.needs_unpacking(file):
+                file = self.inputs.unpacked(file)
+            return [Part(extent, extent.size(), closed=extent.end is not None) for extent in joined.split(file)]
+        except FileNotFoundError:
+            return []  # expired since the folder was listed
+        except OSError as error:
+            raise Failure(f"cannot read {file.name}: {error.strerror}") from None
 
-def files_in(path: Path) -> list[Path]:
-    try:
-        if path.is_file():
-            return [path]
-        names = (file for file in path.iterdir() if file.name.endswith(_SUFFIXES))
-        return sorted(file for file in names if not file.name.endswith(SUMMARY_SUFFIX) and file.is_file())
-    except NotADirectoryError:
-        raise Failure(f"{path} is neither a file nor a folder. Save a stream to a file first.") from None
-    except OSError as error:
-        raise Failure(f"no recording at {path}: {error.strerror}. `gputui run -- COMMAND` makes one.") from None
+    def looked_into(self, part: Part, summarize: bool, progress: Progress = lambda _: None) -> list[Part]:
+        """The part with its start, or nothing if it has no samples."""
+        if part.summary:
+            return [part]
+        reader, summary = part.reader(self._warn), Summary()
+        for snapshot in reader.read():
+            if not summarize:
+                return [part._replace(start=snapshot.time, header=reader.header)]
+            summary.header = reader.header
+            summary.add(snapshot)
+            progress(reader.position)
+        if not summary.entries:
+            return []
+        return [part._replace(start=summary.start, summary=summary, header=reader.header)]
+
+    def _host_of_log(self, file: Extent) -> str:
+        """A log does not name its host, so its file's name stands in, in a form that --job takes."""
+        host = name = re.sub(r"[^\w.+@-]", "-", Path(file.name).name)
+        number = 1
+        while self._log_hosts.setdefault(host, file.path) != file.path:
+            number += 1
+            host = f"{name}-{number}"
+        return host
 
 
 def _stored_summary(path: Path, size: int) -> Summary | None:
@@ -81,50 +139,29 @@ def _stored_summary(path: Path, size: int) -> Summary | None:
     return None
 
 
-def open_part(path: Path, warn: Warn, summarize: bool, progress: Progress = lambda _: None) -> Part | None:
-    try:
-        size = path.stat().st_size
-    except OSError:
-        return None  # expired since the folder was listed
-    summary = stored = _stored_summary(path, size)
-    if summary is None:
-        reader, summary = Reader(path, warn), Summary()
-        for snapshot in reader.read():
-            if not summarize:
-                return Part(path, size, snapshot.time, None)
-            summary.header = reader.header
-            summary.add(snapshot)
-            progress(reader.position / max(size, 1))
-    starts = [entry.start for entry in summary.entries.values()]
-    return Part(path, size, min(starts), summary, closed=stored is not None) if starts else None
-
-
-def open_parts(path: Path, warn: Warn, summarize: bool = True, progress: Progress = lambda _: None) -> list[Part]:
-    """In order of their start. One bad file in a folder is a warning; nothing but bad files is a failure."""
-    files, parts, refusals = files_in(path), [], []
-    for done, file in enumerate(files):
-        try:
-            part = open_part(file, warn, summarize, lambda share, done=done: progress((done + share) / len(files)))  # type: ignore[misc]
-        except Failure as refusal:
-            refusals.append(refusal)
-        else:
-            parts += [part] if part else []
-    for refused in refusals if parts else refusals[1:]:
-        warn(str(refused))
-    if not parts:
-        raise refusals[0] if refusals else Failure(f"no samples in {path}. `gputui run -- COMMAND` records some.")
-    return sorted(parts, key=lambda part: part.start)
+def open_parts(folder: Path, warn: Warn) -> list[Part]:
+    with Inputs([folder]) as inputs:
+        return Catalog(inputs, warn).parts()
 
 
 def entries(parts: Iterable[Part], selection: Selection) -> list[Entry]:
     """Newest first. A node is listed only for what its jobs do not cover."""
     merged: dict[str, Entry] = {}
     for part in parts:
-        for entry in filter(selection.admits, part.summary.entries.values() if part.summary else ()):
+        if not part.summary:
+            continue
+        for entry in filter(selection.admits, part.summary.entries.values()):
             if entry.id in merged:
                 merged[entry.id].absorb(entry)
             else:
                 merged[entry.id] = deepcopy(entry)
-    hosts_with_jobs = {host for entry in merged.values() if not entry.is_node for host in entry.hosts}
-    shown = (entry for entry in merged.values() if not entry.is_node or entry.command or entry.hosts - hosts_with_jobs)
+    hosts_with_jobs: set[str] = set()
+    for entry in merged.values():
+        if not entry.is_node:
+            hosts_with_jobs |= entry.hosts
+    shown = []
+    for entry in merged.values():
+        covered = entry.is_node and not entry.command and entry.hosts <= hosts_with_jobs
+        if not covered:
+            shown.append(entry)
     return sorted(shown, key=lambda entry: (entry.end, not entry.is_node, entry.start), reverse=True)

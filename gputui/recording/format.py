@@ -14,6 +14,7 @@ from gputui.base.errors import Failure
 from gputui.model.snapshot import VERSION
 
 FORMAT = "gputui-recording"
+HEADER_START = re.compile(rb'\{ ?"format" ?: ?"%s"' % FORMAT.encode())
 SUFFIX = ".jsonl.gz"
 SUMMARY_SUFFIX = ".summary.json"
 FILE_SECONDS = 3600

@@ -1,20 +1,30 @@
-"""Many files as one stream in order of time, with writers that overlap counted once."""
+"""Many files as one stream in order of time."""
 
 from __future__ import annotations
 
 import heapq
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import count
-from pathlib import Path
+from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from gputui.model.gpu import Gpu
-from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
-from gputui.recording.catalog import Part, Selection, Warn
+from gputui.recording.catalog import Part, Warn
+from gputui.recording.extent import Extent
+from gputui.recording.nvidia_smi.log import LogReader
+from gputui.recording.overlap import Overlap
 from gputui.recording.reader import Reader
+from gputui.recording.selection import Selection
+
+
+class _Next(NamedTuple):
+    """The sample that a file gives next."""
+
+    time: float
+    arrival: int
+    sample: Snapshot
+    reader: Reader | LogReader
+    rest: Iterator[Snapshot]
 
 
 class Merger:
@@ -22,71 +32,72 @@ class Merger:
         self.share_read = 0.0
         self._selection = selection
         self._warn = warn
-        self._readers: dict[Path, Reader] = {}
-        self._indices: dict[str, dict[str, int]] = {}  # by host and UUID
+        self._readers: dict[Extent, Reader | LogReader] = {}
+        self._overlaps: dict[str, Overlap] = defaultdict(Overlap)  # by host
+        self._last_readers: dict[str, Reader | LogReader] = {}  # by host
+        self._upcoming: list[_Next] = []
+        self._arrivals = count()
 
     def read(self, parts: Iterable[Part]) -> Iterator[Snapshot]:
         """What is new in these files. Each is opened only when its time comes."""
-        waiting = deque(sorted(filter(self._selection.admits_part, parts), key=lambda part: part.start))
-        total_bytes, done_bytes = sum(part.size for part in waiting) or 1, 0
-        heap: list[tuple[float, int, Snapshot, Reader, Iterator[Snapshot]]] = []
-        latest: dict[str, dict[Reader, Snapshot]] = {}
-        exhausted: set[Reader] = set()
-        order = count()
-
-        def advance(reader: Reader, stream: Iterator[Snapshot]) -> bool:
-            snapshot = next(stream, None)
-            if snapshot:
-                heapq.heappush(heap, (snapshot.time, next(order), snapshot, reader, stream))
-            return snapshot is not None
-
-        while heap or waiting:
-            if waiting and (not heap or waiting[0].start <= heap[0][0]):
-                path = waiting.popleft().path
-                reader = self._readers.setdefault(path, Reader(path, self._warn))
-                advance(reader, self._selected(reader))
+        wanted = [part for part in parts if part.may_hold(self._selection)]
+        waiting = deque(sorted(wanted, key=lambda part: part.start))
+        total_bytes = sum(part.size for part in wanted) or 1
+        done_bytes = 0
+        files_left = Counter(part.header for part in wanted)
+        upcoming = self._upcoming = []
+        while upcoming or waiting:
+            if waiting and (not upcoming or waiting[0].start <= upcoming[0].time):
+                part = waiting.popleft()
+                if not self._open(part):
+                    files_left[part.header] -= 1
                 continue
-            moment, _, snapshot, reader, stream = heapq.heappop(heap)
-            writers = latest.setdefault(snapshot.host, {})
-            if writers and all(other in exhausted and other.header != reader.header for other in writers):
-                # However soon a new writer follows the last, nobody observed the time between them.
-                snapshot = replace(snapshot, interval_seconds=0.1)
-            writers.pop(reader, None)
-            writers[reader] = snapshot
+            _, _, sample, reader, rest = heapq.heappop(upcoming)
             self.share_read = min((done_bytes + reader.position) / total_bytes, 1)
-            if not advance(reader, stream):
+            is_last = False
+            if not self._queue(reader, rest):
                 done_bytes += reader.position
-                exhausted.add(reader)
-            if heap and heap[0][0] == moment and heap[0][2].host == snapshot.host:
-                continue
-            for other, sample in list(writers.items()):
-                if moment - sample.time > (0 if other in exhausted else sample.gap_seconds):
-                    del writers[other]
-            yield self._joined(snapshot, list(writers.values()))
+                files_left[reader.header] -= 1
+                is_last = reader.header is None or files_left[reader.header] <= 0
+            if snapshot := self._take(sample, reader, is_last):
+                yield snapshot
 
-    def _selected(self, reader: Reader) -> Iterator[Snapshot]:
+    def _open(self, part: Part) -> bool:
+        if part.extent not in self._readers:
+            self._readers[part.extent] = part.reader(self._warn)
+        reader = self._readers[part.extent]
+        return self._queue(reader, self._selected(reader))
+
+    def _queue(self, reader: Reader | LogReader, samples: Iterator[Snapshot]) -> bool:
+        sample = next(samples, None)
+        if sample is None:
+            return False
+        heapq.heappush(self._upcoming, _Next(sample.time, next(self._arrivals), sample, reader, samples))
+        return True
+
+    def _selected(self, reader: Reader | LogReader) -> Iterator[Snapshot]:
         selection = self._selection
         for snapshot in reader.read():
             if snapshot.time > selection.until:
                 return
             if snapshot.time >= selection.since:
-                yield selection.scope(snapshot, reader.header.run_id if reader.header else None)
+                yield selection.scope(snapshot, _run_id(reader))
 
-    def _joined(self, newest: Snapshot, samples: list[Snapshot]) -> Snapshot:
-        # Tasks that are confined to one GPU each all call theirs 0.
-        indices = self._indices.setdefault(newest.host, {})
-        if len(samples) == 1 and (not indices or all(indices.get(g.key, g.index) == g.index for g in newest.gpus)):
-            return newest
-        gpus: dict[int, Gpu] = {}
-        processes: dict[object, Process] = {}
-        for sample in samples:
-            renumbered = {}
-            for gpu in sample.gpus:
-                if gpu.uuid and gpu.key not in indices:
-                    indices[gpu.key] = next(i for i in count(gpu.index) if i not in indices.values())
-                index = renumbered[gpu.index] = indices.get(gpu.key, gpu.index)
-                gpus[index] = replace(gpu, index=index)
-            for process in sample.processes:
-                process = replace(process, gpu=renumbered.get(process.gpu, process.gpu))
-                processes[process.key] = process
-        return replace(newest, gpus=tuple(gpus[index] for index in sorted(gpus)), processes=tuple(processes.values()))
+    def _take(self, sample: Snapshot, reader: Reader | LogReader, is_last: bool) -> Snapshot | None:
+        overlap = self._overlaps[sample.host]
+        previous = self._last_readers.get(sample.host, reader)
+        self._last_readers[sample.host] = reader
+        if not overlap.is_watched and previous.header != reader.header:
+            overlap.note_break()
+        overlap.add(reader.header or reader, sample, is_last)
+        if self._upcoming and self._upcoming[0].time == sample.time and self._upcoming[0].sample.host == sample.host:
+            return None  # history takes only one snapshot for each time
+        if not overlap.is_due(sample):
+            return None
+        return overlap.join(sample)
+
+
+def _run_id(reader: Reader | LogReader) -> str | None:
+    if reader.header is None:
+        return None
+    return reader.header.run_id

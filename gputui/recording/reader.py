@@ -1,132 +1,102 @@
-"""Reads one file: a recording, or saved `--json --follow` output. It may be cut, damaged or still growing."""
+"""Reads one recording, or the saved output of `--json --follow`."""
 
 from __future__ import annotations
 
 import codecs
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from msgspec.structs import replace
 
 from gputui.base.clock import Steady
 from gputui.base.errors import Failure
-from gputui.base.units import MIB
 from gputui.model import codec
 from gputui.model.snapshot import Snapshot
-from gputui.recording.format import FORMAT, Header
+from gputui.recording.extent import Extent
+from gputui.recording.format import HEADER_START, Header
+from gputui.recording.lines import Cut, Lines
 
-_GZIP = b"\x1f\x8b"
-_HEADER = re.compile(rf'\s*{{\s*"format"\s*:\s*"{FORMAT}"'.encode())
-_CHUNK_BYTES = 16 * 1024
-_HELD_BYTES = 8 * MIB  # a member larger than this is no batch, but a whole file that someone gzipped
 _PREAMBLE_LINES = 20  # what a shell or a job script may have printed first
-
-
-class _Cut(Exception):
-    pass
+# The first line of indented JSON, and the jq filter that undoes it.
+_INDENTED = {b"{": ".", b"[": "'.[]'"}
 
 
 class Reader:
-    def __init__(self, path: Path, warn: Callable[[str], None]) -> None:
-        self.path = path
+    def __init__(self, extent: Extent | Path, warn: Callable[[str], None]) -> None:
+        if isinstance(extent, Path):
+            extent = Extent.whole(extent)
         self.header: Header | None = None
-        self.position = 0  # bytes of the file, for progress
+        self._name = extent.name
+        self._start = extent.start
+        self._lines = Lines(extent)
         self._warn = warn
-        self._resume_at = 0  # after the last whole member or line
-        self._lines_since_resume = 0
         self._recognized = False
         self._bad_lines = 0
-        self._first_error = ""  # about the first of them
+        self._complaint = ""  # about the first of them
         self._clocks: dict[str, Steady] = defaultdict(Steady)
+
+    @property
+    def position(self) -> int:
+        return self._lines.position
 
     def read(self) -> Iterator[Snapshot]:
         """The snapshots that earlier calls have not given."""
         try:
-            with self.path.open("rb") as file:
-                gzipped = file.read(2) == _GZIP
-                file.seek(self._resume_at)
-                for line in self._gzipped_lines(file) if gzipped else self._plain_lines(file):
-                    if snapshot := self._parse(line):
-                        yield snapshot
-        except _Cut:
-            self._warn(f"{self.path} is cut short; using what comes before the cut")
+            for line in self._lines.read():
+                if snapshot := self._parse(line):
+                    yield snapshot
+        except Cut:
+            self._warn(f"{self._name} is cut short; using what comes before the cut")
         except zlib.error:
-            self._warn(f"{self.path} is damaged after byte {self._resume_at:,}; using what comes before")
+            good_bytes = self._start + self._lines.resume_at
+            self._warn(f"{self._name} is damaged after byte {good_bytes:,}; using what comes before")
         except OSError as error:
-            raise Failure(f"cannot read {self.path}: {error.strerror}") from None
+            raise Failure(f"cannot read {self._name}: {error.strerror}") from None
         else:
             if not self._recognized:
-                raise self._refusal(self._first_error or "it is empty")
+                raise self._refusal()
 
-    def _refusal(self, reason: str) -> Failure:
-        return Failure(f"{self.path} is not a gputui recording: {reason}")
-
-    def _check_length(self, line: bytes) -> None:
-        if len(line) > codec.MAX_LINE_BYTES:
-            raise Failure(f"{self.path}: {codec.LINE_TOO_LONG}")
-
-    def _plain_lines(self, file: BinaryIO) -> Iterator[bytes]:
-        while line := file.readline(codec.MAX_LINE_BYTES + 1):
-            self._check_length(line)
-            self.position = file.tell()
-            if line.endswith(b"\n"):
-                self._resume_at = self.position
-            elif self._recognized and not line.rstrip().endswith(b"}") and line.strip():
-                raise _Cut
-            yield line
-
-    def _gzipped_lines(self, file: BinaryIO) -> Iterator[bytes]:
-        while file.read(1):
-            file.seek(self._resume_at)
-            # A batch is held back until its checksum is known. A file's first member is never a batch.
-            for number, line in enumerate(self._member(file, _HELD_BYTES if self._resume_at else 0)):
-                if number >= self._lines_since_resume:
-                    self._lines_since_resume += 1
-                    yield line
-            self._resume_at, self._lines_since_resume = file.tell(), 0
-
-    def _member(self, file: BinaryIO, hold_bytes: int) -> Iterator[bytes]:
-        inflater, text = zlib.decompressobj(wbits=31), b""
-        while not inflater.eof:
-            data = inflater.unconsumed_tail or file.read(_CHUNK_BYTES)
-            fresh = inflater.decompress(data, MIB)
-            if not data and not fresh:
-                raise _Cut
-            self.position = file.tell()
-            text += fresh
-            if len(text) > hold_bytes:
-                *lines, text = text.split(b"\n")
-                hold_bytes = 0
-                self._check_length(max([*lines, text], key=len))
-                yield from lines
-        file.seek(-len(inflater.unused_data), 1)
-        yield from text.split(b"\n")
+    def _refusal(self) -> Failure:
+        reason = self._complaint or "it is empty"
+        return Failure(f"{self._name} is not a gputui recording, nor nvidia-smi's CSV or table: {reason}")
 
     def _parse(self, line: bytes) -> Snapshot | None:
-        if not self._recognized:
-            line = line.removeprefix(codecs.BOM_UTF8)
+        line = line.removeprefix(codecs.BOM_UTF8)
         if not line or line.isspace():
             return None
         try:
-            if _HEADER.match(line):
-                header = codec.decode_versioned(line, Header)
-                self.header, self._recognized = self.header or header, True
+            if HEADER_START.match(line):
+                self._begin(codec.decode_versioned(line, Header))
                 return None
             snapshot = codec.decode_snapshot(line)
         except codec.TooNew as error:
-            raise Failure(f"{self.path}: {error}") from None
+            raise Failure(f"{self._name}: {error}") from None
         except codec.Unreadable as error:
-            self._bad_lines += 1
-            self._first_error = self._first_error or str(error)
-            if self._recognized or line.startswith(b'{"version"'):
-                self._warn(f"{self.path} has lines that are not samples; skipping them")
-            if not self._recognized and self._bad_lines > _PREAMBLE_LINES:
-                raise self._refusal(self._first_error) from None
+            self._skip(line, str(error))
             return None
         self._recognized = True
         moment = self._clocks[snapshot.host](snapshot.time)
-        return snapshot if moment == snapshot.time else replace(snapshot, time=moment)
+        if moment == snapshot.time:
+            return snapshot
+        return replace(snapshot, time=moment)
+
+    def _begin(self, header: Header) -> None:
+        # Joined recordings are split before they are read. What slips through must not pass for this one's.
+        if self.header not in (None, header):
+            raise Failure(f"{self._name} goes on with another recording. Try `zcat -f FILE | gputui report -`.")
+        self.header, self._recognized = header, True
+
+    def _skip(self, line: bytes, reason: str) -> None:
+        if not self._recognized and (jq_filter := _INDENTED.get(line.rstrip())):
+            raise Failure(
+                f"{self._name} is pretty-printed JSON, and gputui reads one sample to a line. "
+                f"Try `jq -c {jq_filter} FILE | gputui report -`."
+            )
+        self._bad_lines += 1
+        self._complaint = self._complaint or reason
+        if self._recognized or line.startswith(b'{"version"'):
+            self._warn(f"{self._name} has lines that are not samples; skipping them")
+        if not self._recognized and self._bad_lines > _PREAMBLE_LINES:
+            raise self._refusal()

@@ -73,6 +73,10 @@ class Summary(Struct):
     entries: dict[str, Entry] = {}
     latest: dict[str, Instant] = {}  # by host
 
+    @property
+    def start(self) -> float:
+        return min(entry.start for entry in self.entries.values())
+
     def add(self, snapshot: Snapshot) -> None:
         now, run_id, node_id = snapshot.time, self.header and self.header.run_id, f"node:{snapshot.host}"
         span = now - self.latest.get(snapshot.host, 0)

@@ -9,8 +9,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gputui.base.errors import Failure
-from gputui.recording.catalog import Part, Selection, files_in, open_part
+from gputui.recording.catalog import Catalog, Part
+from gputui.recording.extent import Extent
 from gputui.recording.merge import Merger
+from gputui.recording.selection import Selection
 from gputui.sources.source import Emit, Source
 
 _POLL_SECONDS = 1.0
@@ -21,20 +23,26 @@ class Replay(Source):
     recorded = True
     span_seconds = 300.0
 
-    def __init__(self, path: Path, parts: list[Part], selection: Selection) -> None:
+    def __init__(self, catalog: Catalog, parts: list[Part], selection: Selection) -> None:
         super().__init__()
         self.waiting_for = "the recording to be read"
-        self._path = path
-        self._parts = {part.path: part for part in parts}
+        self._catalog = catalog
+        self._parts = parts
+        self._sizes: dict[Path, int] = {}  # of the files, when they were last read
+        self._closed: set[Path] = set()
+        for part in sorted(parts, key=lambda part: part.extent.start):
+            self._note(part)
         self._selection = selection
         self._merger = Merger(selection, self.warn)
 
     def warn(self, message: str) -> None:
-        self.notice = message.replace(f"{self._path}/", "")
+        for path in self._catalog.inputs.paths:
+            message = message.replace(f"{path}/", "")
+        self.notice = message
 
     def produce(self, emit: Emit) -> None:
         uid, empty = os.getuid(), True
-        for snapshot in self._merger.read(self._parts.values()):
+        for snapshot in self._merger.read(self._parts):
             self.progress = self._merger.share_read
             empty = empty and not snapshot.gpus
             if self.stopping.is_set():
@@ -43,7 +51,7 @@ class Replay(Source):
                 emit(replace(snapshot, uid=uid))
         self.progress = None
         if empty:
-            raise self._selection.no_match(self._path)
+            raise self._selection.no_match(self._catalog.inputs)
         while not self.stopping.wait(_POLL_SECONDS):
             try:
                 for snapshot in self._merger.read(self._grown()):
@@ -51,14 +59,27 @@ class Replay(Source):
             except Failure as failure:
                 self.warn(str(failure))
 
+    def _note(self, part: Part) -> None:
+        extent = part.extent
+        self._sizes[extent.path] = extent.start + part.size
+        if part.closed and extent.end is None:
+            self._closed.add(extent.path)
+
     def _grown(self) -> list[Part]:
         grown = []
-        for path in files_in(self._path):
-            known = self._parts.get(path)
+        for file in self._catalog.inputs.files():
             with suppress(OSError, Failure):  # a file that is only just being created, or is none of ours
-                if known and (known.closed or path.stat().st_size == known.size):
-                    continue
-                if part := open_part(path, lambda _: None, summarize=False):
-                    self._parts[path] = part
-                    grown.append(part)
+                grown += self._news_in(file)
         return grown
+
+    def _news_in(self, file: Extent) -> list[Part]:
+        if file.path in self._closed or file.size() == self._sizes.get(file.path):
+            return []
+        known_bytes = self._sizes.get(file.path, 0)
+        self._sizes[file.path] = file.size()
+        news = []
+        for part in self._catalog.parts_of(file):
+            if part.extent.start + part.size > known_bytes:
+                self._note(part)
+                news += self._catalog.looked_into(part, summarize=False)
+        return news

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import os
 from argparse import ArgumentParser
+from contextlib import suppress
 
 from gputui.base.errors import Failure
 from gputui.cli.live import show
-from gputui.cli.options.recorded import RecordedOptions, add_recorded_options, only, recording_path, selection_of
+from gputui.cli.options.recorded import RecordedOptions, add_recorded_options
 from gputui.cli.options.screen import ScreenOptions, add_screen_options
 from gputui.cli.subject import Subject
 from gputui.model.query import Query
 from gputui.output import console
-from gputui.recording import catalog
+from gputui.recording.catalog import Part, entries
+from gputui.recording.selection import Selection
 from gputui.sources.replay import Replay
 
 EXAMPLES = (
     "gputui replay --last",
     "gputui replay --job 8054170 --since 03:00",
+    "gputui replay gpu_log.csv",
 )
+
+_NODE_SECONDS = 86400  # of a recorded node, when nothing is asked for
 
 
 class Options(RecordedOptions, ScreenOptions):
@@ -31,20 +36,34 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Options) -> int:
-    selection, warnings = selection_of(options), list[str]()
+    selection = options.selection()
+    warnings: list[str] = []
     # The default folder holds every job there ever was, and the newest is the likely one.
-    last = options.last or not (options.path or options.dir or options.demo or selection != catalog.Selection())
-    with recording_path(options) as path:
+    unasked = not options.named_paths() and not options.demo and selection == Selection()
+    newest = options.last or unasked
+    with options.catalog(warnings.append) as catalog:
         with console.ProgressBar("reading", options.look()) as progress:
-            parts = catalog.open_parts(path, warnings.append, summarize=last, progress=progress)
+            parts = catalog.parts(summarize=newest, progress=progress)
+        if catalog.inputs.took_standard_input:
+            _take_keys_from_terminal()
         if not (os.isatty(0) and console.is_terminal(1)):
             raise Failure("replay needs a terminal. `gputui report` prints a recording as text.")
-        if last and (entries := catalog.entries(parts, selection)):
-            writer = parts[-1].summary and parts[-1].summary.header
-            whole_node = not options.last and writer and writer.kind == "record"
-            selection = catalog.Selection(since=parts[-1].start - 86400) if whole_node else only(entries[0], selection)
-        source = Replay(path, parts, selection)
-        source.label = "DEMO REPLAY" if options.demo else source.label
+        if unasked and not options.last and _is_of_a_node(parts[-1]):
+            selection = Selection(since=parts[-1].start - _NODE_SECONDS)
+        elif newest and (jobs := entries(parts, selection)):
+            selection = selection.only(jobs[0])
+        source = Replay(catalog, parts, selection)
+        if options.demo:
+            source.label = "DEMO REPLAY"
         for warning in warnings:
             source.warn(warning)
         return show(Subject(source, Query()), options)
+
+
+def _is_of_a_node(part: Part) -> bool:
+    return part.header is not None and part.header.kind == "record"
+
+
+def _take_keys_from_terminal() -> None:
+    with suppress(OSError), open("/dev/tty", "rb+", buffering=0) as terminal:
+        os.dup2(terminal.fileno(), 0)

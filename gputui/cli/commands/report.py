@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from gputui.cli import values
 from gputui.cli.options.look import LookOptions, add_look_options
-from gputui.cli.options.recorded import RecordedOptions, add_recorded_options, only, recording_path, selection_of
+from gputui.cli.options.recorded import RecordedOptions, add_recorded_options
 from gputui.model import codec
 from gputui.model.snapshot import VERSION
 from gputui.output import console
@@ -49,13 +49,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Options) -> int:
-    selection, warn, look = selection_of(options), console.WarnOnce(), options.look()
+    selection, warn, look = options.selection(), console.WarnOnce(), options.look()
     chosen = options.all or selection.query.jobs
-    with recording_path(options) as path, console.ProgressBar("reading", look) as progress:
-        parts = catalog.open_parts(path, warn, summarize=not chosen, progress=progress)
+    with options.catalog(warn) as found, console.ProgressBar("reading", look) as progress:
+        parts = found.parts(summarize=not chosen, progress=progress)
         entries = [] if chosen else catalog.entries(parts, selection)
         if entries and (options.last or len(entries) == 1):
-            selection = only(entries[0], selection)
+            selection = selection.only(entries[0])
         elif entries and not options.every:
             progress.clear()
             _list(entries, options)
@@ -67,7 +67,7 @@ def main(options: Options) -> int:
     job = ",".join(name for name in selection.query.jobs if not name.startswith("node:")) or None
     report = reporter.report(job)
     if report is None:
-        raise selection.no_match(path)
+        raise selection.no_match(found.inputs)
     title = "All GPUs" if not job else job if job.startswith("run-") else f"Job {job}"
     width = min(console.width(100), _WIDEST)
     if options.json:

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import math
+import os
 import tempfile
 import time
-from argparse import SUPPRESS, ArgumentParser
-from collections.abc import Iterator
-from contextlib import contextmanager
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from gputui.base import units
 from gputui.base.errors import BadUsage
+from gputui.base.text import listed
 from gputui.base.times import parse_end, parse_time
 from gputui.cli import values
 from gputui.cli.options.filters import FilterOptions, add_filter_options
 from gputui.cli.options.patience import PatienceOptions, add_patience_option
 from gputui.output import console
-from gputui.recording.catalog import Selection
+from gputui.recording.catalog import Catalog
 from gputui.recording.format import Header, default_folder
-from gputui.recording.summary import Entry
+from gputui.recording.inputs import Inputs
+from gputui.recording.nvidia_smi.fields import Layout
+from gputui.recording.nvidia_smi.log import Hints
+from gputui.recording.selection import Selection
 from gputui.recording.writer import Writer
 from gputui.sources.demo import node as demo
 
@@ -29,17 +32,52 @@ _DEMO_SECONDS, _DEMO_INTERVAL, _DEMO_STALL_SECONDS = 2 * 3600, 15, 5000
 
 
 class RecordedOptions(FilterOptions, PatienceOptions):
-    path: str | None
+    paths: list[str]
     dir: str | None
     last: bool
     since: str | None
     until: str | None
     demo: bool
+    query_gpu: Layout | None
+    interval: float | None
+
+    def selection(self) -> Selection:
+        since, until = 0.0, math.inf
+        if self.since:
+            since = parse_time(self.since, time.time())
+        if self.until:
+            until = parse_end(self.until, time.time(), since)
+        if since > until:
+            first, last = units.date_and_time(since), units.date_and_time(until)
+            raise BadUsage(f"--since ({first}) is later than --until ({last}).")
+        return Selection(self.query(by_uid=True), since, until)
+
+    def named_paths(self) -> list[Path]:
+        names = list(self.paths)
+        if self.dir:
+            names.append(self.dir)
+        return [Path(os.path.expanduser(name)) for name in names]
+
+    @contextmanager
+    def catalog(self, warn: Callable[[str], None]) -> Iterator[Catalog]:
+        if self.query_gpu and self.query_gpu.unknown:
+            warn(f"--query-gpu: making no use of {listed(self.query_gpu.unknown)}")
+        with ExitStack() as stack:
+            paths = self.named_paths()
+            if self.demo:
+                paths = [stack.enter_context(_demo_folder())]
+            inputs = stack.enter_context(Inputs(paths or [default_folder()]))
+            yield Catalog(inputs, warn, Hints(self.query_gpu, self.interval))
 
 
 def add_recorded_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", metavar="PATH", nargs="?", help="a folder or one file (default: where `run` and `record` write)")
+    add(
+        "paths",
+        metavar="PATH",
+        nargs="*",
+        help="folders, recordings, nvidia-smi's logs, or - (default: where `run` and `record` write)",
+    )
     add("--dir", help=SUPPRESS)  # PATH, under the name that `run` and `record` give it
     add("--last", action="store_true", help="the newest job or run")
     add("--since", metavar="TIME", type=values.moment, help="such as 2h, 03:00, yesterday or '2026-01-31 17:36'")
@@ -47,29 +85,27 @@ def add_recorded_options(parser: ArgumentParser) -> None:
     add("--demo", action="store_true", help="use a simulated recording")
     add_patience_option(parser)
     add_filter_options(parser)
+    add = parser.add_argument_group("for nvidia-smi's logs").add_argument
+    add("--query-gpu", metavar="FIELDS", type=_fields, help="the columns of a CSV with no header")
+    add("-n", "--interval", metavar="SECONDS", type=values.interval, help="between the samples of a log with no times")
+
+
+def _fields(text: str) -> Layout:
+    layout = Layout.of_header(text)
+    if layout is None:
+        raise ArgumentTypeError(
+            f"'{text}' names no reading. Give the fields as nvidia-smi took them, "
+            "such as timestamp,index,utilization.gpu,memory.used."
+        )
+    return layout
 
 
 @contextmanager
-def recording_path(options: RecordedOptions) -> Iterator[Path]:
-    if not options.demo:
-        given = options.path or options.dir
-        yield Path(given).expanduser() if given else default_folder()
-        return
+def _demo_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="gputui-demo-") as folder:
-        writer, start = Writer(Path(folder), Header.new("record"), False, console.warn), time.time() - _DEMO_SECONDS
+        writer = Writer(Path(folder), Header.new("record"), False, console.warn)
+        start = time.time() - _DEMO_SECONDS
         for seconds in range(0, _DEMO_SECONDS + 1, _DEMO_INTERVAL):
             writer.add(demo.snapshot(start, seconds, _DEMO_INTERVAL, _DEMO_STALL_SECONDS))
         writer.close()
         yield Path(folder)
-
-
-def selection_of(options: RecordedOptions) -> Selection:
-    since = parse_time(options.since, time.time()) if options.since else 0
-    until = parse_end(options.until, time.time(), since) if options.until else math.inf
-    if since > until:
-        raise BadUsage(f"--since ({units.date_and_time(since)}) is later than --until ({units.date_and_time(until)}).")
-    return Selection(options.query(by_uid=True), since, until)
-
-
-def only(entry: Entry, selection: Selection) -> Selection:
-    return replace(selection, query=replace(selection.query, jobs=(entry.id,)))

@@ -1,0 +1,119 @@
+"""The files behind the PATHs that a user names: folders, files, pipes and `-`."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import shutil
+import stat
+import tempfile
+import zlib
+from collections.abc import Sequence
+from contextlib import ExitStack
+from io import BufferedIOBase
+from pathlib import Path
+
+from gputui.base.errors import BadUsage, Failure
+from gputui.base.text import listed
+from gputui.recording.extent import Extent
+from gputui.recording.format import SUMMARY_SUFFIX
+
+STANDARD_INPUT = Path("-")
+_RECORDING_SUFFIXES = (".jsonl", ".ndjson", ".json", ".gz")
+_LOG_SUFFIXES = (".csv", ".log", ".txt", ".out")
+
+
+class Inputs(ExitStack):
+    """A pipe can be read only once, so it is copied to a temporary file, which lasts until this is closed."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        super().__init__()
+        self.paths = list(dict.fromkeys(paths))
+        self._copies: dict[Path, Extent] = {}
+
+    def __str__(self) -> str:
+        return listed(map(_name_of, self.paths), 3)
+
+    @property
+    def took_standard_input(self) -> bool:
+        return STANDARD_INPUT in self.paths or Path("/dev/stdin") in self.paths
+
+    def files(self) -> list[Extent]:
+        found: dict[str, Extent] = {}
+        for path in self.paths:
+            try:
+                for file in self._files_at(path):
+                    found.setdefault(os.path.abspath(file.path), file)
+            except OSError as error:
+                raise Failure(f"no recording at {path}: {error.strerror}. {_next_step(path)}") from None
+        return list(found.values())
+
+    def folder_bytes(self) -> int | None:
+        """The room that the recordings in the named folders take, or None if none was named."""
+        folders = [path for path in self.paths if path not in self._copies and path.is_dir()]
+        if not folders:
+            return None
+        total = 0
+        for folder in folders:
+            for entry in os.scandir(folder):
+                if entry.name.endswith(_RECORDING_SUFFIXES + _LOG_SUFFIXES) and entry.is_file():
+                    total += entry.stat().st_size
+        return total
+
+    def unpacked(self, file: Extent) -> Extent:
+        if file.path not in self._copies:
+            self._copies[file.path] = self._copy(gzip.GzipFile(fileobj=file.open()), file.name)
+        return self._copies[file.path]
+
+    def _files_at(self, path: Path) -> list[Extent]:
+        if path not in self._copies and _is_pipe(path):
+            with open(0 if path == STANDARD_INPUT else path, "rb", closefd=path != STANDARD_INPUT) as pipe:
+                if pipe.isatty():
+                    raise BadUsage(f"{_name_of(path)} is a terminal. Pipe a recording into it, or name a file.")
+                self._copies[path] = self._copy(pipe, _name_of(path))
+        if path in self._copies:
+            return [self._copies[path]]
+        if path.is_dir():
+            return list(map(Extent.whole, _files_in(path)))
+        if path.name.endswith(SUMMARY_SUFFIX) and len(self.paths) > 1:
+            return []  # as in `gputui report FOLDER/*`
+        if not path.is_file():
+            raise Failure(f"{path} is neither a file, a folder nor a pipe.")
+        return [Extent.whole(path)]
+
+    def _copy(self, source: BufferedIOBase, name: str) -> Extent:
+        try:
+            # It has no name in any folder, so that even a kill leaves nothing behind.
+            copy = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(source, copy)
+            copy.flush()
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise Failure(f"{name} is damaged. Try `zcat FILE | gputui report -`.") from None
+        except OSError as error:
+            raise Failure(f"cannot copy {name}: {error.strerror}. Set TMPDIR to a folder with room.") from None
+        return Extent(Path(f"/proc/self/fd/{copy.fileno()}"), name)
+
+
+def _name_of(path: Path) -> str:
+    if path == STANDARD_INPUT:
+        return "stdin"
+    return str(path)
+
+
+def _is_pipe(path: Path) -> bool:
+    return path == STANDARD_INPUT or stat.S_ISFIFO(path.stat().st_mode)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Its recordings, or if it has none, what may be nvidia-smi's logs."""
+    names = sorted(entry.name for entry in os.scandir(folder) if entry.is_file())
+    recordings = [name for name in names if name.endswith(_RECORDING_SUFFIXES) and not name.endswith(SUMMARY_SUFFIX)]
+    logs = [name for name in names if name.endswith(_LOG_SUFFIXES)]
+    return [folder / name for name in recordings or logs]
+
+
+def _next_step(path: Path) -> str:
+    looks_like_job = str(path).replace("_", "").replace("+", "").isdecimal() or str(path).startswith(("run-", "node:"))
+    if looks_like_job:
+        return f"For the job of that id, use --job {path}."
+    return "`gputui run -- COMMAND` makes one."

@@ -1,0 +1,45 @@
+"""What was asked for of a recording: a query and a stretch of time."""
+
+from __future__ import annotations
+
+import math
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gputui.base import units
+from gputui.base.errors import Failure
+from gputui.model.query import Query
+from gputui.model.snapshot import Snapshot
+from gputui.recording.summary import Entry
+
+
+class Selection(Struct, frozen=True):
+    query: Query = Query()
+    since: float = 0
+    until: float = math.inf
+
+    def only(self, entry: Entry) -> Selection:
+        return replace(self, query=replace(self.query, jobs=(entry.id,)))
+
+    def no_match(self, place: object) -> Failure:
+        """Says how the times were understood, since a bare one may have meant another day."""
+        asked = self.query.describe().split()
+        if self.since:
+            asked.append(f"since {units.date_and_time(self.since)}")
+        if self.until < math.inf:
+            asked.append(f"until {units.date_and_time(self.until)}")
+        problem = f"nothing recorded in {place} used a GPU"
+        if asked:
+            problem += " for " + " ".join(asked)
+        return Failure(f"{problem}. `gputui report` lists it all.")
+
+    def admits(self, entry: Entry) -> bool:
+        return entry.start <= self.until and entry.end >= self.since and entry.matches(self.query)
+
+    def scope(self, snapshot: Snapshot, run_id: str | None) -> Snapshot:
+        """A run and a node are taken whole; a job is cut out of its node's samples."""
+        query = self.query
+        if query.jobs and (run_id in query.jobs or f"node:{snapshot.host}" in query.jobs):
+            query = replace(query, jobs=())
+        return query.scope(snapshot)
