@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import calendar
 import os
 import re
 import time
 from pathlib import Path
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from msgspec import Struct
 
@@ -18,6 +19,7 @@ HEADER_START = re.compile(rb'\{ ?"format" ?: ?"%s"' % FORMAT.encode())
 SUFFIX = ".jsonl.gz"
 SUMMARY_SUFFIX = ".summary.json"
 FILE_SECONDS = 3600
+_FILE_NAME = re.compile(r"([^_]*)_[^_]*_([12]\d{3})(0[1-9]|1[012])(\d\d)T(\d\d)(\d\d)(\d\d)Z_.*\.jsonl\.gz")
 
 
 class Header(Struct, frozen=True):
@@ -37,20 +39,39 @@ class Header(Struct, frozen=True):
 
     @property
     def run_id(self) -> str | None:
-        return (self.job or f"run-{self.writer}") if self.kind == "run" else None
+        if self.kind != "run":
+            return None
+        return self.job or f"run-{self.writer}"
 
 
-def _safe(text: str) -> str:
+def safe_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9.-]", "-", text)[:64]
 
 
 def name_prefix(host: str, header: Header) -> str:
-    return f"{_safe(host)}_{_safe(header.job or 'run') if header.kind == 'run' else 'node'}_"
+    subject = "node"
+    if header.kind == "run":
+        subject = safe_name(header.job or "run")
+    return f"{safe_name(host)}_{subject}_"
 
 
 def file_name(host: str, header: Header, start: float, number: int) -> str:
     stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(start))
     return f"{name_prefix(host, header)}{stamp}_{header.writer}-{number}{SUFFIX}"
+
+
+class FileName(NamedTuple):
+    host: str
+    start: float
+
+    @classmethod
+    def parse(cls, name: str) -> FileName | None:
+        """None unless `file_name` could have made it."""
+        found = _FILE_NAME.fullmatch(name)
+        if not found:
+            return None
+        host, *stamp = found.groups()
+        return cls(host, calendar.timegm(tuple(map(int, stamp))))
 
 
 def summary_path(path: Path) -> Path:

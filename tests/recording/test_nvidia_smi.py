@@ -192,6 +192,12 @@ def test_fields_that_do_not_fit_are_refused(report, log, fields, message):
     assert message in report(log(CLEAN.partition("\n")[2]), "--query-gpu", fields, status=1)
 
 
+def test_what_is_not_nvidia_smis_reading_of_a_gpu_is_not_taken_for_one(report, log):
+    assert "--query-compute-apps" in report(log("pid, used_gpu_memory [MiB]\n7, 1002 MiB\n"), status=1)
+    (snapshot,), _ = read(log(f"timestamp, utilization.gpu [%], memory.used [GiB]\n{START}, 5, 31.5\n"))
+    assert (snapshot.gpus[0].utilization_percent, snapshot.gpus[0].memory_used_bytes) == (5, None)
+
+
 def test_a_misspelt_field_is_named(report, log):
     misspelt = FIELDS.replace("utiliz", "utilis")
     assert "no use of utilisation.gpu" in report(log(CLEAN.partition("\n")[2]), "--query-gpu", misspelt)

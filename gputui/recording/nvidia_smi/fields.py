@@ -52,6 +52,7 @@ _FIELDS = (
     Field("mig_mode", values.switch, "mig.mode.current"),
 )
 _READINGS = {"utilization_percent", "memory_used_bytes", "memory_free_bytes", "power_watts", "temperature_celsius"}
+_UNITS = ("[%]", "[MiB]", "[MB]", "[W]", "[MHz]", "[C]", "[°C]", "[s]")
 _TITLE = re.compile(r'"?([a-z_][\w. ]*?) ?(\[.{1,5}\])?"?', re.IGNORECASE)
 
 
@@ -83,7 +84,10 @@ class Layout:
             title = _TITLE.fullmatch(cell.strip(" \t\r\n#\ufeff"))
             if not title:
                 return None
-            names.append(title[1].lower())
+            name, unit = title.groups()
+            if unit and unit not in _UNITS:
+                name = f"{name} {unit}"  # a script has converted it, so it is not nvidia-smi's field
+            names.append(name.lower())
         layout = cls(names)
         if _READINGS.isdisjoint(column.key for column in layout.columns):
             return None

@@ -59,11 +59,13 @@ def _lines(file: io.BufferedReader, warn: Callable[[str], None]) -> Iterator[str
 
 def recognize(extent: Extent, host: str, hints: Hints) -> Log | None:
     """None if the file looks like neither form. A job's output may hold both, and then the looped one counts."""
-    header = hints.fields
+    header, lists_processes = hints.fields, False
     table_count = row_count = line_count = searched = 0
     for line in _lines(extent.open(), lambda _: None):
         if _SAMPLE.match(line):
             return None
+        if line.startswith("pid, ") or ", used_gpu_memory" in line:
+            lists_processes = True
         header = header or Layout.of_header(line)
         if tables.TITLE in line:
             table_count += 1
@@ -77,6 +79,8 @@ def recognize(extent: Extent, host: str, hints: Hints) -> Log | None:
         return Log(extent, host, True, hints)
     if table_count:
         return Log(extent, host, False, hints)
+    if lists_processes:
+        raise Failure(f"{extent.name} is from --query-compute-apps, which has no readings of GPUs. Log --query-gpu.")
     if row_count > line_count / 2:
         raise Failure(
             f"{extent.name} has no header that names nvidia-smi's fields. If it is nvidia-smi's CSV, "
