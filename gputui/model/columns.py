@@ -90,7 +90,7 @@ def _name(text: str) -> str:
 
 HOST = Column("host", "HOST", attrgetter("host"), 85, show=_name)
 PID = Column("pid", "PID", _field("pid"), ESSENTIAL, right=True, csv_key="pid")
-USER = Column("user", "USER", _field("user"), ESSENTIAL, show=_name, csv_key="user")
+USER = Column("user", "USER", _field("user"), ESSENTIAL, csv_key="user")
 JOB = Column("job", "JOB", _job, 60, show=_name, csv_key="job")
 RANK = Column("rank", "RANK", _field("rank"), 40, right=True, csv_key="rank")
 GPU = Column("gpu", "GPU", _place, 90, show=_device, right=True, csv_key="gpu")

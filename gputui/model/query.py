@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,12 +14,18 @@ from gputui.model.gpu import Gpu
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
 
-_TERM = re.compile(r"(?:(user|job|gpu|host|pid):\s*)?(\S*)")
+_TERM = re.compile(r"(?:(user|job|gpu|host|pid|rank):\s*)?(\S*)")
+_UUID_PREFIX = len("GPU-")
+
+
+class _Term(NamedTuple):
+    field: str  # empty for a bare word
+    word: str
 
 
 @lru_cache(maxsize=8)
-def _terms(search: str) -> list[tuple[str, str]]:
-    return [(field, word) for field, word in _TERM.findall(search.casefold()) if word]
+def _terms(search: str) -> list[_Term]:
+    return [_Term(field, word) for field, word in _TERM.findall(search.casefold()) if word]
 
 
 def names_gpu(name: str, gpu: Gpu) -> bool:
@@ -29,8 +35,11 @@ def names_gpu(name: str, gpu: Gpu) -> bool:
         return int(name) == gpu.index
     if ":" in name:
         return (gpu.bus_id or "").casefold().endswith(name)
-    uuids = [device.uuid.casefold() for device in (gpu, *gpu.instances) if device.uuid]  # type: ignore[attr-defined]
-    return any(uuid.startswith(name) or uuid[4:].startswith(name) for uuid in uuids)
+    uuids = [gpu.uuid] + [instance.uuid for instance in gpu.instances]
+    for uuid in map(str.casefold, filter(None, uuids)):
+        if uuid.startswith(name) or uuid.startswith(name, _UUID_PREFIX):
+            return True
+    return False
 
 
 class Query(Struct, frozen=True):
@@ -47,85 +56,114 @@ class Query(Struct, frozen=True):
         return bool(self.users or self.pids or self.jobs or self.mine)
 
     def describe(self, with_jobs: bool = True) -> str:
-        lists = {"user": self.users, "pid": self.pids, "job": self.jobs * with_jobs, "gpu": self.gpus}
-        parts = [f"{name}:{','.join(map(str, values))}" for name, values in lists.items() if values]
-        host = self.host and f"host:{self.host}"
-        return " ".join(filter(None, ["mine" if self.mine else "", host, *parts, self.search.strip()]))
+        parts = []
+        if self.mine:
+            parts.append("mine")
+        if self.host:
+            parts.append(f"host:{self.host}")
+        lists = {"user": self.users, "pid": self.pids, "job": self.jobs, "gpu": self.gpus}
+        if not with_jobs:
+            del lists["job"]
+        for name, values in lists.items():
+            if values:
+                parts.append(f"{name}:{','.join(map(str, values))}")
+        parts.append(self.search.strip())
+        return " ".join(parts).strip()
 
     def admits_host(self, host: str) -> bool:
-        searched = [word for field, word in _terms(self.search) if field == "host"]
-        return self.host in (None, host) and all(_any_within(word, host) for word in searched)
+        if self.host not in (None, host):
+            return False
+        return all(_any_within(word, host) for field, word in _terms(self.search) if field == "host")
 
     def admits_gpu(self, gpu: Gpu) -> bool:
         return not self.gpus or any(names_gpu(name, gpu) for name in self.gpus)
 
     def admits_user(self, name: str | None, uid: int | None) -> bool:
-        return not self.users or any(u.casefold() in ((name or "").casefold(), str(uid)) for u in self.users)
+        if not self.users:
+            return True
+        spellings = {(name or "").casefold(), str(uid)}
+        return not spellings.isdisjoint(map(str.casefold, self.users))
 
-    def _chosen(self, snapshot: Snapshot) -> Iterable[Process]:
-        chosen: Iterable[Process] = snapshot.processes
-        if self.mine:
-            chosen = filter(snapshot.is_mine, chosen)
-        if self.users:
-            chosen = [p for p in chosen if self.admits_user(p.user, p.uid)]
-        if self.pids:
-            chosen = [p for p in chosen if p.pid in self.pids]
-        if self.jobs:
-            chosen = [p for p in chosen if p.job in self.jobs or (p.array_job and any(map(p.in_job, self.jobs)))]
-        for field, word in _terms(self.search):
-            chosen = [p for p in chosen if _matches(p, field, word)]
-        return chosen
+    def _admits_process(self, process: Process, snapshot: Snapshot) -> bool:
+        if self.mine and not snapshot.is_mine(process):
+            return False
+        if self.pids and process.pid not in self.pids:
+            return False
+        if self.jobs and process.job not in self.jobs and not any(map(process.in_job, self.jobs)):
+            return False
+        if self.users and not self.admits_user(process.user, process.uid):
+            return False
+        return not self.search or all(_matches(process, term) for term in _terms(self.search))
 
     def narrow(self, snapshot: Snapshot) -> Snapshot:
         """Only --id removes GPUs; the other filters remove processes."""
         if self.gpus:
-            snapshot = only_gpus(snapshot, {gpu.index for gpu in snapshot.gpus if self.admits_gpu(gpu)})
-        if self.picks_processes or self.search:
-            snapshot = replace(snapshot, processes=tuple(self._chosen(snapshot)))
-        return snapshot
+            admitted = filter(self.admits_gpu, snapshot.gpus)
+            snapshot = only_gpus(snapshot, {gpu.index for gpu in admitted})
+        if not self.picks_processes and not self.search:
+            return snapshot
+        chosen = [process for process in snapshot.processes if self._admits_process(process, snapshot)]
+        return replace(snapshot, processes=tuple(chosen))
 
     def scope(self, snapshot: Snapshot) -> Snapshot:
         """Like `narrow`, but also without the GPUs that the chosen processes neither use nor were given."""
         snapshot = self.narrow(snapshot)
         if not self.picks_processes:
             return snapshot
-        jobs = {*self.jobs, *[process.job for process in snapshot.processes if process.job]}
-        given = {gpu.index for gpu in snapshot.gpus if gpu.allocated_to in jobs}
-        return only_gpus(snapshot, given | {process.gpu for process in snapshot.processes})
+        jobs = set(self.jobs)
+        indices = set()
+        for process in snapshot.processes:
+            indices.add(process.gpu)
+            if process.job:
+                jobs.add(process.job)
+        for gpu in snapshot.gpus:
+            if gpu.allocated_to in jobs:
+                indices.add(gpu.index)
+        return only_gpus(snapshot, indices)
 
     def admits_finding(self, finding: Finding, narrowed: Snapshot) -> bool:
-        if self.gpus and finding.gpus and not any(gpu.index in finding.gpus for gpu in narrowed.gpus):
+        if self.gpus and finding.gpus and not _is_about_a_gpu_of(finding, narrowed):
             return False
         if not self.picks_processes:
             return True
         if finding.pids:
             return finding.concerns_any(narrowed.processes)
-        return finding.kind == "hardware" or any(gpu.index in finding.gpus for gpu in self.scope(narrowed).gpus)
+        return finding.kind == "hardware" or _is_about_a_gpu_of(finding, self.scope(narrowed))
 
 
 def only_gpus(snapshot: Snapshot, indices: set[int]) -> Snapshot:
-    return replace(
-        snapshot,
-        gpus=tuple([gpu for gpu in snapshot.gpus if gpu.index in indices]),
-        processes=tuple([process for process in snapshot.processes if process.gpu in indices]),
-    )
+    gpus = [gpu for gpu in snapshot.gpus if gpu.index in indices]
+    processes = [process for process in snapshot.processes if process.gpu in indices]
+    return replace(snapshot, gpus=tuple(gpus), processes=tuple(processes))
 
 
 def allotted(snapshot: Snapshot, job: str, given: set[int], used: set[int]) -> Snapshot:
     """Only the GPUs that a job was given or uses. The given ones are marked as its own, and so are not free."""
-    gpus = tuple(replace(gpu, allocated_to=job, free=False) if gpu.index in given else gpu for gpu in snapshot.gpus)
-    return only_gpus(replace(snapshot, gpus=gpus), given | used)
+    gpus = []
+    for gpu in snapshot.gpus:
+        if gpu.index in given:
+            gpu = replace(gpu, allocated_to=job, free=False)
+        gpus.append(gpu)
+    return only_gpus(replace(snapshot, gpus=tuple(gpus)), given | used)
+
+
+def _is_about_a_gpu_of(finding: Finding, snapshot: Snapshot) -> bool:
+    return any(gpu.index in finding.gpus for gpu in snapshot.gpus)
 
 
 def _any_within(words: str, text: str) -> bool:
     return any(word in text.casefold() for word in words.split(",") if word)
 
 
-def _matches(process: Process, field: str, word: str) -> bool:
+def _matches(process: Process, term: _Term) -> bool:
+    field, word = term
     if field == "host":
         return True
+    if field == "rank":
+        return process.rank is not None and str(process.rank) in word.split(",")
     if field == "gpu":
-        return not {str(process.gpu), f"{process.gpu}:{process.instance}"}.isdisjoint(word.split(","))
+        names = {str(process.gpu), f"{process.gpu}:{process.instance}"}
+        return not names.isdisjoint(word.split(","))
     texts = {
         "user": process.user or "",
         "pid": str(process.pid),
@@ -133,4 +171,5 @@ def _matches(process: Process, field: str, word: str) -> bool:
     }
     if field:
         return _any_within(word, texts[field])
-    return word in " ".join([*texts.values(), process.command or ""]).casefold()
+    everything = [*texts.values(), process.command or "", process.title]
+    return word in " ".join(everything).casefold()

@@ -1,151 +1,202 @@
-"""What the inspector shows of one process. Read only while it is open, and off the sampling thread."""
+"""Answers the view's requests about processes. This runs only while they are on screen, off the sampling thread."""
 
 from __future__ import annotations
 
-import os
-import re
-import stat
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import psutil
 from msgspec.structs import replace
 
 from gputui.base.text import clean
-from gputui.collect.proc.processes import command_of, has_gpu_open
-from gputui.collect.proc.stat import ancestors, read_stat
-from gputui.model.requests import Answer, Details, Inspect, ProcRequest
+from gputui.collect.proc import jobs, slurm
+from gputui.collect.proc.family import ProcessTree
+from gputui.collect.proc.holders import find_holders
+from gputui.collect.proc.launch import LaunchReader
+from gputui.collect.proc.logfile import LogFile
+from gputui.collect.proc.logs import ERROR, OUTPUT, Logs, find_logs, reason_for
+from gputui.collect.proc.logwatch import kept_logs
+from gputui.collect.proc.stat import BLOCKED, Stat, ancestors, read_running, read_stat, title_of
+from gputui.collect.proc.workers import Reading
+from gputui.model.requests import (
+    Answer,
+    Child,
+    Details,
+    Holders,
+    Identity,
+    Inspect,
+    ListHolders,
+    Log,
+    Parent,
+    ProcRequest,
+)
 
-_LOG_BYTES = 64 * 1024
-_LOG_LINES = 200
 _MOST_RELATIVES = 200
-_SCAN_SECONDS = 10  # finding children or orphans means reading all of /proc
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mKA]")
+_MOST_HOLDERS_NAMED = 20
+_SCAN_SECONDS = 10  # finding who has a device or a pipe open means looking at every process
+_LOG_PARTS = {OUTPUT: "log", ERROR: "error_log"}
 
-
-def _title(pid: int) -> str:
-    found = read_stat(pid)
-    if found is None:
-        return "(not visible)"
-    command = "" if found.state == "disk-sleep" else command_of(pid)
-    return clean(command[:500] or f"[{os.fsdecode(found.name)}]")
-
-
-def _descendants(pid: int) -> tuple[tuple[int, int, str], ...]:
-    children: dict[int, list[int]] = {}
-    for other in psutil.pids():
-        if found := read_stat(other):
-            children.setdefault(found.parent, []).append(other)
-    tree: list[tuple[int, int, str]] = []
-    stack = [(0, child) for child in reversed(children.get(pid, []))]
-    while stack and len(tree) < _MOST_RELATIVES:
-        depth, child = stack.pop()
-        tree.append((depth, child, _title(child)))
-        stack += [(depth + 1, grandchild) for grandchild in reversed(children.get(child, []))]
-    return tuple(tree)
-
-
-def _log(link: str, path: str) -> dict[str, Any]:
-    path = clean(path)
-    # Opening a pipe or a terminal could steal the job's output, so the file is pinned and checked before it is opened.
-    pinned = os.open(link, os.O_PATH)
-    try:
-        status = os.fstat(pinned)
-        if not stat.S_ISREG(status.st_mode):
-            raise ValueError(f"its standard output is not a file ({path})")
-        with open(f"/proc/self/fd/{pinned}", "rb") as file:
-            start = file.seek(max(status.st_size - _LOG_BYTES, 0))
-            text = file.read(_LOG_BYTES).decode(errors="replace")
-    finally:
-        os.close(pinned)
-    lines = text.rstrip("\n").split("\n") if text else []
-    lines = lines[1:] if start and len(lines) > 1 else lines
-    # A progress bar redraws itself after a carriage return; its last state is the line.
-    shown = (_COLOUR.sub("", line.rstrip("\r").rpartition("\r")[2]) for line in lines[-_LOG_LINES:])
-    return {"log_path": path, "log": tuple(clean(line.expandtabs()[:1000]) for line in shown)}
-
-
-def _gone(pid: int) -> str:
-    """The driver keeps a dead process's memory for as long as its orphaned workers have the device open."""
-    holders = [p for p in psutil.pids() if p != os.getpid() and has_gpu_open(p)]
-    hint = f"; these have a GPU open, and may be its workers: {' '.join(map(str, holders[:20]))}" if holders else ""
-    return f"PID {pid} has ended or is not visible from here{hint}"
+_Values = dict[str, Any]  # fields of Details
 
 
 class Inspector:
     def __init__(self) -> None:
-        self._subject: Inspect | None = None
-        self._details: Details | None = None
-        self._log_path = ""
-        self._disk: tuple[float, int, int] | None = None
-        self._scans: dict[Callable[[int], Any], tuple[float, Any]] = {}
-
-    def _now_and_then(self, scan: Callable[[int], Any], pid: int) -> Any:
-        if scan not in self._scans or time.monotonic() - self._scans[scan][0] > _SCAN_SECONDS:
-            self._scans[scan] = (time.monotonic(), scan(pid))
-        return self._scans[scan][1]
+        self._subject: _Subject | None = None
+        self._holders: dict[int | None, Holders] = {}
+        self._scanned_at = 0.0
 
     def answer(self, request: ProcRequest) -> Answer:
         if isinstance(request, Inspect):
             return self.inspect(request)
-        return Answer(error="not available here")
+        if isinstance(request, ListHolders):
+            return Answer(holders=self._holders_of(request.minor))
+        from gputui.collect.proc.stacks import read_stacks
 
-    def inspect(self, subject: Inspect) -> Answer:
-        pid, found = subject.pid, read_stat(subject.pid)
-        if subject != self._subject:
-            self._subject, self._disk, self._scans, self._details = subject, None, {}, None
-        if not found or found.start_ticks != subject.start_ticks or found.state == "zombie":
-            return Answer(self._now_and_then(_gone, pid), self._with_last_words())
-        readers: dict[str, Callable[[psutil.Process], dict[str, Any]]] = {
-            "command": lambda process: {"command": clean(" ".join(process.cmdline()))},
-            "environment": lambda process: {
-                "environment": tuple(sorted((clean(name), clean(value)) for name, value in process.environ().items()))
-            },
-            "directory": lambda process: {"directory": clean(process.cwd())},
-            "threads": lambda process: {"threads": process.num_threads()},
-            "disk": self._disk_rates,
-            "log": self._live_log,
-            "family": lambda _: self._now_and_then(self._family, pid),
+        return Answer(stacks=read_stacks(request))
+
+    def inspect(self, request: Inspect) -> Answer:
+        identity = Identity(request.pid, request.start_ticks)
+        subject = self._subject
+        if subject is None or subject.identity != identity:
+            subject = self._subject = _Subject(identity)
+        if stat := read_running(*identity):
+            return Answer(details=subject.details(stat, request.search))
+        return Answer(self._gone(request.pid), subject.last_details(request.search))
+
+    def _holders_of(self, minor: int | None) -> Holders:
+        holders = self._holders
+        if time.monotonic() - self._scanned_at > _SCAN_SECONDS:
+            holders = self._holders = {}
+            self._scanned_at = time.monotonic()
+        if minor not in holders:
+            holders[minor] = find_holders(minor)
+        return holders[minor]
+
+    def _gone(self, pid: int) -> str:
+        message = f"PID {pid} has ended or is not visible from here"
+        holders = self._holders_of(None).processes[:_MOST_HOLDERS_NAMED]
+        if not holders:
+            return message
+        pids = " ".join(str(holder.pid) for holder in holders)
+        return f"{message}; these have a GPU open, and may be its workers: {pids}"
+
+
+class _Subject:
+    """The process that is being inspected."""
+
+    def __init__(self, identity: Identity) -> None:
+        self.identity = identity
+        self._details = Details()
+        self._logs = kept_logs(identity)
+        self._logs_found_at = 0.0
+        self._tree = ProcessTree()
+        self._reading: Reading | None = None
+        self._seen = False
+
+    def details(self, stat: Stat, search: str) -> Details:
+        readers: dict[str, Callable[[psutil.Process], _Values]] = {
+            "command": _command,
+            "environment": _environment,
+            "directory": _directory,
         }
-        values: dict[str, Any] = {}
+        values = self._family(stat)
         unreadable = {}
-        for name, read in readers.items():
+        if self._reading and not self._reading.counters[self.identity].traffic:
+            unreadable["disk"] = "not readable: permission denied"
+        for part, read in readers.items():
+            if stat.state == BLOCKED and read is not _directory:
+                unreadable[part] = "not read while the process is blocked on I/O"
+                continue
             try:
-                if found.state == "disk-sleep" and name in ("command", "environment"):
-                    raise ValueError("not read while the process is blocked on I/O")
-                values.update(read(psutil.Process(pid)))
-            except (psutil.AccessDenied, PermissionError):
-                unreadable[name] = "not readable: permission denied"
-            except (psutil.Error, OSError, AttributeError):
-                unreadable[name] = "not readable"
-            except ValueError as reason:
-                unreadable[name] = str(reason)
-        self._details = Details(**values, unreadable=unreadable)
-        return Answer(details=self._details)
+                values.update(read(psutil.Process(stat.pid)))
+            except psutil.AccessDenied:
+                unreadable[part] = "not readable: permission denied"
+            except (psutil.Error, OSError):
+                unreadable[part] = "not readable"
+        self._details = Details(**values, threads=stat.threads, unreadable=unreadable)
+        self._seen = True
+        self._find_logs(stat)
+        return self._with_logs(self._details, search)
 
-    def _live_log(self, process: psutil.Process) -> dict[str, Any]:
-        link = f"/proc/{process.pid}/fd/1"
-        self._log_path = os.readlink(link)
-        return _log(link, self._log_path)
-
-    def _with_last_words(self) -> Details | None:
+    def last_details(self, search: str) -> Details | None:
         """What a process wrote as it died is the part of its log that matters most."""
-        with suppress(OSError, ValueError):
-            if self._details and self._details.log is not None:
-                return replace(self._details, **_log(self._log_path, self._log_path))
-        return self._details
+        if not self._seen and self._logs is None:
+            return None
+        return self._with_logs(replace(self._details, usage={}), search)
 
-    @staticmethod
-    def _family(pid: int) -> dict[str, Any]:
-        parents = tuple((parent, _title(parent)) for parent in reversed(ancestors(pid)))
-        return {"parents": parents, "children": _descendants(pid)}
+    def _family(self, stat: Stat) -> _Values:
+        self._tree.refresh()
+        descendants = self._tree.family_of(stat.pid).descendants[:_MOST_RELATIVES]
+        children = []
+        stats = [stat]
+        for depth, child in descendants:
+            children.append(Child(depth, child.pid, title_of(child)))
+            stats.append(child)
+        parents = []
+        for pid in reversed(ancestors(stat.pid)):
+            parents.append(Parent(pid, title_of(read_stat(pid))))
+        before, self._reading = self._reading, Reading(stats)
+        usage = self._reading.usage(before)
+        own = usage.pop(stat.pid)
+        return {
+            "parents": tuple(parents),
+            "children": tuple(children),
+            "usage": usage,
+            "read_bytes_per_second": own.read_bytes_per_second,
+            "written_bytes_per_second": own.written_bytes_per_second,
+        }
 
-    def _disk_rates(self, process: psutil.Process) -> dict[str, Any]:
-        counters = process.io_counters()
-        before, self._disk = self._disk, (time.monotonic(), counters.read_bytes, counters.write_bytes)
-        if before is None:
-            return {}
-        seconds, read, written = (now - then for now, then in zip(self._disk, before))
-        return {"read_bytes_per_second": int(read / seconds), "written_bytes_per_second": int(written / seconds)}
+    def _find_logs(self, stat: Stat) -> None:
+        if time.monotonic() - self._logs_found_at < _SCAN_SECONDS:
+            return
+        if stat.state == BLOCKED:
+            job = jobs.job_in_cgroup(jobs.read_cgroup(stat.pid))
+        else:
+            job = LaunchReader().read(stat, jobs.read_cgroup(stat.pid)).slurm_job
+        logs = find_logs(stat.pid, job)
+        # If it ended meanwhile, what was found may belong to the next process of that PID.
+        if read_running(*self.identity) and (logs.files or not self._logs or not self._logs.files):
+            self._logs = logs
+        self._logs_found_at = time.monotonic()
+        if job:
+            slurm.ask_soon(job)  # for its time limit, which the next snapshots then carry
+
+    def _with_logs(self, details: Details, search: str) -> Details:
+        logs = self._logs or Logs(None, None, {})
+        unreadable = dict(details.unreadable)
+        for stream, reason in logs.reasons.items():
+            unreadable[_LOG_PARTS[stream]] = reason
+        try:
+            if logs.output:
+                log = _read(logs.output, "standard output", search)
+                details = replace(details, log_path=log.path, log=log.lines, log_age_seconds=log.age_seconds)
+        except OSError as error:
+            unreadable["log"] = reason_for(error)
+        try:
+            if logs.error:
+                details = replace(details, error_log=_read(logs.error, "standard error", search))
+        except OSError as error:
+            unreadable["error_log"] = reason_for(error)
+        return replace(details, unreadable=unreadable)
+
+
+def _read(file: LogFile, name: str, search: str) -> Log:
+    if search:
+        return Log(name, file.path, file.search(search), file.age_seconds())
+    return Log(name, file.path, file.tail(), file.age_seconds())
+
+
+def _command(process: psutil.Process) -> _Values:
+    return {"command": clean(" ".join(process.cmdline()).strip())}
+
+
+def _environment(process: psutil.Process) -> _Values:
+    variables = []
+    for name, value in sorted(process.environ().items()):
+        variables.append((clean(name), clean(value)))
+    return {"environment": tuple(variables)}
+
+
+def _directory(process: psutil.Process) -> _Values:
+    return {"directory": clean(process.cwd())}

@@ -5,38 +5,55 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from gputui.base.text import clean
+from gputui.collect.proc.files import read_text
 from gputui.model.gpu import Gpu
 from gputui.model.query import names_gpu
 
-_JOB_PATHS = (
-    r"/slurm(?:_[^/\n]+)?/uid_\d+/job_(\d+)",
-    r"slurmstepd\.scope/job_(\d+)",
-    r"slurmstepd\.scope/(s[0-9A-HJKMNP-TV-Z]{13})\b",
-    r"/pbs[^/\n]*(?:/[^/\n]+)?/(\d+(?:\[\d+\])?)\.[^/\n]+",
-    r"/lsf/[^/\n]+/job\.(\d+)",
-)
+_JOB_PATHS = {
+    r"/slurm(?:_[^/\n]+)?/uid_\d+/job_(\d+)": "slurm",
+    r"slurmstepd\.scope/job_(\d+)": "slurm",
+    r"slurmstepd\.scope/(s[0-9A-HJKMNP-TV-Z]{13})\b": "slurm",
+    r"/pbs[^/\n]*(?:/[^/\n]+)?/(\d+(?:\[\d+\])?)\.[^/\n]+": "pbs",
+    r"/lsf/[^/\n]+/job\.(\d+)[^/\n]*": "lsf",
+}
 _CONTAINER_PATHS = {
     "docker": r"docker[/-]([0-9a-f]{12})[0-9a-f]{52}",
     "podman": r"libpod-([0-9a-f]{12})[0-9a-f]{52}",
     "pod": r"kubepods.*[/-]pod([0-9a-f]{8})",
 }
+_JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_JOBID", "PBS_JOBID", "LSB_JOBID")
+_MOST_NAME = 64
 
 
 def read_cgroup(pid: int | str) -> str:
-    try:
-        with open(f"/proc/{pid}/cgroup", "rb") as file:
-            return os.fsdecode(file.read())
-    except OSError:
-        return ""
+    return read_text(f"/proc/{pid}/cgroup")
+
+
+def _find_job(cgroup: str) -> re.Match[str] | None:
+    for pattern, scheduler in _JOB_PATHS.items():
+        # Looking for the word first spares most machines from compiling the pattern.
+        if scheduler in cgroup and (found := re.search(pattern, cgroup)):
+            return found
+    return None
 
 
 def job_in_cgroup(cgroup: str) -> str | None:
     """From Slurm 26.05 on this is an opaque id, which does not contain the job's number."""
-    if not any(name in cgroup for name in ("slurm", "pbs", "lsf")):
+    found = _find_job(cgroup)
+    if found is None:
         return None
-    return next((found[1] for pattern in _JOB_PATHS if (found := re.search(pattern, cgroup))), None)
+    return found[1]
+
+
+def job_part_of(path: str) -> str | None:
+    """The start of a cgroup's path, up to the job's own folder."""
+    found = _find_job(path)
+    if found is None:
+        return None
+    return path[: found.end()]
 
 
 def is_opaque(job: str | None) -> bool:
@@ -44,28 +61,49 @@ def is_opaque(job: str | None) -> bool:
 
 
 def job_in_environment(environment: Mapping[str, str]) -> str | None:
-    names = ["SLURM_JOB_ID", "SLURM_JOBID", "PBS_JOBID", "LSB_JOBID", *["JOB_ID"] * ("SGE_ROOT" in environment)]
-    job = next(filter(None, map(environment.get, names)), "")
-    return clean(job.partition(".")[0].strip())[:64] or None
+    names = list(_JOB_VARIABLES)
+    if "SGE_ROOT" in environment:
+        names.append("JOB_ID")  # too common a name to trust elsewhere
+    for name in names:
+        number = environment.get(name, "").partition(".")[0].strip()
+        if number:
+            return clean(number)[:_MOST_NAME]
+    return None
 
 
 def job_of(cgroup: str, environment: Mapping[str, str]) -> str | None:
     """The cgroup comes first, since an environment is inherited and can be overwritten."""
     job = job_in_cgroup(cgroup)
-    return job if job and not is_opaque(job) else job_in_environment(environment) or job
+    if job and not is_opaque(job):
+        return job
+    return job_in_environment(environment) or job
 
 
 def array_job_of(job: str | None, environment: Mapping[str, str]) -> str | None:
-    array, task = environment.get("SLURM_ARRAY_JOB_ID"), environment.get("SLURM_ARRAY_TASK_ID")
-    return clean(f"{array}_{task}")[:64] if array and task and job == job_in_environment(environment) else None
+    array = environment.get("SLURM_ARRAY_JOB_ID")
+    task = environment.get("SLURM_ARRAY_TASK_ID")
+    if array and task and job == job_in_environment(environment):
+        return clean(f"{array}_{task}")[:_MOST_NAME]
+    return None
+
+
+@lru_cache(maxsize=64)
+def _container_in_cgroup(cgroup: str) -> str | None:
+    if "docker" not in cgroup and "pod" not in cgroup:
+        return None
+    for kind, pattern in _CONTAINER_PATHS.items():
+        if found := re.search(pattern, cgroup):
+            return f"{kind}:{found[1]}"
+    return None
 
 
 def container_of(cgroup: str, environment: Mapping[str, str]) -> str | None:
-    for kind, pattern in _CONTAINER_PATHS.items():
-        if ("docker" in cgroup or "pod" in cgroup) and (found := re.search(pattern, cgroup)):
-            return f"{kind}:{found[1]}"
+    if container := _container_in_cgroup(cgroup):
+        return container
     image = environment.get("APPTAINER_CONTAINER") or environment.get("SINGULARITY_CONTAINER")
-    return clean(os.path.basename(image))[:64] if image else None
+    if image:
+        return clean(os.path.basename(image))[:_MOST_NAME]
+    return None
 
 
 def own_job() -> str | None:
@@ -91,9 +129,19 @@ def slurm_indices_in(listed: str) -> list[int]:
 
 def numbers_are_doubtful(names: Sequence[str], gpus: Sequence[Gpu]) -> bool:
     """CUDA counts from the fastest GPU and NVML in bus order, which differ only among unlike cards."""
-    unlike = len({gpu.name for gpu in gpus if gpu.name}) > 1
-    in_bus_order = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
-    return unlike and not in_bus_order and len(names) < len(gpus) and any(map(str.isdecimal, names))
+    if os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or len(names) >= len(gpus):
+        return False
+    models = {gpu.name for gpu in gpus if gpu.name}
+    return len(models) > 1 and any(map(str.isdecimal, names))
+
+
+def _named(names: Sequence[str], gpus: Sequence[Gpu]) -> set[int]:
+    indices = set()
+    for gpu in gpus:
+        for name in names:
+            if names_gpu(name, gpu):
+                indices.add(gpu.index)
+    return indices
 
 
 def given_gpus(
@@ -101,11 +149,17 @@ def given_gpus(
 ) -> set[int]:
     """NVML's indices of the GPUs that our job was given, as far as that can be told from here."""
     names = own_devices()
-    if names is not None and (names or not slurm_indices) and not numbers_are_doubtful(names, gpus):
-        return {gpu.index for gpu in gpus if any(names_gpu(name, gpu) for name in names)}
+    if names and not numbers_are_doubtful(names, gpus):
+        return _named(names, gpus)
+    return numbered_by_slurm(gpus, slurm_indices, in_use)
+
+
+def numbered_by_slurm(gpus: Sequence[Gpu], slurm_indices: Sequence[int], in_use: frozenset[int]) -> set[int]:
+    """NVML's indices of the GPUs that Slurm gives these numbers."""
+    every_index = {gpu.index for gpu in gpus}
     if len(gpus) <= len(slurm_indices):
-        return {gpu.index for gpu in gpus}  # a device cgroup has hidden the others, and renumbered these
+        return every_index  # a device cgroup has hidden the others, and renumbered these
     # Slurm counts in the order of the device files at some sites, and in bus order at others.
     by_minor = {gpu.index for gpu in gpus if gpu.minor in slurm_indices}
-    by_index = {gpu.index for gpu in gpus if gpu.index in slurm_indices}
+    by_index = every_index.intersection(slurm_indices)
     return max(by_minor, by_index, key=lambda indices: (len(indices & in_use), len(indices)))

@@ -5,13 +5,17 @@ from __future__ import annotations
 import math
 
 from gputui.base.units import MIB
-from gputui.model.requests import Answer, Details, Inspect, Request
+from gputui.model.requests import Answer, Child, Details, Inspect, Parent, Request
 from gputui.sources.demo.node import JOBS, Job, pid_of
 
 
 def _details(job: Job, rank: int, seconds: float) -> Details:
     command = job.command.format(rank=rank)
-    parents = ((1, "/sbin/init"), (40_950, f"slurmstepd: [{job.id}.batch]"), (40_961, "/bin/bash slurm_script"))
+    parents = (
+        Parent(1, "/sbin/init"),
+        Parent(40_950, f"slurmstepd: [{job.id}.batch]"),
+        Parent(40_961, "/bin/bash slurm_script"),
+    )
     if job.user != "demo":
         denied = dict.fromkeys(("environment", "directory", "disk", "log"), "not readable: permission denied")
         return Details(command, threads=9, parents=parents, unreadable=denied)
@@ -23,7 +27,7 @@ def _details(job: Job, rank: int, seconds: float) -> Details:
         read_bytes_per_second=182 * MIB,
         written_bytes_per_second=0,
         parents=parents,
-        children=tuple((0, pid_of(job, rank) + 100 + worker, "pt_data_worker") for worker in range(4)),
+        children=tuple(Child(0, pid_of(job, rank) + 100 + worker, "pt_data_worker") for worker in range(4)),
         environment=(
             ("CUDA_VISIBLE_DEVICES", ",".join(map(str, job.gpus))),
             ("HF_TOKEN", "hf_not_a_real_token"),

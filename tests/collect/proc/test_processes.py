@@ -126,5 +126,5 @@ def test_the_last_lines_of_a_process_that_ended_are_read(spawn, tmp_path):
 
 def test_a_pipe_is_never_read_as_a_log(spawn):
     child, ticks = spawn("sh", "-c", "echo mine; exec sleep 60", stdout=subprocess.PIPE)
-    assert "not a file" in Inspector().inspect(Inspect(child.pid, ticks)).details.unreadable["log"]
+    assert "mine" not in (Inspector().inspect(Inspect(child.pid, ticks)).details.log or ())
     assert child.stdout.readline() == b"mine\n"

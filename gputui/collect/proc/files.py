@@ -1,0 +1,96 @@
+"""Small files of /proc and /sys. One that is missing or forbidden reads as empty."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import re
+
+from gputui.base.text import clean
+
+_CHUNK_BYTES = 65536
+_REAL_UID = re.compile(rb"\nUid:\s+(\d+)")
+
+
+def read_bytes(path: str) -> bytes:
+    # The plain calls cost a third of open(), which counts with a thousand processes.
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return b""
+    try:
+        data = chunk = os.read(descriptor, _CHUNK_BYTES)
+        while len(chunk) == _CHUNK_BYTES:
+            chunk = os.read(descriptor, _CHUNK_BYTES)
+            data += chunk
+        return data
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)
+
+
+def read_text(path: str) -> str:
+    return os.fsdecode(read_bytes(path))
+
+
+def read_link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
+
+
+def read_figures(path: str) -> dict[str, int]:
+    """A file with a name and a number on each line."""
+    figures = {}
+    for line in read_text(path).splitlines():
+        name, _, value = line.partition(" ")
+        if value.isdecimal():
+            figures[name.rstrip(":")] = int(value)
+    return figures
+
+
+def numbers_in(folder: str) -> list[int]:
+    """The PIDs in /proc, or the threads or descriptors of a process."""
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return []
+    return sorted(map(int, filter(str.isdecimal, names)))
+
+
+def command_of(pid: int) -> str:
+    """This and the environment can block for as long as the process is in state D."""
+    return read_text(f"/proc/{pid}/cmdline").replace("\0", " ").strip()
+
+
+def environment_of(pid: int) -> dict[str, str]:
+    environment = {}
+    for entry in filter(None, read_text(f"/proc/{pid}/environ").split("\0")):
+        name, _, value = entry.partition("=")
+        environment[name] = value
+    return environment
+
+
+def uid_of(pid: int) -> int | None:
+    found = _REAL_UID.search(read_bytes(f"/proc/{pid}/status"))
+    if found is None:
+        return None
+    return int(found[1])
+
+
+def kernel_wait_of(folder: str) -> str | None:
+    """The kernel function in which the process or thread of this folder sleeps."""
+    name = read_text(f"{folder}/wchan")
+    if name in ("", "0"):  # it runs, or is another user's
+        return None
+    return clean(name)
+
+
+def user_name(uid: int) -> str:
+    """Can block on a directory service."""
+    try:
+        return clean(pwd.getpwuid(uid).pw_name)
+    except KeyError:
+        return str(uid)

@@ -1,0 +1,172 @@
+"""What is settled when a process starts: its owner, command, job and rank. Each is read once."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import NamedTuple
+
+from gputui.base.text import ELLIPSIS, clean
+from gputui.collect.proc import jobs, ptrace, ranks
+from gputui.collect.proc.files import command_of, environment_of, uid_of
+from gputui.collect.proc.ranks import Environment, Rank
+from gputui.collect.proc.stat import BLOCKED, Stat, read_stat
+
+MAX_COMMAND = 4096
+_MOST_NAME = 200
+_STEP_DAEMON = re.compile(r"slurmstepd: \[(\d+)\.")
+# Orphans pass to PID 1, or to one of these.
+_REAPERS = ("systemd", "init", "tini", "docker-init", "dumb-init", "catatonit")
+# In a container, PID 1 can also be the launcher.
+_LAUNCHER = re.compile(r"python|torch|pt_|mpi|rte|hydra|deepspeed|accelerate|sh$")
+
+
+class Owner(NamedTuple):
+    """What can be read even of a process that is blocked."""
+
+    uid: int | None
+    cgroup: str
+
+
+class TimeLimit(NamedTuple):
+    start: float
+    end: float
+
+
+class Launch(NamedTuple):
+    command: str | None = None
+    job: str | None = None
+    array_job: str | None = None
+    container: str | None = None
+    under_slurm: bool = False
+    time_limit: TimeLimit | None = None
+    notebook: str | None = None
+    stacks_readable: bool = False
+    rank: Rank | None = None
+    rank_group: str | None = None
+    launcher: Stat | None = None  # of a rank; or whoever adopted it, if it was an orphan already
+
+    @property
+    def slurm_job(self) -> str | None:
+        if self.under_slurm:
+            return self.job
+        return None
+
+
+class _Ancestor(NamedTuple):
+    stat: Stat
+    environment: Environment
+    job: str | None
+
+
+def read_owner(pid: int) -> Owner:
+    return Owner(uid_of(pid), jobs.read_cgroup(pid))
+
+
+def is_reaper(process: Stat) -> bool:
+    if process.name in _REAPERS:
+        return True
+    return process.pid == 1 and not _LAUNCHER.search(process.name)
+
+
+class LaunchReader:
+    """For processes that appear together. They mostly share their ancestors, which are then read once."""
+
+    def __init__(self) -> None:
+        self._lineages: dict[int, list[_Ancestor]] = {0: []}
+        self._host = os.uname().nodename.partition(".")[0]
+
+    def read(self, stat: Stat, cgroup: str) -> Launch:
+        command = command_of(stat.pid)
+        environment = environment_of(stat.pid)
+        job = jobs.job_of(cgroup, environment)
+        job_environment: Environment = environment
+        # A process that rewrites its title loses its environment.
+        if jobs.job_in_environment(environment) is None and (ancestor := self._ancestor_in_a_job(stat)):
+            job_environment = ancestor.environment
+            if job is None or jobs.is_opaque(job):
+                job = ancestor.job
+        launch = Launch(
+            command=_cut(command, MAX_COMMAND),
+            job=job,
+            array_job=jobs.array_job_of(job, job_environment),
+            container=jobs.container_of(cgroup, environment),
+            under_slurm="slurm" in cgroup or "SLURM_JOB_ID" in job_environment,
+            time_limit=_time_limit_in(job_environment),
+            notebook=_notebook_of(command, environment),
+            stacks_readable=ptrace.can_read_stacks(stat.pid),
+        )
+        if rank := ranks.rank_in(environment):
+            return self._with_rank(launch, stat, rank, environment)
+        return launch
+
+    def _with_rank(self, launch: Launch, stat: Stat, rank: Rank, environment: Environment) -> Launch:
+        launcher = self._launcher_of(stat, rank, environment)
+        if rank.total == 1:
+            return launch._replace(rank=rank, launcher=launcher)
+        here = self._host
+        if launch.container:
+            here = f"{launch.container}@{here}"  # it may have a loopback of its own
+        group = ranks.group_of(rank, environment, launch.job, here)
+        if group is None and launcher:
+            group = f"PID {launcher.pid} on {self._host}"
+        return launch._replace(rank=rank, rank_group=_cut(group, _MOST_NAME), launcher=launcher)
+
+    def _launcher_of(self, stat: Stat, rank: Rank, environment: Environment) -> Stat | None:
+        """The nearest ancestor that is not just a wrapper around this one rank."""
+        for ancestor in self._lineage(stat.parent):
+            if ancestor.environment.get(rank.variable) != environment[rank.variable]:
+                return ancestor.stat
+        return None
+
+    def _ancestor_in_a_job(self, stat: Stat) -> _Ancestor | None:
+        for ancestor in self._lineage(stat.parent):
+            if ancestor.job:
+                return ancestor
+        return None
+
+    def _lineage(self, pid: int) -> list[_Ancestor]:
+        """That process and its ancestors."""
+        lineage: list[_Ancestor] = []
+        above = pid
+        while above not in self._lineages and (stat := read_stat(above)):
+            lineage.append(_read_ancestor(stat))
+            above = stat.parent
+        return self._lineages.setdefault(pid, lineage + self._lineages.get(above, []))
+
+
+def _read_ancestor(stat: Stat) -> _Ancestor:
+    if stat.state == BLOCKED:
+        return _Ancestor(stat, {}, None)
+    # Anyone may read the title of Slurm's step daemon, which names the job.
+    if stat.name == "slurmstepd" and (title := _STEP_DAEMON.match(command_of(stat.pid))):
+        return _Ancestor(stat, {"SLURM_JOB_ID": title[1]}, title[1])
+    environment = environment_of(stat.pid)
+    return _Ancestor(stat, environment, jobs.job_in_environment(environment))
+
+
+def _cut(text: str | None, most: int) -> str | None:
+    if not text:
+        return None
+    if len(text) > most:
+        text = text[: most - 1] + ELLIPSIS
+    return clean(text)
+
+
+def _notebook_of(command: str, environment: Environment) -> str | None:
+    """Programs that a cell starts inherit the variable, and are not notebooks."""
+    session = environment.get("JPY_SESSION_NAME")
+    if not session or "kernel" not in command.lower():
+        return None
+    return _cut(os.path.basename(session), _MOST_NAME)
+
+
+def _time_limit_in(environment: Environment) -> TimeLimit | None:
+    """Slurm sets these from 23.02 on. A job with no limit gets an end that is a year away."""
+    start = environment.get("SLURM_JOB_START_TIME", "")
+    end = environment.get("SLURM_JOB_END_TIME", "")
+    if not (start.isdecimal() and end.isdecimal()):
+        return None
+    if not 0 < float(end) - float(start) < 365 * 86400:
+        return None
+    return TimeLimit(float(start), float(end))

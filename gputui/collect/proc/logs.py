@@ -1,0 +1,196 @@
+"""Finds the files in which a process's output ends up, however it was started."""
+
+from __future__ import annotations
+
+import os
+import stat
+from functools import cached_property
+from typing import NamedTuple
+
+from gputui.base.text import clean
+from gputui.collect.proc import slurm
+from gputui.collect.proc.files import environment_of, numbers_in, read_link, read_text, uid_of
+from gputui.collect.proc.logfile import LogFile, NoLog
+from gputui.collect.proc.stat import ancestors, read_stat
+
+OUTPUT, ERROR = 1, 2
+_NAMES = {OUTPUT: "standard output", ERROR: "standard error"}
+_LONGEST_PIPELINE = 8
+
+
+class Place(NamedTuple):
+    """Where a log can be reached: a descriptor under /proc, or the path that Slurm gave."""
+
+    path: str
+    uid: int  # of the process whose log it is
+    is_descriptor: bool = True
+
+    def open(self) -> LogFile:
+        """Its owner chooses where this leads, and must not be able to put just any file on root's screen."""
+        file = LogFile(self.path)
+        is_theirs = file.status.st_uid == self.uid
+        is_public = self.is_descriptor and file.status.st_mode & stat.S_IROTH
+        if is_theirs or is_public or self.uid == os.getuid():
+            return file
+        raise NoLog(f"{file.path} does not belong to the owner of the process")
+
+
+class Logs(NamedTuple):
+    output: LogFile | None
+    error: LogFile | None  # only if it is another file
+    reasons: dict[int, str]  # for each stream whose file was not found
+
+    @property
+    def files(self) -> list[LogFile]:
+        return list(filter(None, [self.output, self.error]))
+
+
+def find_logs(pid: int, job: str | None = None) -> Logs:
+    """Can block on a file system, and with a Slurm job's number on the controller. The files close when dropped."""
+    finder = LogFinder()
+    places = {}
+    reasons = {}
+    for stream in (OUTPUT, ERROR):
+        try:
+            places[stream] = finder.find(pid, stream, job)
+        except (NoLog, OSError) as error:
+            reasons[stream] = reason_for(error)
+    return open_logs(places, reasons)
+
+
+def open_logs(places: dict[int, Place], reasons: dict[int, str]) -> Logs:
+    files = {}
+    for stream, place in places.items():
+        try:
+            files[stream] = place.open()
+        except (NoLog, OSError) as error:
+            reasons[stream] = reason_for(error)
+    if len(files) == 2 and files[OUTPUT].is_same_file(files[ERROR]):
+        del files[ERROR]
+    return Logs(files.get(OUTPUT), files.get(ERROR), reasons)
+
+
+def reason_for(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"not readable: {(error.strerror or 'unknown error').lower()}"
+    return str(error)
+
+
+def _link(pid: int, descriptor: int) -> str:
+    return f"/proc/{pid}/fd/{descriptor}"
+
+
+def _writes_to_a_file(link: str) -> bool:
+    try:
+        is_open_for_writing = os.lstat(link).st_mode & stat.S_IWUSR
+        return bool(is_open_for_writing) and stat.S_ISREG(os.stat(link).st_mode)
+    except OSError:
+        return False
+
+
+def _is_passed_on(pid: int, link: str) -> bool:
+    """Whether another program takes what is written here. mpirun reads its ranks through terminals."""
+    status = os.stat(link)
+    if stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode):
+        return True
+    process = read_stat(pid)
+    is_own_terminal = process is not None and process.terminal == status.st_rdev
+    return read_link(link).startswith("/dev/pts/") and not is_own_terminal
+
+
+class LogFinder:
+    """For one round of searches, which share at most one look at all processes."""
+
+    def find(self, pid: int, stream: int, job: str | None, may_ask_slurm: bool = True) -> Place:
+        """Raises NoLog or OSError."""
+        link = _link(pid, stream)
+        target = clean(os.readlink(link))
+        uid = uid_of(pid) or 0
+        if place := self._follow(pid, stream, uid):
+            return place
+        nowhere = f"its {_NAMES[stream]} is not a file ({target})"
+        if not _is_passed_on(pid, link):
+            raise NoLog(nowhere)
+        if job and (place := self._through_srun(job, stream, uid)):
+            return place
+        if job and may_ask_slurm:
+            return _named_by_slurm(job, stream, uid, nowhere)
+        raise NoLog(f"{nowhere}, and what reads it writes to none")
+
+    def _follow(self, pid: int, stream: int, uid: int) -> Place | None:
+        """A launcher passes on its children's output as its own."""
+        if _writes_to_a_file(_link(pid, stream)):
+            return Place(_link(pid, stream), uid)
+        for writer in [pid, *ancestors(pid)]:
+            if writer == 1 or uid_of(writer) != uid:
+                break
+            link = _link(writer, stream)
+            if place := self._end_of_pipeline(link, uid):
+                return place
+            if not read_link(link) or not _is_passed_on(writer, link):
+                break
+        return None
+
+    def _end_of_pipeline(self, link: str, uid: int) -> Place | None:
+        for _ in range(_LONGEST_PIPELINE):
+            if _writes_to_a_file(link):
+                return Place(link, uid)
+            reader = self._reader_of(link, uid)
+            if reader is None:
+                return None
+            for descriptor in numbers_in(f"/proc/{reader}/fd"):
+                if descriptor > ERROR and _writes_to_a_file(_link(reader, descriptor)):
+                    return Place(_link(reader, descriptor), uid)  # as tee does
+            link = _link(reader, OUTPUT)
+        return None
+
+    def _reader_of(self, link: str, uid: int) -> int | None:
+        try:
+            if not stat.S_ISFIFO(os.stat(link).st_mode):
+                return None
+        except OSError:
+            return None
+        for reader in reversed(self._readers.get(read_link(link), [])):  # a shell comes before what it runs
+            if uid_of(reader) == uid:
+                return reader
+        return None
+
+    def _through_srun(self, job: str, stream: int, uid: int) -> Place | None:
+        """On a job's first node, srun shows where the script sent its tasks' output, if there is no doubt."""
+        places = {}
+        for srun in self._sruns:
+            if uid_of(srun) == uid and environment_of(srun).get("SLURM_JOB_ID") == job:
+                places[read_link(_link(srun, stream))] = self._follow(srun, stream, uid)
+        if len(places) != 1:
+            return None
+        return places.popitem()[1]
+
+    @cached_property
+    def _pids(self) -> list[int]:
+        return numbers_in("/proc")
+
+    @cached_property
+    def _readers(self) -> dict[str, list[int]]:
+        """By their standard input."""
+        readers: dict[str, list[int]] = {}
+        for pid in self._pids:
+            readers.setdefault(read_link(_link(pid, 0)), []).append(pid)
+        return readers
+
+    @cached_property
+    def _sruns(self) -> list[int]:
+        return [pid for pid in self._pids if read_text(f"/proc/{pid}/comm") == "srun\n"]
+
+
+def _named_by_slurm(job: str, stream: int, uid: int, nowhere: str) -> Place:
+    reply = slurm.ask(job)
+    if reply.facts is None and reply.error:
+        raise NoLog(f"{nowhere}, and {reply.error}")
+    if reply.facts is None or not reply.facts.stdout:
+        raise NoLog(f"{nowhere}, and Slurm names none for job {job}")
+    path = reply.facts.stdout
+    if stream == ERROR:
+        path = reply.facts.stderr or path
+    if not os.path.isfile(path):
+        raise NoLog(f"{nowhere}, and Slurm's {clean(path)} is not a file on this host")
+    return Place(path, uid, is_descriptor=False)

@@ -1,0 +1,150 @@
+"""Runs the tools that read a process's frames: py-spy for Python, and eu-stack for native code."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from typing import Optional
+
+import msgspec
+from msgspec.structs import replace
+
+from gputui.base.text import clean
+from gputui.collect.proc import ptrace
+from gputui.collect.proc.files import read_text, uid_of, user_name
+from gputui.model.stacks import Frame, Thread
+
+_TIMEOUT_SECONDS = 10
+_ATTEMPTS = 3  # a process that is not paused can change its stack in the middle of a read
+_MOST_FRAMES = 200
+_LONGEST_NAME = 300
+_NATIVE_THREAD = re.compile(r"^TID (\d+):\n((?:#.*\n)*)", re.MULTILINE)
+_NATIVE_FRAME = re.compile(r"#\d+ +(0x[0-9a-f]+) ?(.*?)(?: ?- (/.*|\[.*\]))?$", re.MULTILINE)
+
+Threads = tuple[Thread, ...]
+
+
+class NoFrames(Exception):
+    """Its text says why, and what would give them."""
+
+
+class _SpyFrame(msgspec.Struct):
+    name: str
+    filename: str
+    line: int
+
+
+class _SpyThread(msgspec.Struct):
+    frames: list[_SpyFrame]
+    os_thread_id: Optional[int] = None
+    thread_name: Optional[str] = None
+
+
+def python_threads(pid: int, seen_by_kernel: Threads) -> Threads:
+    """The main thread first. The process is never paused, and its variables are never read."""
+    _check_permission(pid)
+    if not ptrace.is_python(pid) and "libpython" not in read_text(f"/proc/{pid}/maps"):
+        command = f"gputui stacks --native --pid {pid}"
+        raise NoFrames(f"PID {pid} is not a Python program. `{command}` pauses it briefly to read its stacks.")
+    py_spy = ptrace.py_spy()
+    if py_spy is None:
+        raise NoFrames("Python's stacks need py-spy, which is not installed on that host: `pip install py-spy`.")
+    for _ in range(_ATTEMPTS):
+        done = _run([py_spy, "dump", "--json", "--nonblocking", "--pid", str(pid)])
+        try:
+            spied = msgspec.json.decode(done.stdout, type=list[_SpyThread])
+        except (msgspec.MsgspecError, UnicodeDecodeError):
+            continue
+        if spied:
+            return _with_python_frames(pid, seen_by_kernel, spied)
+    raise NoFrames(f"py-spy could not read PID {pid}: {_complaint(done)}")
+
+
+def native_threads(pid: int, seen_by_kernel: Threads) -> Threads:
+    """The main thread first. Each thread is paused while it is read."""
+    _check_permission(pid)
+    eu_stack = shutil.which("eu-stack")
+    if eu_stack is None:
+        raise NoFrames("Native stacks need eu-stack, from the package elfutils, which is not installed on that host.")
+    done = _run([eu_stack, "--module", "-n", str(_MOST_FRAMES), "--pid", str(pid)])
+    frames = {}
+    for thread_id, listing in _NATIVE_THREAD.findall(os.fsdecode(done.stdout)):
+        frames[int(thread_id)] = tuple(map(_native_frame, _NATIVE_FRAME.finditer(listing)))
+    if not frames.get(pid) or not seen_by_kernel:
+        raise NoFrames(f"eu-stack could not read PID {pid}: {_complaint(done)}")
+    return tuple(replace(thread, frames=frames.get(thread.id or 0, ())) for thread in seen_by_kernel)
+
+
+def _check_permission(pid: int) -> None:
+    if ptrace.is_allowed(pid):
+        return
+    as_root = f"`sudo {shlex.quote(ptrace.py_spy() or 'py-spy')} dump --nonblocking --pid {pid}`"
+    owner = uid_of(pid)
+    if owner is not None and os.getuid() not in (0, owner):
+        raise NoFrames(f"PID {pid} belongs to {user_name(owner)}. Only they or root can read its stacks: {as_root}.")
+    scope = ptrace.scope()
+    if scope == 3:
+        raise NoFrames("This host lets nobody read stacks: kernel.yama.ptrace_scope is 3, until it is restarted.")
+    if scope and os.getuid() != 0:
+        raise NoFrames(
+            f"This host does not let you read your own stacks: kernel.yama.ptrace_scope is {scope}. "
+            "Root can allow it with `sysctl kernel.yama.ptrace_scope=0`."
+        )
+    raise NoFrames(f"The kernel refuses to let PID {pid} be read. A container needs `--cap-add SYS_PTRACE` for it.")
+
+
+def _run(command: list[str]) -> subprocess.CompletedProcess[bytes]:
+    name = os.path.basename(command[0])
+    environment = {**os.environ, "DEBUGINFOD_URLS": ""}  # or eu-stack downloads symbols while the process waits
+    try:
+        return subprocess.run(
+            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise NoFrames(f"{name} did not finish in {_TIMEOUT_SECONDS} s.") from None
+    except OSError as error:
+        raise NoFrames(f"{name} could not be started: {error.strerror}.") from None
+
+
+def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+    first_line = os.fsdecode(done.stderr).strip().partition("\n")[0]
+    return _name(first_line.removeprefix("Error: ")) or "it found no frames"
+
+
+def _name(text: str) -> str:
+    return clean(text[:_LONGEST_NAME])
+
+
+def _native_frame(found: re.Match[str]) -> Frame:
+    """Addresses differ from process to process, so they are left out."""
+    _, function, library = found.groups(default="")
+    return Frame(_name(function) or "?", _name(library) or None)
+
+
+def _inner_id(pid: int, thread: Thread) -> int | None:
+    """py-spy gives a thread the id that it has inside its container."""
+    found = re.search(r"^NSpid:.*\t(\d+)$", read_text(f"/proc/{pid}/task/{thread.id}/status"), re.MULTILINE)
+    if found is None:
+        return thread.id
+    return int(found[1])
+
+
+def _with_python_frames(pid: int, seen_by_kernel: Threads, spied: list[_SpyThread]) -> Threads:
+    by_id = {_inner_id(pid, thread): thread for thread in seen_by_kernel}
+    threads = []
+    for python_thread in reversed(spied):  # py-spy lists the oldest last
+        thread = Thread()
+        if python_thread.os_thread_id:
+            thread = by_id.pop(python_thread.os_thread_id, thread)
+        frames = []
+        for frame in python_thread.frames[:_MOST_FRAMES]:
+            frames.append(Frame(_name(frame.name), _name(frame.filename), frame.line or None))
+        name = _name(python_thread.thread_name or "") or thread.name
+        threads.append(replace(thread, name=name, frames=tuple(frames)))
+    threads.sort(key=lambda thread: thread.id != pid)
+    if threads[0].id is None:
+        return tuple(threads)  # which are the same as the kernel's cannot be told
+    return (*threads, *by_id.values())
