@@ -126,6 +126,8 @@ class Query(Struct, frozen=True):
             return False
         if not self.picks_processes:
             return True
+        if finding.kind == "hardware" and finding.severity == "critical":
+            return True  # it may have killed the very process that was asked for
         if finding.pids:
             return finding.concerns_any(narrowed.processes)
         return finding.kind == "hardware" or _is_about_a_gpu_of(finding, self.scope(narrowed))
