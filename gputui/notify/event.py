@@ -1,0 +1,51 @@
+"""What the user's command is told. Field names are the JSON keys."""
+
+from __future__ import annotations
+
+import time
+from typing import Optional
+
+from msgspec import Struct
+
+from gputui.base.clock import Instant
+from gputui.base.text import clean
+from gputui.model.ending import Ending
+from gputui.model.finding import Finding
+from gputui.model.snapshot import VERSION
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    event: str  # "warning" or "ended"
+    time: Instant
+    host: str
+    job: Optional[str]
+    message: str
+    finding: Optional[Finding] = None
+    ending: Optional[Ending] = None
+    skipped: int = 0  # warnings that the rate limit left out since the event before
+
+    @classmethod
+    def of_warning(cls, finding: Finding) -> Event:
+        place = finding.host
+        if finding.job:
+            place = f"{finding.host}, job {finding.job}"
+        return cls(
+            event="warning",
+            time=Instant(time.time()),
+            host=finding.host,
+            job=finding.job,
+            message=clean(f"{finding.severity.capitalize()} on {place}: {finding.message}"),
+            finding=finding,
+        )
+
+    @classmethod
+    def of_ending(cls, ending: Ending, host: str, job: str, program: str) -> Event:
+        return cls(
+            event="ended",
+            time=Instant(time.time()),
+            host=host,
+            job=job,
+            message=clean(f"On {host}, {program} (job {job}) {ending.phrase}."),
+            ending=ending,
+        )
