@@ -28,28 +28,38 @@ class BackgroundCalls(Generic[K, V]):
         self._work_waiting = threading.Condition(lock)
         self._all_done = threading.Condition(lock)
         self._queue: deque[K] = deque()
-        self._asked_at: dict[K, float] = {}
+        self._in_flight: set[K] = set()
         self._awaited: set[K] = set()
         self._results: dict[K, V] = {}
         self._bug: Exception | None = None
         self._threads = self._idle = 0
 
-    def pending_seconds(self, key: K) -> float:
-        asked_at = self._asked_at.get(key)
-        return 0 if asked_at is None else time.monotonic() - asked_at
+    @property
+    def is_done(self) -> bool:
+        """Whether `wait` has returned everything that the latest `submit` started."""
+        with self._all_done:
+            return not self._awaited and not self._results
 
     def gather(self, keys: Iterable[K], timeout: float) -> dict[K, V]:
         """The results that come in time, and those that came too late for an earlier call."""
-        now = time.monotonic()
-        deadline = now + timeout
+        self.submit(keys)
+        return self.wait(timeout)
+
+    def submit(self, keys: Iterable[K]) -> None:
+        """A key that is still in flight is neither started again nor waited for."""
         with self._all_done:
-            fresh = [key for key in dict.fromkeys(keys) if key not in self._asked_at]
-            self._asked_at.update(dict.fromkeys(fresh, now))
+            fresh = [key for key in dict.fromkeys(keys) if key not in self._in_flight]
+            self._in_flight.update(fresh)
             self._queue.extend(fresh)
             self._awaited = set(fresh)
+
+    def wait(self, timeout: float) -> dict[K, V]:
+        deadline = time.monotonic() + timeout
+        with self._all_done:
             queued = len(self._queue)
             while self._awaited and (left := deadline - time.monotonic()) > 0:
-                if self._queue and queued - len(self._queue) < _BRISK_CALLS:
+                taken = queued - len(self._queue)
+                if self._queue and taken < _BRISK_CALLS:
                     self._add_worker()
                 queued = len(self._queue)
                 self._all_done.wait(min(left, _STUCK_SECONDS))
@@ -80,7 +90,7 @@ class BackgroundCalls(Generic[K, V]):
                 return
             with self._all_done:
                 self._results[key] = result
-                del self._asked_at[key]
+                self._in_flight.remove(key)
                 self._awaited.discard(key)
                 if not self._awaited:
                     self._all_done.notify()

@@ -1,132 +1,185 @@
-"""Puts one snapshot of this node together, without ever waiting long for any part of it."""
+"""Puts one snapshot of this node together, without waiting for a part that is stuck."""
 
 from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 from typing import Any
 
 import psutil
 from msgspec.structs import replace
 
-from gputui.base.background import BackgroundCalls
 from gputui.base.clock import Steady
 from gputui.base.text import clean
+from gputui.collect.gpus import GpuReader
 from gputui.collect.nvml import library
-from gputui.collect.nvml.device import Device, Reading
+from gputui.collect.nvml.calls import Call, CallTimer
+from gputui.collect.nvml.contexts import Context
+from gputui.collect.nvml.device import Device, Reading, Wanted
 from gputui.collect.proc.processes import ProcessReader
 from gputui.model.gpu import Gpu
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
 
-_WAIT_SECONDS = 0.4
-_FIRST_WAIT_SECONDS = 2.5  # without persistence mode a GPU is slow to wake
-_PROC_WAIT_SECONDS = 0.8
-_NOT_RESPONDING_SECONDS = 2.0
-_PATIENT_WAKE_SECONDS = 15.0
+_PROC_WAIT_SECONDS = 0.4
+_FIRST_PROC_WAIT_SECONDS = 0.8
 _HOST_PID_NAMESPACE = "pid:[4026531836]"
-
-
-def _gives_foreign_pids(driver: library.Driver) -> bool:
-    """Inside a container, older drivers list the host's PIDs, which may match unrelated processes here."""
-    old = driver.between((0,), (535, 113)) and os.path.exists("/dev/nvidiactl")
-    return old and os.readlink("/proc/self/ns/pid") != _HOST_PID_NAMESPACE
+# Jobs need the driver's lock too, so a slow driver is left alone for as long as it took.
+_SLOW_ROUND_SECONDS = 0.5
 
 
 def host_name() -> str:
     return clean(os.uname().nodename.partition(".")[0])
 
 
+def in_container() -> bool | None:
+    with suppress(OSError):
+        return os.readlink("/proc/self/ns/pid") != _HOST_PID_NAMESPACE
+    return None
+
+
+def gives_foreign_pids(driver: library.Driver) -> bool:
+    """Inside a container, older drivers list the host's PIDs, which may match others here."""
+    is_old = driver.between((0,), (535, 113))
+    return is_old and os.path.exists("/dev/nvidiactl") and bool(in_container())
+
+
 class Node:
-    def __init__(self, interval: float | None, patient: bool = False) -> None:
-        """A `patient` node gives each GPU long to wake before calling it hung."""
-        self._wake_seconds = _PATIENT_WAKE_SECONDS if patient else _NOT_RESPONDING_SECONDS
+    def __init__(
+        self,
+        interval: float | None,
+        patient: bool = False,
+        details: bool = True,
+        log: list[Call] | None = None,
+    ) -> None:
+        """With no `interval`, it is for one sample. A `patient` node gives each GPU long to wake."""
+        self.driver = library.start(CallTimer(log))
+        self.gpus = GpuReader(self.driver, Wanted(details, interval is not None), patient, log)
+        self.rest_seconds = 0.0  # that the driver should be given before the next sample
         self._interval = interval
-        self._driver = library.start()
-        self.devices = [Device(index, self._driver) for index in range(self._driver.gpu_count)]
-        self._calls = BackgroundCalls(Device.read, most_threads=len(self.devices))
-        self._readings = {device: Reading(device.known, [], {}) for device in self.devices}
-        self._read_at = dict.fromkeys(self.devices, time.monotonic())
-        self._processes = ProcessReader(_gives_foreign_pids(self._driver))
+        self._details = details
+        self._in_container = in_container()
+        self._processes = ProcessReader(gives_foreign_pids(self.driver))
+        self._contexts: dict[Device, list[Context]] = {}  # those of the previous sample
         self._clock = Steady()
-        self._cpu_times = (0.0, 0.0)
+        self._cpu = _HostCpu()
 
-    def warm_up(self, seconds: float) -> None:
-        """Takes a sample that is not reported, so that the next has rates over at least `seconds`."""
-        self.sample(_FIRST_WAIT_SECONDS)
-        time.sleep(max(self._processes.counted_at + seconds - time.monotonic(), 0))
+    def settled_sample(self, rate_seconds: float) -> Snapshot:
+        """A first sample that waits for every GPU, and has rates over at least `rate_seconds`."""
+        readings = self.gpus.read_until_settled()
+        if rate_seconds:
+            self._cpu.percent()
+            self._read_processes(readings, _FIRST_PROC_WAIT_SECONDS)
+            time.sleep(max(self._processes.counted_at + rate_seconds - time.monotonic(), 0))
+            if self._details:
+                readings = self.gpus.add_rates(readings)
+        return self._snapshot(readings, self._interval)
 
-    def sample(self, wait_seconds: float = _WAIT_SECONDS) -> Snapshot:
-        fresh = self._calls.gather(self.devices, wait_seconds)
-        for device, reading in fresh.items():
-            if reading.gpu.error:
-                fresh[device] = self._unread(device, reading.gpu)
-        self._readings.update(fresh)
-        self._read_at.update(dict.fromkeys(fresh, time.monotonic()))
-        readings = [fresh.get(device) or self._overdue(device) for device in self.devices]
-        pids = (pid for reading in readings for pid, _ in reading.contexts)
-        facts = self._processes.read(pids, min(wait_seconds, _PROC_WAIT_SECONDS))
+    def sample(self) -> Snapshot:
+        is_first = not self._contexts
+        readings = self.gpus.read()
+        rested, self.rest_seconds = self.rest_seconds, 0.0
+        if self.gpus.round_seconds > _SLOW_ROUND_SECONDS and not is_first:
+            self.rest_seconds = self.gpus.round_seconds
+        interval = self._interval
+        if interval and (rest := max(rested, self.rest_seconds)):
+            interval = max(interval, round(rest + self.gpus.round_seconds, 1))
+        return self._snapshot(readings, interval)
+
+    def _snapshot(self, readings: list[Reading], interval: float | None) -> Snapshot:
+        readings = list(map(self._with_events, self.gpus.devices, readings))
+        facts = self._read_processes(readings, _PROC_WAIT_SECONDS)
         memory = psutil.virtual_memory()
         used = (memory.total - memory.available) >> 20 << 20
-        gpus, processes = [], []
-        for device, (gpu, contexts, loads) in zip(self.devices, readings):
-            rows = [
-                Process(
-                    pid,
-                    gpu.index,
-                    instance=context.instance,
-                    type=context.type,
-                    gpu_memory_bytes=context.memory_bytes,
-                    utilization_percent=loads.get(pid),
-                    **facts[pid],
-                )
-                for pid, context in contexts
-            ]
-            changes: dict[str, Any] = {"xids": tuple(device.new_xids.popleft() for _ in range(len(device.new_xids)))}
-            if gpu.process_count is not None:
-                changes["compute_user_count"] = len({p.uid for p in rows if p.type != "G" and p.uid is not None})
+        gpus = []
+        processes = []
+        for reading in readings:
+            rows = _rows(reading, facts)
+            gpu = _with_user_count(reading.gpu, rows)
             if gpu.memory_shared:
-                changes.update(memory_used_bytes=used, memory_total_bytes=memory.total)
-            gpus.append(replace(gpu, **changes))
+                gpu = replace(gpu, memory_used_bytes=used, memory_total_bytes=memory.total)
+            gpus.append(gpu)
             processes += rows
         return Snapshot(
             time=self._clock.now(),
             host=host_name(),
-            driver=self._driver.version,
-            cuda=self._driver.cuda,
-            interval_seconds=self._interval,
+            driver=self.driver.version,
+            cuda=self.driver.cuda,
+            interval_seconds=interval,
             uid=os.getuid(),
-            cpu_percent=self._cpu_percent(),
+            cpu_percent=self._cpu.percent(),
             memory_used_bytes=used,
             memory_total_bytes=memory.total,
             gpus=tuple(gpus),
             processes=tuple(processes),
+            in_container=self._in_container,
         )
 
-    def _overdue(self, device: Device) -> Reading:
-        """A late GPU keeps its last figures for a moment. After that, only its processes' rows remain."""
-        last = self._readings[device]
-        age = max(round(time.monotonic() - self._read_at[device], 1), 0.1)
-        allowed = self._wake_seconds if last.gpu.utilization_percent is None else _NOT_RESPONDING_SECONDS
-        if self._calls.pending_seconds(device) < allowed and last.gpu.error != "not responding":
-            return last._replace(gpu=replace(last.gpu, stale_seconds=age))
-        self._readings[device] = self._unread(device, device.known.unread("not responding", age))
-        return self._readings[device]
+    def _read_processes(self, readings: list[Reading], wait_seconds: float) -> dict[int, dict[str, Any]]:
+        pids = []
+        for reading in readings:
+            pids += [context.pid for context in reading.contexts]
+        return self._processes.read(pids, wait_seconds)
 
-    def _unread(self, device: Device, gpu: Gpu) -> Reading:
-        """The processes that a GPU last listed keep their rows for as long as they live."""
-        latest = self._processes.latest
-        contexts = [
-            (pid, context._replace(memory_bytes=None))
-            for pid, context in self._readings[device].contexts
-            if not latest.get(pid, {}).get("error")
-        ]
-        return Reading(gpu, contexts, {})
+    def _with_events(self, device: Device, reading: Reading) -> Reading:
+        """Adds new Xids, and the processes that a fault took off the list."""
+        xids = []
+        while device.new_xids:
+            xids.append(device.new_xids.popleft())
+        if xids or reading.gpu.error:
+            gpu = replace(reading.gpu, xids=tuple(dict.fromkeys(xids)))
+            contexts = reading.contexts + self._unlisted(device, reading, even_ended=bool(xids))
+            reading = reading._replace(gpu=gpu, contexts=contexts)
+        self._contexts[device] = reading.contexts
+        return reading
 
-    def _cpu_percent(self) -> int | None:
+    def _unlisted(self, device: Device, reading: Reading, even_ended: bool) -> list[Context]:
+        """Those of the previous sample. Without them, no filter could tell whom the fault hit."""
+        listed = {context.pid for context in reading.contexts}
+        kept = []
+        for context in self._contexts.get(device, ()):
+            has_ended = self._processes.latest.get(context.pid, {}).get("error")
+            if context.pid not in listed and (even_ended or not has_ended):
+                kept.append(context._replace(memory_bytes=None))
+        return kept
+
+
+def _rows(reading: Reading, facts: dict[int, dict[str, Any]]) -> list[Process]:
+    rows = []
+    for context in reading.contexts:
+        row = Process(
+            context.pid,
+            reading.gpu.index,
+            instance=context.instance,
+            type=context.type,
+            gpu_memory_bytes=context.memory_bytes,
+            utilization_percent=reading.loads.get(context.pid),
+            **facts[context.pid],
+        )
+        rows.append(row)
+    return rows
+
+
+def _with_user_count(gpu: Gpu, rows: list[Process]) -> Gpu:
+    if gpu.process_count is None:
+        return gpu
+    uids = {row.uid for row in rows if row.type != "G"}
+    return replace(gpu, compute_user_count=len(uids - {None}))
+
+
+class _HostCpu:
+    def __init__(self) -> None:
+        self._total = 0.0
+        self._idle = 0.0
+
+    def percent(self) -> int | None:
+        """Since the previous call."""
         times = psutil.cpu_times()
-        total, idle = sum(times) - times.guest - times.guest_nice, times.idle + times.iowait
-        (total_before, idle_before), self._cpu_times = self._cpu_times, (total, idle)
-        if not total_before or total <= total_before:
+        total_before, idle_before = self._total, self._idle
+        self._total = sum(times) - times.guest - times.guest_nice
+        self._idle = times.idle + times.iowait
+        if not total_before or self._total <= total_before:
             return None
-        return min(max(round(100 - 100 * (idle - idle_before) / (total - total_before)), 0), 100)
+        idle_share = (self._idle - idle_before) / (self._total - total_before)
+        return min(max(round(100 - 100 * idle_share), 0), 100)

@@ -150,6 +150,11 @@ class Gpu(Struct, frozen=True, gc=False):
         return max(self.memory_total_bytes - self.memory_used_bytes - (self.memory_reserved_bytes or 0), 0)
 
     @property
+    def is_late(self) -> bool:
+        """Its figures are old or missing, but nothing is known to be wrong with it."""
+        return bool(self.stale_seconds) and not self.error
+
+    @property
     def has_memory_fault(self) -> bool:
         awaits_reset = self.remap_pending or self.retirement_pending
         return bool(self.ecc_uncorrected or self.remap_failed or awaits_reset)

@@ -4,81 +4,126 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator
 
+from gputui.base import units
 from gputui.collect.node import Node
 from gputui.collect.nvml.contexts import UNRELIABLE
+from gputui.collect.nvml.on_demand import measure_pcie
 from gputui.collect.proc import signals
 from gputui.collect.proc.details import Inspector
-from gputui.model.requests import Answer, Inspect, MeasurePcie, Request, SendSignal
+from gputui.model.requests import Answer, MeasurePcie, ProcRequest, Request, SendSignal
 from gputui.model.snapshot import Snapshot
 from gputui.sources.source import Emit, Reply, Source
 
 _MOST_REQUESTS = 8
+_SLOW_SECONDS = 1.0
+_FIRST_EAGER_STEP = 0.5
 
 
 class Local(Source):
     can_inspect = can_signal = True
 
     def __init__(self, interval: float | None, warm_up: float = 0, eager: bool = False) -> None:
-        """`warm_up` is the time between an unreported sample and the first, which then has rates.
+        """With a `warm_up`, the first sample waits for every GPU, and has rates over that long.
 
-        An `eager` source samples more often at first, so that a short run is not missed, and waits for GPUs to wake.
+        An `eager` source samples more often at first, so that a short run is not missed, and gives
+        GPUs long to wake.
         """
         super().__init__()
         self.waiting_for = "the NVIDIA driver to start (nvmlInit)"
+        self.slow_start_seconds = _SLOW_SECONDS + warm_up
         self._interval = interval
         self._warm_up = warm_up
         self._eager = eager
         self._node: Node | None = None
+        self._first: Snapshot | None = None
         self._latest: Snapshot | None = None
+        self._own_notice = ""
         self._inspector = Inspector()
         self._request_slots = threading.Semaphore(_MOST_REQUESTS)
 
-    def produce(self, emit: Emit) -> None:
-        node = self._node = Node(self._interval, patient=self._eager)
-        self.waiting_for = "the GPUs to answer"
-        if self._warm_up:
-            node.warm_up(self._warm_up)
-        for _ in self._ticks():
-            self._latest = node.sample()
-            emit(self._latest)
+    def answered_at(self) -> float:
+        if not self._node:
+            return 0
+        return self._node.gpus.answered_at
 
-    def _ticks(self) -> Iterator[None]:
+    def produce(self, emit: Emit) -> None:
+        node = self._node = Node(self._interval, patient=self._eager, details=not self.brief)
+        self.waiting_for = "the NVIDIA driver, which is slow to answer"
+        if self._warm_up or not self._interval:
+            self._first = node.settled_sample(self._warm_up)
+        else:
+            self._first = node.sample()
+        self._latest = self._first
+        emit(self._first)
+        if self._interval:
+            self._keep_sampling(node, self._interval, emit)
+
+    def _keep_sampling(self, node: Node, interval: float, emit: Emit) -> None:
         start = due = time.monotonic()
-        yield
-        while self._interval:
-            step = min(self._interval, max((due - start) / 4, 0.5)) if self._eager else self._interval
-            due = max(due + step, time.monotonic() + step / 4)
+        while True:
+            step = interval
+            if self._eager:
+                step = min(interval, max((due - start) / 4, _FIRST_EAGER_STEP))
+            least_pause = max(step / 4, node.rest_seconds)
+            due = max(due + step, time.monotonic() + least_pause)
             if self.stopping.wait(due - time.monotonic()):
                 return
-            yield
+            self._latest = node.sample()
+            self._set_notice(_driver_notice(self._latest, node.gpus.round_seconds))
+            emit(self._latest)
+
+    def _set_notice(self, text: str) -> None:
+        """Another's notice is left alone."""
+        if self.notice == self._own_notice:
+            self.notice = self._own_notice = text
+
+    def prelude(self) -> list[Snapshot]:
+        from gputui.collect.prelude import prelude
+
+        if not self._node or not self._first:
+            return []
+        return prelude(self._first, self._node.gpus.devices)
 
     def ask(self, host: str, request: Request, reply: Reply) -> None:
-        def answer(request: Inspect | MeasurePcie) -> None:
-            try:
-                result = self._answer(request)
-            finally:
-                self._request_slots.release()
-            reply(result)
-
         if isinstance(request, SendSignal):
-            request = request
-            threading.Thread(target=lambda: reply(self._signal(request)), name="signal", daemon=True).start()
+            threading.Thread(target=self._signal, args=[request, reply], daemon=True).start()
         elif self._request_slots.acquire(blocking=False):
-            threading.Thread(target=answer, args=[request], name="request", daemon=True).start()
+            threading.Thread(target=self._answer, args=[request, reply], daemon=True).start()
         else:
             reply(Answer(error="earlier reads are still blocked"))
 
-    def _answer(self, request: Inspect | MeasurePcie) -> Answer:
-        if isinstance(request, Inspect):
-            return self._inspector.inspect(request)
-        devices = self._node.devices if self._node else []
-        return Answer(pcie=devices[request.gpu].measure_pcie() if 0 <= request.gpu < len(devices) else None)
+    def _answer(self, request: ProcRequest | MeasurePcie, reply: Reply) -> None:
+        try:
+            if isinstance(request, MeasurePcie):
+                answer = self._measure_pcie(request.gpu)
+            else:
+                answer = self._inspector.answer(request)
+        finally:
+            self._request_slots.release()
+        reply(answer)
 
-    def _signal(self, request: SendSignal) -> Answer:
-        snapshot = self._latest
-        gpus = {process.gpu for process in snapshot.processes if process.pid == request.pid} if snapshot else ()
-        if snapshot and any(gpu.processes_error == UNRELIABLE for gpu in snapshot.gpus if gpu.index in gpus):
-            return Answer(error=UNRELIABLE)
-        return Answer(error=signals.send(request))
+    def _measure_pcie(self, index: int) -> Answer:
+        if not self._node or not 0 <= index < len(self._node.gpus.devices):
+            return Answer()
+        return Answer(pcie=measure_pcie(self._node.gpus.devices[index]))
+
+    def _signal(self, request: SendSignal, reply: Reply) -> None:
+        if self._latest and _comes_from_an_unreliable_list(request.pid, self._latest):
+            reply(Answer(error=UNRELIABLE))
+        else:
+            reply(Answer(error=signals.send(request)))
+
+
+def _comes_from_an_unreliable_list(pid: int, snapshot: Snapshot) -> bool:
+    unreliable = {gpu.index for gpu in snapshot.gpus if gpu.processes_error == UNRELIABLE}
+    return any(process.pid == pid and process.gpu in unreliable for process in snapshot.processes)
+
+
+def _driver_notice(snapshot: Snapshot, round_seconds: float) -> str:
+    if all(gpu.is_late for gpu in snapshot.gpus):
+        age = min(gpu.stale_seconds or 0 for gpu in snapshot.gpus)
+        return f"Waiting for the NVIDIA driver: these figures are {units.duration(age)} old."
+    if round_seconds > _SLOW_SECONDS:
+        return "The NVIDIA driver is slow to answer, so samples are further apart."
+    return ""

@@ -20,6 +20,8 @@ class Source:
     can_signal = False
     recorded = False  # all of its past can be reached, and the view starts at the beginning
     span_seconds = 60.0  # of the graphs at the start
+    slow_start_seconds = 2.0  # after which a command says what it is waiting for
+    brief = False  # set before the start, if figures that a line of text lacks may be left unknown
 
     def __init__(self) -> None:
         self.hosts: tuple[str, ...] = ()  # known before they answer, if there are several
@@ -37,6 +39,14 @@ class Source:
     def earlier(self) -> list[Snapshot]:
         """History that it brings with it."""
         return []
+
+    def prelude(self) -> list[Snapshot]:
+        """The seconds before its first snapshot, oldest first, good for graphs only. It may take 3 s."""
+        return []
+
+    def answered_at(self) -> float:
+        """When the thing that it waits for last showed life, by the monotonic clock."""
+        return 0
 
     def start(self, emit: Emit, done: Callable[[], None]) -> None:
         def run() -> None:

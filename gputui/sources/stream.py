@@ -6,57 +6,71 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from gputui.base.errors import Failure
 from gputui.model.snapshot import Snapshot
 from gputui.sources.source import Source
 
-_SLOW_START_SECONDS = 2.0
+START_LIMIT_SECONDS = 30.0
+_MOST_QUEUED = 2048
+_GRACE_SECONDS = 0.1  # so that the sample that is due at the very end counts
 
 
 class Stream:
-    """Iterates over a source's snapshots until it ends, `seconds` have passed since the first, or `interrupt`."""
-
     def __init__(self, source: Source, warn: Callable[[str], None]) -> None:
         self.source = source
         self._warn = warn
-        self._queue: queue.SimpleQueue[Snapshot | None] = queue.SimpleQueue()  # safe in a signal handler
-        self._room = threading.Semaphore(2048)
+        # None ends it. This kind of queue is safe in a signal handler.
+        self._queue: queue.SimpleQueue[Snapshot | None] = queue.SimpleQueue()
+        self._room = threading.Semaphore(_MOST_QUEUED)
 
     def interrupt(self) -> None:
         self._queue.put(None)
 
-    def _emit(self, snapshot: Snapshot) -> None:
-        self._room.acquire()
-        self._queue.put(snapshot)
-
     def read(self, seconds: float | None = None, start_limit: float | None = None) -> Iterator[Snapshot]:
+        """Goes on until the source ends, `seconds` have passed since the first, or `interrupt`.
+
+        It gives up on the first once the source has had no answer at all for `start_limit` seconds.
+        """
         self.source.start(self._emit, self.interrupt)
         try:
             snapshot = self._first(start_limit)
-            # A little longer, so that the sample that is due at the very end counts.
-            deadline = None if seconds is None else time.monotonic() + seconds + 0.1
+            deadline = None
+            if seconds is not None:
+                deadline = time.monotonic() + seconds + _GRACE_SECONDS
             while snapshot:
                 self._room.release()
                 yield snapshot
-                left = None if deadline is None else deadline - time.monotonic()
-                try:
-                    snapshot = None if left is not None and left <= 0 else self._queue.get(timeout=left)
-                except queue.Empty:
-                    break
+                snapshot = self._next(deadline)
         finally:
             self.source.stop()
         if self.source.failure:
             raise self.source.failure
 
+    def _emit(self, snapshot: Snapshot) -> None:
+        self._room.acquire()
+        self._queue.put(snapshot)
+
+    def _next(self, deadline: float | None) -> Snapshot | None:
+        if deadline is None:
+            return self._queue.get()
+        left = deadline - time.monotonic()
+        if left > 0:
+            with suppress(queue.Empty):
+                return self._queue.get(timeout=left)
+        return None
+
     def _first(self, limit: float | None) -> Snapshot | None:
-        try:
-            return self._queue.get(timeout=_SLOW_START_SECONDS)
-        except queue.Empty:
-            self._warn(f"waiting for {self.source.waiting_for}")
-        try:
-            return self._queue.get(timeout=limit and limit - _SLOW_START_SECONDS)
-        except queue.Empty:
-            raise Failure(
-                f"gave up waiting for {self.source.waiting_for}. The driver may be hung; --follow keeps waiting."
-            ) from None
+        began = time.monotonic()
+        with suppress(queue.Empty):
+            return self._queue.get(timeout=self.source.slow_start_seconds)
+        self._warn(f"waiting for {self.source.waiting_for}")
+        if limit is None:
+            return self._queue.get()
+        while (left := max(began, self.source.answered_at()) + limit - time.monotonic()) > 0:
+            with suppress(queue.Empty):
+                return self._queue.get(timeout=left)
+        raise Failure(
+            f"gave up waiting for {self.source.waiting_for}. The driver may be hung; `gputui --follow` keeps waiting."
+        )

@@ -41,7 +41,7 @@ def try_seeds():
                 setattr(pynvml, name, failing(chance.choice(ERRORS)))
         node = node or Node(1)
         for _ in range(2):
-            snapshot = codec.decode_snapshot(codec.encode(node.sample(10)))
+            snapshot = codec.decode_snapshot(codec.encode(node.sample()))
             assert [gpu.index for gpu in snapshot.gpus] == [0, 1], seed
         vars(pynvml).update(calls)
     print("all seeds gave snapshots")

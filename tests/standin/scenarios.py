@@ -7,7 +7,7 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-from tests.standin.node import MIB, Process, Scenario
+from tests.standin.node import MIB, Delays, Process, Scenario
 
 # Accounts that every Debian system has, and a uid with no name. They apply when run as root.
 GAMES, MAIL, NEWS, NAMELESS = 5, 8, 9, 54321
@@ -46,10 +46,10 @@ def gpu(i: int, name: str, memory_mib: int, limit_w: int | None, **values: Any) 
         "memory_total": memory_mib * MIB, "memory_reserved": 0, "utilization": 0, "memory_utilization": 0,
         "encoder": 0, "decoder": 0, "temperature": 31, "temperature_max": 87, "temperature_slowdown": 89,
         "temperature_shutdown": 92, "power": 55_000, "power_limit": limit, "power_limit_default": limit,
-        "clock": 1410, "clock_max": 1410, "memory_clock": 1215, "clock_reasons": 0, "pstate": 0,
+        "clock": 1410, "clock_max": 1410, "memory_clock": 1215, "memory_clock_max": 1215, "clock_reasons": 0, "pstate": 0,
         "pcie_gen": 4, "pcie_gen_max": 4, "pcie_width": 16, "pcie_width_max": 16, "pcie_replays": 0,
         "pcie_tx": 0, "pcie_rx": 0, "persistence": 1, "compute_mode": 0, "display": 0,
-        "ecc_corrected": 0, "ecc_uncorrected": 0, "remap_pending": 0, "xid": 0, "mig": 0, "mig_max": 0,
+        "ecc_corrected": 0, "ecc_uncorrected": 0, "remap_pending": 0, "remap_failed": 0, "xid": 0, "mig": 0, "mig_max": 0,
         **values,
     }  # fmt: skip
 
@@ -58,7 +58,7 @@ def working_h100(i: int, **values: Any) -> dict[str, Any]:
     working = {
         "architecture": 9, "capability": 90, "memory_reserved": 480 * MIB, "pcie_gen": 5, "pcie_gen_max": 5,
         "utilization": wobble(85, 15, i), "memory_utilization": wobble(45, 15, i), "clock": 1980,
-        "clock_max": 1980, "memory_clock": 2619, "temperature": wobble(64, 3, i),
+        "clock_max": 1980, "memory_clock": 2619, "memory_clock_max": 2619, "temperature": wobble(64, 3, i),
         "power": wobble(560_000, 90_000, i), "pcie_tx": wobble(4e5, 3e5, i), "pcie_rx": wobble(2e6, 1e6, i),
         "gpm_1": wobble(85, 15, i), "gpm_2": wobble(74, 12, i), "gpm_3": wobble(31, 6, i),
         "gpm_5": wobble(42, 9, i), "gpm_10": wobble(38, 9, i), "gpm_20": wobble(390, 290, i),
@@ -99,6 +99,33 @@ def crowded() -> Scenario:
 def huge() -> Scenario:
     """16 H100s and 1,024 processes."""
     return shared_node(16, 64)
+
+
+@scenario
+def spinning() -> Scenario:
+    """Like crowded, but no process sleeps through a whole tick."""
+    node = shared_node(8, 40)
+    for process in node.processes:
+        process.env["TESTNODE_STIR"] = "1"
+    return node
+
+
+def half_used(delays: Delays) -> Scenario:
+    working = [working_h100(i) for i in range(4)]
+    unused = [gpu(i, "NVIDIA H100 80GB HBM3", 81559, 700) for i in range(4, 8)]
+    return Scenario(working + unused, [trainer(i) for i in range(4)], delays=delays)
+
+
+@scenario
+def sluggish() -> Scenario:
+    """8 sound H100s, half of them free, behind a driver that answers one call each 20 ms."""
+    return half_used(Delays(call_ms=20))
+
+
+@scenario
+def asleep() -> Scenario:
+    """The same GPUs, asleep: starting the driver takes 5 s, and waking each GPU half a second."""
+    return half_used(Delays(call_ms=1, init_ms=5000, wake_ms=500))
 
 
 @scenario

@@ -1,95 +1,155 @@
-"""The processes that the driver knows on one GPU."""
+"""The processes that the driver knows on one GPU or MIG slice."""
 
 from __future__ import annotations
 
 import time
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from gputui.collect.nvml.library import (
+from gputui.collect.nvml.calls import (
+    ABSENT,
     FUNCTION_NOT_FOUND,
-    INSUFFICIENT_SIZE,
     NOT_FOUND,
-    NOT_SUPPORTED,
     Calls,
-    Driver,
     describe,
-    raw_field,
+    plausible_bytes,
+    up_to,
 )
+from gputui.collect.nvml.library import Driver
+from gputui.collect.nvml.records import LoadBuffer, LoadRecord, ProcessBuffer
 
-_LISTS = {"C": "GetComputeRunningProcesses", "G": "GetGraphicsRunningProcesses", "M": "GetMPSComputeRunningProcesses"}
-_HIGHEST_PID = 4_194_304
-_RETRIES = 3
 UNRELIABLE = "the driver's process list holds impossible PIDs"
+_LISTS = {
+    "C": "nvmlDeviceGetComputeRunningProcesses",
+    "G": "nvmlDeviceGetGraphicsRunningProcesses",
+    "M": "nvmlDeviceGetMPSComputeRunningProcesses",
+}
+_HIGHEST_PID = 4_194_304
+_SECOND = 1_000_000  # in the driver's microseconds
 
 
 class Context(NamedTuple):
+    pid: int
     type: str
     memory_bytes: int | None
     instance: int | None
 
 
 class Listing(NamedTuple):
-    contexts: dict[int, Context]  # by PID
+    contexts: list[Context]
     error: str | None
 
 
-def plausible_bytes(value: int | None) -> int | None:
-    return value if value is not None and 0 <= value < 2**50 else None
+def unaccounted_bytes(used: int | None, contexts: Iterable[Context]) -> int | None:
+    if used is None:
+        return None
+    for context in contexts:
+        if context.memory_bytes is None:
+            return None
+        used -= context.memory_bytes
+    return max(used, 0)
 
 
-def _records(call: Calls, function: str, driver: Driver) -> Any:
-    # Early 535 drivers lay out version 3 records differently from every binding, and report no error.
-    newest = "_v2" if driver.between((535,), (535, 104)) else "_v3"
-    for _ in range(_RETRIES):
-        records = call.either(function + newest, function + "_v2")
-        if call.error != INSUFFICIENT_SIZE:
-            break
-    return records
+class ContextReader:
+    """Reads the compute list each time, and the graphics and MPS lists when they may have changed."""
 
+    def __init__(self, call: Calls, driver: Driver, instance: int | None = None) -> None:
+        self._call = call
+        self._buffer = ProcessBuffer(call)
+        self._instance = instance
+        self._version = "_v3"
+        # Early 535 drivers lay out version 3 records in their own way, and report no error.
+        if driver.between((535,), (535, 104)):
+            self._version = "_v2"
+        self._found: dict[int, Context] = {}
+        self._error: str | None = None
+        self._kinds_in_use: list[str] = []
+        self._compute_state: object = None
 
-def list_contexts(call: Calls, driver: Driver, instance: int | None = None) -> Listing:
-    contexts: dict[int, Context] = {}
-    error = None
-    for kind, function in _LISTS.items():
-        records = _records(call, function, driver)
-        if records is None and (kind == "C" or call.error not in (NOT_SUPPORTED, FUNCTION_NOT_FOUND)):
-            error = f"the process list is unavailable ({describe(call.error)})"
-        for record in records or ():
-            memory = plausible_bytes(record.usedGpuMemory)
-            if not 1 <= record.pid <= _HIGHEST_PID:
-                error = UNRELIABLE
-            elif known := contexts.get(record.pid):
-                kinds = known.type if kind in known.type else f"{known.type}+{kind}"
-                contexts[record.pid] = Context(kinds, known.memory_bytes or memory, instance)
-            else:
-                contexts[record.pid] = Context(kind, memory, instance)
-    return Listing(contexts, error)
+    def read(self, used_bytes: int | None, every_list: bool) -> Listing:
+        self._found = {}
+        self._error = None
+        self._add_list("C")
+        # A new process of another kind takes memory, or shows in the compute list as well.
+        unaccounted = unaccounted_bytes(used_bytes, self._found.values())
+        state = (unaccounted, set(self._found))
+        kinds = self._kinds_in_use
+        if every_list or unaccounted is None or state != self._compute_state:
+            kinds = ["G", "M"]
+        self._compute_state = state
+        self._kinds_in_use = list(filter(self._add_list, kinds))
+        return Listing(list(self._found.values()), self._error)
+
+    def _add_list(self, kind: str) -> bool:
+        """Returns whether it has to be read again next time."""
+        records = self._buffer.fetch(_LISTS[kind] + self._version)
+        if self._call.error == FUNCTION_NOT_FOUND:
+            records = self._buffer.fetch(_LISTS[kind] + "_v2")
+        if records is None:
+            if kind != "C" and self._call.error in ABSENT:
+                return False
+            self._error = f"the process list is unavailable ({describe(self._call.error)})"
+            return True
+        for record in records:
+            self._add(record.pid, kind, plausible_bytes(record.memory_bytes))
+        return bool(records)
+
+    def _add(self, pid: int, kind: str, memory_bytes: int | None) -> None:
+        if not 1 <= pid <= _HIGHEST_PID:
+            self._error = UNRELIABLE
+            return
+        known = self._found.get(pid)
+        if known is None:
+            self._found[pid] = Context(pid, kind, memory_bytes, self._instance)
+        elif kind not in known.type:
+            memory_bytes = known.memory_bytes or memory_bytes
+            self._found[pid] = known._replace(type=f"{known.type}+{kind}", memory_bytes=memory_bytes)
 
 
 class ProcessLoad:
     """Per-process utilization since the previous call."""
 
-    def __init__(self) -> None:
-        self._cursor = 0  # microseconds since 1970
+    def __init__(self, call: Calls) -> None:
+        self._call = call
+        self._buffer = LoadBuffer(call)
+        self._cursor = 0  # the time of the newest sample so far
         self._read_at = 0
         self._latest: dict[int, int | None] = {}
 
-    def read(self, call: Calls, contexts: dict[int, Context]) -> dict[int, int | None]:
-        now = int(time.time() * 1e6)
-        since = self._cursor if self._read_at - 2_000_000 < self._cursor <= now else now - 1_000_000
+    def read(self, contexts: list[Context], gpu_percent: float | None) -> dict[int, int | None]:
+        """By PID. One that is missing is unknown."""
+        now = int(time.time() * _SECOND)
+        since = now - _SECOND
+        if self._read_at - 2 * _SECOND < self._cursor <= now:
+            since = self._cursor
         self._read_at = now
-        samples = call.plain("nvmlDeviceGetProcessUtilization", call.handle, since, key=("process load",))
-        if samples is None and call.error not in (0, NOT_FOUND):
+        samples = self._buffer.fetch(since)
+        if self._call.error not in (0, NOT_FOUND):
             return {}
-        newest: dict[int, tuple[int, int]] = {}
-        for sample in samples or ():
-            pid, stamp = raw_field(sample, "pid"), raw_field(sample, "timeStamp")
-            if pid in contexts and stamp > (newest[pid][0] if pid in newest else since):
-                newest[pid] = (stamp, raw_field(sample, "smUtil"))
-        if not newest and 0 <= now - self._cursor < 1_000_000:
+        newest = _newest_samples(samples or [], contexts, since)
+        if not newest and 0 <= now - self._cursor < _SECOND:
             return self._latest  # asked again before the driver took its next sample
-        self._cursor = max((stamp for stamp, _ in newest.values()), default=0)
-        # Only active processes have a sample, but an MPS client's load may be credited to the server.
-        self._latest = {pid: None if "M" in context.type else 0 for pid, context in contexts.items()}
-        self._latest.update({pid: load if load <= 100 else None for pid, (_, load) in newest.items()})
+        self._cursor = 0
+        self._latest = {}
+        if not newest and gpu_percent != 0:
+            return self._latest  # something may be running, and the driver does not say what
+        for context in contexts:
+            # Only active processes have a sample, but an MPS client's may go to the server.
+            if "M" not in context.type:
+                self._latest[context.pid] = 0
+        for pid, sample in newest.items():
+            self._latest[pid] = up_to(100, sample.sm_percent)
+            self._cursor = max(self._cursor, sample.microseconds)
         return self._latest
+
+
+def _newest_samples(samples: list[LoadRecord], contexts: list[Context], since: int) -> dict[int, LoadRecord]:
+    """Drivers also give samples that are old, or of processes that they do not list."""
+    seen_until = {context.pid: since for context in contexts}
+    newest = {}
+    for sample in samples:
+        pid = sample.pid
+        if pid in seen_until and sample.microseconds > seen_until[pid]:
+            seen_until[pid] = sample.microseconds
+            newest[pid] = sample
+    return newest

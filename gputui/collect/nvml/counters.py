@@ -4,94 +4,121 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
-from typing import Any
 
 import pynvml
 
 from gputui.base.units import MIB
-from gputui.collect.nvml.library import Calls, GpuFailed
+from gputui.collect.nvml.calls import Calls, GpuFailed
 
-_GPM_PERCENTS = {2: "sm_activity_percent", 3: "occupancy_percent", 5: "tensor_activity_percent"}
+_GPM_PERCENTS = {
+    2: "sm_activity_percent",
+    3: "occupancy_percent",
+    5: "tensor_activity_percent",
+}
 _GPM_RATES = {
     20: "pcie_sent_bytes_per_second",
     21: "pcie_received_bytes_per_second",
     60: "nvlink_received_bytes_per_second",
     61: "nvlink_sent_bytes_per_second",
 }
-_NVLINK_FIELDS = {138: "nvlink_sent_bytes_per_second", 139: "nvlink_received_bytes_per_second"}
+_GPM_METRICS = (*_GPM_PERCENTS, *_GPM_RATES)
+_NVLINK_FIELDS = {
+    138: "nvlink_sent_bytes_per_second",
+    139: "nvlink_received_bytes_per_second",
+}
 _ALL_LINKS = 0xFFFFFFFF
+_NVLINK_QUERY = tuple((field, _ALL_LINKS) for field in _NVLINK_FIELDS)
 _SHORTEST_SECONDS = 0.11  # GPM refuses samples that are closer
 _XID_EVENTS = 0x8
+_MOST_EVENTS_A_TICK = 16
 
 
 class Activity:
     """SM activity and link traffic: from GPM on Hopper and later, else NVLink's own counters."""
 
     def __init__(self, call: Calls) -> None:
-        self._call = call
-        support = call.plain("nvmlGpmQueryDeviceSupport", call.handle)
-        self._samples = [call.plain("nvmlGpmSampleAlloc") for _ in range(2) if support and support.isSupportedDevice]
-        self._primed = False
-        self._totals: dict[int, int] = {}
-        self._read_at = 0.0
+        self.values: dict[str, int] = {}  # means between the last two reads, by field of Gpu
         self.reads = 0
+        self._call = call
+        self._older = call.plain("nvmlGpmSampleAlloc")
+        self._newer = call.plain("nvmlGpmSampleAlloc")
+        self._has_sample = False
+        self._kib_totals: dict[int, int] = {}
+        self._read_at = 0.0
 
-    def read(self) -> dict[str, Any] | None:
-        """Means since the previous call, or None if that was too recent."""
+    def read(self) -> None:
         seconds = time.monotonic() - self._read_at
         if seconds < _SHORTEST_SECONDS:
-            return None
-        values = self._gpm() if self._samples and None not in self._samples else self._nvlink(seconds)
+            return
+        had_sample = self._has_sample
+        self._has_sample = self._take_gpm_sample()
+        if not self._has_sample:
+            self.values = self._nvlink_rates(seconds)
+        elif had_sample:
+            self.values = self._gpm_metrics()
         self._read_at = time.monotonic()
         self.reads += 1
-        return values
 
-    def _gpm(self) -> dict[str, Any]:
-        older, newer = self._samples = self._samples[::-1]
-        primed = self._primed
-        self._call.plain("nvmlGpmSampleGet", self._call.handle, newer)
-        self._primed = not self._call.error
-        if not (primed and self._primed):
-            return {}
-        metrics = [*_GPM_PERCENTS, *_GPM_RATES]
-        request = pynvml.c_nvmlGpmMetricsGet_t(version=1, numMetrics=len(metrics), sample1=older, sample2=newer)
-        slots = request.metrics[: len(metrics)]
-        for slot, metric in zip(slots, metrics):
+    def _take_gpm_sample(self) -> bool:
+        if self._older is None or self._newer is None:
+            return False
+        self._older, self._newer = self._newer, self._older
+        self._call.plain("nvmlGpmSampleGet", self._call.handle, self._newer, key="GPM")
+        return not self._call.error
+
+    def _gpm_metrics(self) -> dict[str, int]:
+        request = pynvml.c_nvmlGpmMetricsGet_t(
+            version=1, numMetrics=len(_GPM_METRICS), sample1=self._older, sample2=self._newer
+        )
+        slots = dict(zip(_GPM_METRICS, request.metrics))
+        for metric, slot in slots.items():
             slot.metricId = metric
         if self._call.plain("nvmlGpmMetricsGet", request) is None:
             return {}
-        good = {metric: slot.value for slot, metric in zip(slots, metrics) if not slot.nvmlReturn}
-        return {
-            **{name: round(good[m]) for m, name in _GPM_PERCENTS.items() if 0 <= good.get(m, -1) <= 100},
-            **{name: round(good[m]) * MIB for m, name in _GPM_RATES.items() if 0 <= good.get(m, -1) < 1e9},
-        }
+        values = {}
+        for metric, slot in slots.items():
+            if slot.nvmlReturn:
+                continue
+            if metric in _GPM_PERCENTS and 0 <= slot.value <= 100:
+                values[_GPM_PERCENTS[metric]] = round(slot.value)
+            elif metric in _GPM_RATES and 0 <= slot.value < 1e9:
+                values[_GPM_RATES[metric]] = round(slot.value) * MIB
+        return values
 
-    def _nvlink(self, seconds: float) -> dict[str, Any]:
-        fields = self._call("GetFieldValues", tuple((field, _ALL_LINKS) for field in _NVLINK_FIELDS)) or ()
-        before, self._totals = self._totals, {f.fieldId: f.value.ullVal for f in fields if not f.nvmlReturn}
-        return {
-            _NVLINK_FIELDS[field]: round((kib - before[field]) * 1024 / seconds)
-            for field, kib in self._totals.items()
-            if field in before and 0 <= kib - before[field] < 2**40
-        }
+    def _nvlink_rates(self, seconds: float) -> dict[str, int]:
+        before = self._kib_totals
+        self._kib_totals = {}
+        for field in self._call("GetFieldValues", _NVLINK_QUERY) or ():
+            if not field.nvmlReturn:
+                self._kib_totals[field.fieldId] = field.value.ullVal
+        rates = {}
+        for field_id in self._kib_totals.keys() & before.keys():
+            kib = self._kib_totals[field_id] - before[field_id]
+            if 0 <= kib < 2**40:
+                rates[_NVLINK_FIELDS[field_id]] = round(kib * 1024 / seconds)
+        return rates
 
 
 class Xids:
+    """Each GPU has its own set of events, so that one that is lost does not silence the others."""
+
     def __init__(self, call: Calls) -> None:
         self._call = call
         self._events = call.plain("nvmlEventSetCreate")
         if self._events is not None:
             call.plain("nvmlDeviceRegisterEvents", call.handle, _XID_EVENTS, self._events)
-        self._watching = not call.error
+        self._is_watching = not call.error
 
-    def read(self) -> tuple[int, ...]:
+    def read(self) -> list[int]:
         """Those raised since the previous call."""
-        codes = []
-        for _ in range(16 if self._watching else 0):
-            event = None
-            with suppress(GpuFailed):  # the next call will say so, and the Xids so far explain why
+        codes: list[int] = []
+        if not self._is_watching:
+            return codes
+        with suppress(GpuFailed):  # the next call will say so, and the Xids so far explain why
+            for _ in range(_MOST_EVENTS_A_TICK):
                 event = self._call.plain("nvmlEventSetWait_v2", self._events, 0)
-            if event is None:
-                break
-            codes.append(event.eventData)
-        return tuple(code for code in dict.fromkeys(codes) if code < 2**16)
+                if event is None:
+                    break
+                if event.eventData < 2**16:
+                    codes.append(event.eventData)
+        return codes

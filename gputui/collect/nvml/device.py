@@ -1,222 +1,230 @@
-"""Reads one GPU: static facts once, slow-moving ones every few ticks, and the rest on every tick."""
+"""Reads one GPU. Driver calls queue for one lock, so each figure is read only as often as it moves."""
 
 from __future__ import annotations
 
+import time
 from collections import deque
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
-from gputui.collect.nvml.contexts import Context, Listing, ProcessLoad, list_contexts, plausible_bytes
+from msgspec.structs import replace
+
+from gputui.collect.nvml import fields
+from gputui.collect.nvml.calls import NOT_SUPPORTED, UNKNOWN, Calls, CallTimer, GpuFailed, describe
+from gputui.collect.nvml.contexts import Context, ContextReader, Listing, ProcessLoad, unaccounted_bytes
 from gputui.collect.nvml.counters import Activity, Xids
-from gputui.collect.nvml.library import NOT_SUPPORTED, UNKNOWN, Calls, Driver, GpuFailed, as_text, describe, raw_field
-from gputui.model.gpu import EMPTY_BYTES, Gpu, Instance, clock_reasons_of
+from gputui.collect.nvml.library import Driver
+from gputui.collect.nvml.slices import Slice, find_slices
+from gputui.collect.nvml.vacancy import gpu_is_free, is_usable
+from gputui.model.gpu import Gpu, Instance
 
+_TEMPERATURE_TICKS = 3
 _SLOW_TICKS = 6
-_MEMORY_V2 = 0x02000028
-_SM_CLOCK, _MEMORY_CLOCK = 1, 2
-_COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
+_RARE_SECONDS = 15.0  # rounded up to a slow tick
+_LINK_CHECKS = 3  # a link takes a moment to come up under load
 _INTEGRATED = ("GB10", "Orin", "Thor", "Xavier")
+
+Group = Callable[[Calls], fields.Fields]
+
+
+class Wanted(NamedTuple):
+    """What a caller can do without."""
+
+    details: bool = True  # figures that neither a line of text nor `free` needs
+    events: bool = True  # Xids, which only a second sample could carry
 
 
 class Reading(NamedTuple):
     gpu: Gpu
-    contexts: list[tuple[int, Context]]  # with their PIDs
-    loads: dict[int, int | None]
-
-
-def _upto(limit: int, value: int | None) -> int | None:
-    """Nonsense is dropped, not clamped."""
-    return value if value is not None and 0 <= value <= limit else None
-
-
-def _watts(milliwatts: int | None) -> float | None:
-    return None if milliwatts is None or milliwatts > 20_000_000 else float(round(milliwatts / 1000))
-
-
-def _flag(value: int | None) -> bool | None:
-    return None if value is None else bool(value)
-
-
-def _first(values: Any) -> Any:
-    return values[0] if values else None
-
-
-def _memory(call: Calls) -> tuple[int | None, int | None, int | None]:
-    """Used, total and reserved bytes. Version 1 counts the driver's reservation as used."""
-    memory = call("GetMemoryInfo", _MEMORY_V2)
-    reserved = memory and plausible_bytes(memory.reserved)
-    memory = memory or call("GetMemoryInfo")
-    total = memory and plausible_bytes(memory.total)
-    return (_upto(total, memory.used), total, reserved) if total else (None, None, None)
-
-
-def _is_free(listing: Listing, used: int | None) -> bool:
-    computing = any(context.type != "G" for context in listing.contexts.values())
-    return not listing.error and not computing and used is not None and used <= EMPTY_BYTES
+    contexts: list[Context]
+    loads: dict[int, int | None]  # by PID
+    taken_at: float  # monotonic
 
 
 class Device:
-    def __init__(self, index: int, driver: Driver) -> None:
-        self.known = Gpu(index)  # the static facts, kept for when the GPU stops answering
-        self.new_xids: deque[int] = deque()  # apart from the reading, which may fail or come too late
+    def __init__(self, index: int, driver: Driver, wanted: Wanted, timer: CallTimer) -> None:
+        self.timer = timer
+        self.known = Gpu(index)  # kept for when the GPU stops answering
+        self.new_xids: deque[int] = deque()  # apart from the reading, which may fail or come late
         self._driver = driver
-        self._call = Calls(None)
-        self._counters: tuple[Activity, Xids] | None = None
-        self._load = ProcessLoad()
+        self._wanted = wanted
+        self._call = Calls(None, timer)
+        self._contexts = ContextReader(self._call, driver)
+        self._load = ProcessLoad(self._call)
+        self._activity: Activity | None = None
+        self._xids: Xids | None = None
+        self._slices: list[Slice] = []
+        self._fields: fields.Fields = {"index": index}
         self._ticks = 0
-        self._static: dict[str, Any] = {}
-        self._slow: dict[str, Any] = {}
-        self._activity: dict[str, Any] = {}
-        self._slices: list[tuple[Instance, Calls]] = []
+        self._rare_at = 0.0
+        self._link_checks = 0
+        self._pids: set[int] = set()
+        self._awaits_rates: Reading | None = None
+
+    @property
+    def handle(self) -> object:
+        """None while the GPU is out of reach."""
+        if not self._ticks:
+            return None
+        return self._call.handle
+
+    def only_add_rates_to(self, reading: Reading) -> None:
+        """Makes the next `read` cheap: it only completes this first one."""
+        self._awaits_rates = reading
 
     def read(self) -> Reading:
+        first, self._awaits_rates = self._awaits_rates, None
         try:
+            if first and self._activity:
+                self._activity.read()
+                gpu = replace(first.gpu, **self._activity.values)
+                return first._replace(gpu=gpu, taken_at=time.monotonic())
             if not self._ticks:
                 self._open()
             reading = self._read()
         except GpuFailed as failure:
             self._ticks = 0
-            return Reading(self.known.unread(str(failure), None), [], {})
+            self._poll_xids()
+            return Reading(self.known.unread(str(failure), None), [], {}, time.monotonic())
         self._ticks += 1
+        self.known = reading.gpu
         return reading
-
-    def measure_pcie(self) -> tuple[int | None, int | None]:
-        """Bytes a second, sent and received. The driver takes 20 ms over each, so no tick asks for it."""
-        call = Calls(self._call.handle)
-        try:
-            sent, received = (call("GetPcieThroughput", way) if self._ticks else None for way in (0, 1))
-        except GpuFailed:
-            return None, None
-        return sent and sent * 1024, received and received * 1024
 
     def _open(self) -> None:
         call = self._call
         call.forget()
-        handle = call.plain("nvmlDeviceGetHandleByIndex", self.known.index)
-        if handle is None:
+        call.handle = call.plain("nvmlDeviceGetHandleByIndex", self.known.index)
+        if call.handle is None:
             raise GpuFailed(describe(call.error))
-        call.handle = handle
-        pci = call("GetPciInfo")
-        self._static = {
-            "index": self.known.index,
-            "uuid": as_text(call("GetUUID")) or self.known.uuid,
-            "name": as_text(call("GetName")),
-            "bus_id": pci and as_text(raw_field(pci, "busId")),
-            "minor": _upto(255, call("GetMinorNumber")),
-            "clock_max_mhz": _upto(100_000, call("GetMaxClockInfo", _SM_CLOCK)),
-            "memory_clock_max_mhz": _upto(100_000, call("GetMaxClockInfo", _MEMORY_CLOCK)),
-            "pcie_generation_max": _upto(16, call("GetMaxPcieLinkGeneration")),
-            "pcie_width_max": _upto(64, call("GetMaxPcieLinkWidth")),
-        }
-        self.known = Gpu(**self._static, memory_total_bytes=_memory(call)[1])
-        self._counters = self._counters or (Activity(call), Xids(call))
+        self._update(fields.identity)
+        self._fields["uuid"] = self._fields["uuid"] or self.known.uuid
+        self.known = Gpu(**self._fields)
+        if self._wanted.details:
+            self._update(fields.maximums)
+            self._activity = self._activity or Activity(call)
+        if self._wanted.events:
+            self._xids = self._xids or Xids(call)
 
     def _read(self) -> Reading:
-        call = self._call
-        assert self._counters
-        activity, events = self._counters
-        xids = events.read()
-        self.new_xids.extend(xids)
-        rates = call("GetUtilizationRates")
-        rates_error = call.error
-        utilization = rates and _upto(100, rates.gpu)
-        used, total, reserved = _memory(call)
-        if rates_error == call.error == UNKNOWN:
-            raise GpuFailed(describe(UNKNOWN))
-        integrated = call.error in (0, NOT_SUPPORTED) and any(n in (self.known.name or "") for n in _INTEGRATED)
-        slow_tick = self._ticks % _SLOW_TICKS == 0
-        if slow_tick or xids:
+        raised_xids = self._poll_xids()
+        slow_tick = self._is_due(_SLOW_TICKS)
+        rare_tick = slow_tick and time.monotonic() - self._rare_at >= _RARE_SECONDS
+        if rare_tick or raised_xids or not self._ticks:
+            self._read_rare()
+        if slow_tick:
             self._read_slow()
-        if (slow_tick or activity.reads < 2) and (values := activity.read()) is not None:
-            self._activity = values
-        listing, contexts, instances = self._read_processes()
-        # A stale idle link must not pass for a slow one, nor a video job for an idle one.
-        if slow_tick or (utilization and self._link_is_down()):
-            self._read_link()
-        if slow_tick or (contexts and not utilization):
-            self._read_video()
-        reasons = call.either("GetCurrentClocksEventReasons", "GetCurrentClocksThrottleReasons")
-        sizes = [context.memory_bytes for _, context in contexts]
-        accountable = used is not None and None not in sizes and not instances
-        gpu = Gpu(
-            **self._static,
-            **self._slow,
-            **self._activity,
-            utilization_percent=utilization,
-            memory_bandwidth_percent=rates and _upto(100, rates.memory),
-            memory_used_bytes=used,
-            memory_total_bytes=total,
-            memory_reserved_bytes=reserved,
-            memory_unaccounted_bytes=max((used or 0) - sum(filter(None, sizes)), 0) if accountable else None,
-            memory_shared=total is None and integrated,
-            temperature_celsius=_upto(200, call.either("GetTemperatureV", "GetTemperature", 0)),
-            power_watts=_watts(call("GetPowerUsage")),
-            clock_mhz=_upto(100_000, call("GetClockInfo", _SM_CLOCK)),
-            clock_reasons=None if reasons is None else clock_reasons_of(reasons),
-            free=not self._slow["mig_mode"] and not utilization and _is_free(listing, 0 if integrated else used),
-            process_count=None if listing.error and not contexts else len(contexts),
-            processes_error=listing.error,
-            instances=instances,
-        )
-        loads = self._load.read(call, listing.contexts) if listing.contexts else {}
-        return Reading(gpu, contexts, loads)
+        if self._is_due(_TEMPERATURE_TICKS):
+            self._update(fields.temperature)
+        if self._activity and (slow_tick or self._activity.reads < 2):
+            self._activity.read()
+        was_busy = bool(self._fields.get("utilization_percent"))
+        self._read_load_and_memory()
+        taken_at = time.monotonic()
+        if self._wanted.details:
+            self._follow_load(was_busy, slow_tick)
+        return self._with_processes(slow_tick, taken_at)
+
+    def _is_due(self, period: int) -> bool:
+        """GPUs take turns, so that no tick has all their slow calls."""
+        return not self._ticks or (self._ticks + self.known.index) % period == 0
+
+    def _update(self, *groups: Group) -> None:
+        for group in groups:
+            self._fields.update(group(self._call))
+
+    def _poll_xids(self) -> bool:
+        if not self._xids:
+            return False
+        codes = self._xids.read()
+        self.new_xids.extend(codes)
+        return bool(codes)
+
+    def _read_rare(self) -> None:
+        self._rare_at = time.monotonic()
+        self._update(fields.modes, fields.memory_faults)
+        if self._ticks and self._fields["mig_mode"] != self.known.mig_mode:
+            self._call.forget()
+        if self._wanted.details:
+            self._update(fields.corrected_errors, fields.link)
 
     def _read_slow(self) -> None:
+        self._update(fields.limit_and_fan)
+        if self._wanted.details:
+            self._update(fields.performance_state, fields.video)
+        self._slices = []
+        if self._fields["mig_mode"]:
+            self._slices = find_slices(self._call, self._driver)
+
+    def _read_load_and_memory(self) -> None:
         call = self._call
-        mig_mode = _flag(_first(call("GetMigMode")))
-        if mig_mode != self._slow.get("mig_mode", mig_mode):
-            call.forget()
-        remap = call("GetRemappedRows") or (None,) * 4
-        self._slow.update(
-            power_limit_watts=_watts(call("GetEnforcedPowerLimit")) or None,
-            memory_clock_mhz=_upto(100_000, call("GetClockInfo", _MEMORY_CLOCK)),
-            pstate=_upto(15, call("GetPerformanceState")),
-            fan_percent=_upto(500, call("GetFanSpeed")),
-            ecc_corrected=_upto(2**60, call("GetTotalEccErrors", 0, 0)),
-            ecc_uncorrected=_upto(2**60, call("GetTotalEccErrors", 1, 0)),
-            remap_pending=_flag(remap[2]),
-            remap_failed=_flag(remap[3]),
-            compute_mode=_COMPUTE_MODES.get(call("GetComputeMode")),
-            persistence_mode=_flag(call("GetPersistenceMode")),
-            display_active=_flag(call("GetDisplayActive")),
-            mig_mode=mig_mode,
+        self._update(fields.power_and_clock, fields.utilization)
+        utilization_error = call.error
+        memory = fields.memory(call)
+        if utilization_error == call.error == UNKNOWN:
+            raise GpuFailed(describe(UNKNOWN))
+        has_none = memory.total is None and call.error in (0, NOT_SUPPORTED)
+        name = self.known.name or ""
+        self._fields.update(
+            memory_used_bytes=memory.used,
+            memory_total_bytes=memory.total,
+            memory_reserved_bytes=memory.reserved,
+            memory_shared=has_none and any(model in name for model in _INTEGRATED),
         )
-        self._slices = self._find_slices() if mig_mode else []
+
+    def _follow_load(self, was_busy: bool, slow_tick: bool) -> None:
+        """A link's idle state must not pass for a slow link, nor a video job for an idle one."""
+        if not self._fields["utilization_percent"]:
+            self._link_checks = 0
+            if was_busy and not slow_tick:
+                self._update(fields.video)
+        elif self._link_is_down() and (slow_tick or self._link_checks < _LINK_CHECKS):
+            self._link_checks += 1
+            self._update(fields.link)
 
     def _link_is_down(self) -> bool:
-        names = ("pcie_generation", "pcie_width")
-        return any((self._slow.get(name) or 99) < (self._static[name + "_max"] or 0) for name in names)
+        for name in ("pcie_generation", "pcie_width"):
+            current = self._fields[name]
+            if current and current < (self._fields[name + "_max"] or 0):
+                return True
+        return False
 
-    def _read_link(self) -> None:
-        self._slow["pcie_generation"] = _upto(16, self._call("GetCurrPcieLinkGeneration")) or None
-        self._slow["pcie_width"] = _upto(64, self._call("GetCurrPcieLinkWidth")) or None
+    def _with_processes(self, every_list: bool, taken_at: float) -> Reading:
+        rates: fields.Fields = {}
+        if self._activity:
+            rates = self._activity.values
+        gpu = Gpu(**self._fields, **rates)
+        loads = {}
+        if self._slices:
+            instances, listing = self._read_slices(gpu)
+            gpu = replace(gpu, instances=instances)
+        else:
+            listing = self._contexts.read(gpu.memory_used_bytes, every_list)
+            unaccounted = unaccounted_bytes(gpu.memory_used_bytes, listing.contexts)
+            gpu = replace(gpu, memory_unaccounted_bytes=unaccounted)
+            if listing.contexts:
+                loads = self._load.read(listing.contexts, gpu.utilization_percent)
+        process_count = None
+        if listing.contexts or not listing.error:
+            process_count = len(listing.contexts)
+        free = gpu_is_free(gpu, listing)
+        gpu = replace(gpu, free=free, process_count=process_count, processes_error=listing.error)
+        self._notice_departures(listing)
+        return Reading(gpu, listing.contexts, loads, taken_at)
 
-    def _read_video(self) -> None:
-        self._slow["encoder_percent"] = _upto(100, _first(self._call("GetEncoderUtilization")))
-        self._slow["decoder_percent"] = _upto(100, _first(self._call("GetDecoderUtilization")))
-
-    def _find_slices(self) -> list[tuple[Instance, Calls]]:
-        slices = []
-        for index in range(_upto(64, self._call("GetMaxMigDeviceCount")) or 0):
-            if (handle := self._call("GetMigDeviceHandleByIndex", index)) is not None:
-                call = Calls(handle)
-                uuid, name = as_text(call("GetUUID")), as_text(call("GetName"))
-                slices.append((Instance(index, uuid, name, call("GetGpuInstanceId")), call))
-        return slices
-
-    def _read_processes(self) -> tuple[Listing, list[tuple[int, Context]], tuple[Instance, ...]]:
-        if not self._slices:
-            listing = list_contexts(self._call, self._driver)
-            return listing, list(listing.contexts.items()), ()
-        # A split GPU answers only to root, but its slices answer to anyone.
-        contexts: list[tuple[int, Context]] = []
-        instances, error = [], None
-        for known, call in self._slices:
-            listing = list_contexts(call, self._driver, known.index)
-            used, total, _ = _memory(call)
-            count, free = None if listing.error else len(listing.contexts), _is_free(listing, used)
-            instances.append(
-                Instance(known.index, known.uuid, known.name, known.gpu_instance, used, total, count, free)
-            )
-            contexts += listing.contexts.items()
+    def _read_slices(self, gpu: Gpu) -> tuple[tuple[Instance, ...], Listing]:
+        instances = []
+        contexts = []
+        error = None
+        for part in self._slices:
+            instance, listing = part.read(is_usable(gpu))
+            instances.append(instance)
+            contexts += listing.contexts
             error = error or listing.error
-        return Listing({}, error), contexts, tuple(instances)
+        return tuple(instances), Listing(contexts, error)
+
+    def _notice_departures(self, listing: Listing) -> None:
+        """An Xid that has just killed a process belongs to the same sample as its end."""
+        pids = {context.pid for context in listing.contexts}
+        if self._pids - pids and self._poll_xids():
+            self._rare_at = 0.0
+        self._pids = pids

@@ -1,0 +1,63 @@
+"""Whether a GPU or a MIG slice is free, which means that a new job could use it."""
+
+from __future__ import annotations
+
+import re
+
+from gputui.base.units import GIB, MIB
+from gputui.collect.nvml.contexts import Listing
+from gputui.model.gpu import EMPTY_BYTES, Gpu
+
+# A desktop keeps a card at a few percent and takes up to about 2 GiB. A game or a render takes more.
+_DESKTOP_MOST_PERCENT = 20
+_DESKTOP_MOST_BYTES = 4 * GIB
+_DESKTOP_MOST_SHARE = 1 / 3
+_DESKTOP_UNLISTED_BYTES = 512 * MIB  # frame buffers, which no process accounts for
+# On driver 570 an idle slice shows 36 MiB for each unit of compute: 107 MiB for a 3g.40gb.
+_IDLE_BYTES_A_UNIT = 48 * MIB
+_MOST_UNITS = 7
+
+
+def is_usable(gpu: Gpu) -> bool:
+    return not gpu.has_memory_fault and gpu.compute_mode != "prohibited"
+
+
+def gpu_is_free(gpu: Gpu, listing: Listing) -> bool:
+    if gpu.mig_mode or not is_usable(gpu) or _may_be_computing(listing):
+        return False
+    kinds = {context.type for context in listing.contexts}
+    if gpu.compute_mode == "exclusive" and kinds - {"G"}:
+        return False
+    used = gpu.memory_used_bytes
+    if gpu.memory_shared:
+        used = 0  # the host's memory says nothing about the GPU
+    if used is None:
+        return False
+    if "G" in kinds:
+        return _has_only_a_desktop(gpu, used)
+    return not gpu.utilization_percent and used <= EMPTY_BYTES
+
+
+def slice_is_free(name: str | None, used_bytes: int | None, listing: Listing) -> bool:
+    if used_bytes is None or _may_be_computing(listing):
+        return False
+    units = _MOST_UNITS
+    if profile := re.search(r"(\d)g\.\d+gb", name or ""):
+        units = int(profile[1])
+    return used_bytes <= max(units * _IDLE_BYTES_A_UNIT, EMPTY_BYTES)
+
+
+def _may_be_computing(listing: Listing) -> bool:
+    if listing.error:
+        return True
+    # Some drivers list a process on every GPU, with no memory on those that it does not use.
+    return any(context.type != "G" and context.memory_bytes != 0 for context in listing.contexts)
+
+
+def _has_only_a_desktop(gpu: Gpu, used: int) -> bool:
+    if (gpu.utilization_percent or 0) > _DESKTOP_MOST_PERCENT:
+        return False
+    if (gpu.memory_unaccounted_bytes or 0) > _DESKTOP_UNLISTED_BYTES:
+        return False
+    share = (gpu.memory_total_bytes or 0) * _DESKTOP_MOST_SHARE
+    return used <= min(share, _DESKTOP_MOST_BYTES)
