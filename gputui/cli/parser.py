@@ -11,6 +11,7 @@ from gputui.base.errors import BadUsage
 COMMANDS = {
     "check": "watch for a while, then say what is wrong; exits with 3 on a warning",
     "free": "print the UUIDs of free GPUs; exits with 3 if there are too few",
+    "stacks": "show where each rank is in its code, grouped",
     "run": "run a command, and record how it uses its GPUs",
     "record": "record the node until stopped",
     "replay": "the live view, on a recording",

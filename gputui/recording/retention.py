@@ -1,4 +1,4 @@
-"""Deletes old files, and only those that `record` itself wrote and has finished with."""
+"""Deletes old files, and only those that gputui wrote for this user and has finished with."""
 
 from __future__ import annotations
 
@@ -8,20 +8,69 @@ from contextlib import suppress
 from pathlib import Path
 
 from gputui.base.errors import Failure
-from gputui.recording.format import FILE_SECONDS, SUFFIX, Header, name_prefix, summary_path
+from gputui.recording.format import FILE_SECONDS, SUFFIX, FileName, Header, name_prefix, safe_name, summary_path
 from gputui.recording.reader import Reader
+
+# A writer that was killed leaves no summary, but none keeps a file for much longer than an hour.
+_ABANDONED_SECONDS = 2 * FILE_SECONDS
 
 
 def expire(folder: Path, host: str, keep_seconds: float) -> None:
-    for path in folder.glob(f"{name_prefix(host, Header.new('record'))}*{SUFFIX}"):
-        with suppress(OSError, Failure):
-            status = path.lstat()
-            age = time.time() - status.st_mtime
-            # A writer that was killed leaves no summary, but none keeps a file for much longer than an hour.
-            closed = summary_path(path).exists() or age > 2 * FILE_SECONDS
-            if age > keep_seconds and closed and status.st_uid == os.geteuid() and not path.is_symlink():
-                reader = Reader(path, lambda _: None)
-                next(reader.read(), None)
-                if reader.header and reader.header.kind == "record":
-                    path.unlink()
-                    summary_path(path).unlink(missing_ok=True)
+    """What `record` wrote for this host. Another host's recorder may have another --keep."""
+    prefix = name_prefix(host, Header.new("record"))
+    for path in folder.glob(f"{prefix}*{SUFFIX}"):
+        if _is_expired(path, keep_seconds) and _kind_of(path) == "record":
+            _delete(path)
+
+
+def expire_runs(folder: Path, keep_seconds: float, current: Header) -> None:
+    """Earlier runs on any host, since a user's jobs land anywhere. A run goes whole or not at all."""
+    for run, paths in _files_by_run(folder).items():
+        if run in (safe_name(current.job or ""), current.writer):
+            continue
+        if not all(_is_expired(path, keep_seconds) for path in paths):
+            continue
+        for path in paths:
+            if _kind_of(path) == "run":
+                _delete(path)
+
+
+def _files_by_run(folder: Path) -> dict[str, list[Path]]:
+    """By job, or else by writer. Names tell that much, so most files are never opened."""
+    files: dict[str, list[Path]] = {}
+    for path in folder.glob(f"*{SUFFIX}"):
+        if FileName.parse(path.name) is None:
+            continue
+        _, run, _, writer_and_number = path.name.split("_", 3)
+        if run == "node":
+            continue
+        if run == "run":
+            run = writer_and_number.partition("-")[0]
+        files.setdefault(run, []).append(path)
+    return files
+
+
+def _is_expired(path: Path, keep_seconds: float) -> bool:
+    try:
+        status = path.lstat()
+        age = time.time() - status.st_mtime
+        if age <= keep_seconds or status.st_uid != os.geteuid() or path.is_symlink():
+            return False
+        return age > _ABANDONED_SECONDS or summary_path(path).exists()
+    except OSError:
+        return False
+
+
+def _kind_of(path: Path) -> str | None:
+    reader = Reader(path, lambda _: None)
+    with suppress(OSError, Failure):
+        next(reader.read(), None)
+    if reader.header is None:
+        return None
+    return reader.header.kind
+
+
+def _delete(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+        summary_path(path).unlink(missing_ok=True)

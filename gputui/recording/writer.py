@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import gzip
 import os
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from gputui.base.units import MIB
 from gputui.model import codec
+from gputui.model.ending import Ending
 from gputui.model.snapshot import Snapshot
 from gputui.recording.format import FILE_SECONDS, Header, file_name, summary_path
 from gputui.recording.summary import Summary
@@ -38,52 +42,77 @@ class Writer:
         self._path: Path | None = None
         self._opened_at = 0.0
         self._summary = Summary()
-        self._batch: list[tuple[Snapshot, bytes]] = []
-        self._batch_bytes = 0
+        self._batch: list[Snapshot] = []
+        self._batch_text = bytearray()
+        self._syncing: threading.Thread | None = None
 
     def add(self, snapshot: Snapshot) -> None:
         if self._path and snapshot.time - self._opened_at >= FILE_SECONDS:
             self.close()
-        line = codec.encode(snapshot)
-        self._batch.append((snapshot, line))
-        self._batch_bytes += len(line)
-        age_at_next_sample = snapshot.time + (snapshot.interval_seconds or 0) - self._batch[0][0].time
-        first = not self.files and not self.failing  # written at once, so that a replay has something to follow
-        if first or age_at_next_sample > BATCH_SECONDS or self._batch_bytes > BATCH_BYTES:
+        self._batch.append(snapshot)
+        self._batch_text += codec.encode(snapshot)
+        next_sample_time = snapshot.time + (snapshot.interval_seconds or 0)
+        is_due = next_sample_time - self._batch[0].time > BATCH_SECONDS
+        is_full = len(self._batch_text) > BATCH_BYTES
+        is_first = not self.files and not self.failing  # so that a replay has something to follow
+        if is_due or is_full or is_first:
             self.flush()
 
     def flush(self) -> None:
-        batch, self._batch, self._batch_bytes = self._batch, [], 0
+        batch, text = self._batch, self._batch_text
+        self._batch, self._batch_text = [], bytearray()
         if not batch:
             return
         try:
-            path = self._path or self._begin_file(batch[0][0])
-            self._append(path, gzip.compress(b"".join(line for _, line in batch), mtime=0))
+            path = self._path or self._begin_file(batch[0])
+            _append(path, _member(text))
         except OSError as error:
-            if not self.failing:
-                self._warn(f"cannot record in {self._folder}: {error.strerror}. Samples are lost until it works.")
-            self.failing, self._path = True, None
+            self._fail(error)
             return
         self.failing = False
-        for snapshot, _ in batch:
+        for snapshot in batch:
             self._summary.add(snapshot)
+        self._sync_in_background(path)
 
-    def close(self) -> None:
+    def end(self, ending: Ending) -> None:
+        """Replaces any ending given before. It rides on a copy of the header, which older readers pass over."""
+        self.flush()
+        if self._path is None:
+            return
+        line = codec.encode({**asdict(self._header), "ending": ending})
+        try:
+            _append(self._path, _member(line))
+        except OSError as error:
+            self._fail(error)
+            return
+        self._summary.ending = ending
+
+    def close(self) -> Path | None:
+        """The file that was open. Readers see all of it now; `sync` makes it outlast a crash."""
         self.flush()
         path, self._path = self._path, None
         if path:
             with suppress(OSError):  # readers rebuild a summary that is missing
                 self._summary.file_bytes = path.stat().st_size
                 self._create(summary_path(path), codec.encode(self._summary))
+        return path
+
+    def _fail(self, error: OSError) -> None:
+        if not self.failing:
+            self._warn(f"cannot record in {self._folder}: {error.strerror}. Samples are lost until it works.")
+        self.failing = True
+        self._path = None
 
     def _begin_file(self, first: Snapshot) -> Path:
         make_folder(self._folder, self._shared)
         if self._shared and not self.files and not self._folder.stat().st_mode & 0o011:
             self._warn(f"the files are shared, but others cannot enter {self._folder}. Open it with chmod a+rx.")
         path = self._folder / file_name(first.host, self._header, first.time, self.files)
-        self._create(path, gzip.compress(codec.encode(self._header), mtime=0))
+        self._create(path, _member(codec.encode(self._header)))
         self.files += 1
-        self._path, self._opened_at, self._summary = path, first.time, Summary(header=self._header)
+        self._path = path
+        self._opened_at = first.time
+        self._summary = Summary(header=self._header)
         return path
 
     def _create(self, path: Path, data: bytes) -> None:
@@ -91,14 +120,34 @@ class Writer:
         try:
             if self._shared:
                 path.chmod(0o644)
-            self._append(path, data)
+            _append(path, data)
         except OSError:
             path.unlink()
             raise
 
-    @staticmethod
-    def _append(path: Path, data: bytes) -> None:
-        with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW), "wb") as file:
-            file.write(data)
-            file.flush()
+    def _sync_in_background(self, path: Path) -> None:
+        """A busy disk takes seconds over this, which must hold up neither samples nor messages."""
+        if self._syncing and self._syncing.is_alive():
+            return
+        self._syncing = threading.Thread(target=sync, args=[path], name="sync", daemon=True)
+        with suppress(RuntimeError):  # with no thread to spare, the kernel writes it in its own time
+            self._syncing.start()
+
+
+def sync(path: Path | None) -> None:
+    if path:
+        with suppress(OSError), open(_open_to_append(path), "wb") as file:
             os.fsync(file.fileno())
+
+
+def _member(text: bytes | bytearray) -> bytes:
+    return gzip.compress(text, mtime=0)
+
+
+def _open_to_append(path: Path) -> int:
+    return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW)
+
+
+def _append(path: Path, data: bytes) -> None:
+    with open(_open_to_append(path), "wb") as file:
+        file.write(data)

@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 
 from gputui.base import units
 from gputui.cli import values
-from gputui.findings.thresholds import PATIENCE_SECONDS
+from gputui.model.thresholds import PATIENCE_SECONDS
 
 PATIENCE_HELP = "how long a condition must last to be a finding"
 
