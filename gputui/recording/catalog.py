@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import deepcopy
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from gputui.base.errors import Failure
 from gputui.model import codec
 from gputui.recording import joined
+from gputui.recording.endings import Endings
 from gputui.recording.extent import Extent
 from gputui.recording.format import Header, summary_path
 from gputui.recording.inputs import Inputs
@@ -119,6 +121,7 @@ class Catalog:
             progress(reader.position)
         if not summary.entries:
             return []
+        summary.ending = reader.ending
         return [part._replace(start=summary.start, summary=summary, header=reader.header)]
 
     def _host_of_log(self, file: Extent) -> str:
@@ -144,9 +147,9 @@ def open_parts(folder: Path, warn: Warn) -> list[Part]:
         return Catalog(inputs, warn).parts()
 
 
-def entries(parts: Iterable[Part], selection: Selection) -> list[Entry]:
-    """Newest first. A node is listed only for what its jobs do not cover."""
+def _merged_entries(parts: Iterable[Part], selection: Selection) -> dict[str, Entry]:
     merged: dict[str, Entry] = {}
+    endings: dict[str, Endings] = defaultdict(Endings)
     for part in parts:
         if not part.summary:
             continue
@@ -155,6 +158,16 @@ def entries(parts: Iterable[Part], selection: Selection) -> list[Entry]:
                 merged[entry.id].absorb(entry)
             else:
                 merged[entry.id] = deepcopy(entry)
+            if part.header and part.header.run_id:
+                endings[entry.id].add_file(part.header.writer, entry.start, entry.end, part.summary.ending)
+    for job, ended in endings.items():
+        merged[job].ending = ended.of_job()
+    return merged
+
+
+def entries(parts: Iterable[Part], selection: Selection) -> list[Entry]:
+    """Newest first. A node is listed only for what its jobs do not cover."""
+    merged = _merged_entries(parts, selection)
     hosts_with_jobs: set[str] = set()
     for entry in merged.values():
         if not entry.is_node:

@@ -12,6 +12,7 @@ from typing import NamedTuple, Optional
 from msgspec import Struct
 
 from gputui.base.errors import Failure
+from gputui.model.ending import Ending
 from gputui.model.snapshot import VERSION
 
 FORMAT = "gputui-recording"
@@ -42,6 +43,12 @@ class Header(Struct, frozen=True):
         if self.kind != "run":
             return None
         return self.job or f"run-{self.writer}"
+
+
+class EndingLine(Struct, frozen=True):
+    """A run's header, repeated with this key added. Readers that know no endings pass over it in silence."""
+
+    ending: Optional[Ending] = None
 
 
 def safe_name(text: str) -> str:

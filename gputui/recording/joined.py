@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from io import BufferedIOBase
-from itertools import islice
 
 from gputui.base.units import MIB
 from gputui.recording.extent import GZIP_MAGIC, Extent, is_gzipped
@@ -17,8 +16,7 @@ from gputui.recording.lines import GZIP_WBITS
 
 _MEMBER_START = re.compile(GZIP_MAGIC + b"\x08")
 _OVERLAP_BYTES = 256  # more than any match is long
-_PROBED_BYTES = 1024
-_LONGEST_HEADER_BYTES = 64 * 1024
+_LONGEST_HEADER_BYTES = 8 * 1024
 
 
 def _offsets(pattern: re.Pattern[bytes], file: BufferedIOBase) -> Iterator[int]:
@@ -32,23 +30,28 @@ def _offsets(pattern: re.Pattern[bytes], file: BufferedIOBase) -> Iterator[int]:
         tail_offset += len(data) - len(tail)
 
 
-def _inflated(packed: bytes, most: int) -> bytes:
+def _inflated(packed: bytes) -> bytes:
     try:
-        return zlib.decompressobj(GZIP_WBITS).decompress(packed, most)
+        return zlib.decompressobj(GZIP_WBITS).decompress(packed, _LONGEST_HEADER_BYTES)
     except zlib.error:
         return b""
 
 
+def _begins_recording(text: bytes) -> bool:
+    line = text.partition(b"\n")[0]
+    return HEADER_START.match(line) is not None and b'"ending":' not in line
+
+
 def _header_offsets(extent: Extent) -> Iterator[int]:
     """A header is a gzip member of its own, so it is found without unpacking the rest, and after damage too."""
-    file = extent.open()
-    if not is_gzipped(file):
-        yield from _offsets(HEADER_START, file)
-        return
-    probe = extent.open()
-    for offset in _offsets(_MEMBER_START, file):
+    file, probe = extent.open(), extent.open()
+    gzipped = is_gzipped(file)
+    for offset in _offsets(_MEMBER_START if gzipped else HEADER_START, file):
         probe.seek(offset)
-        if HEADER_START.match(_inflated(probe.read(_PROBED_BYTES), _OVERLAP_BYTES)):
+        text = probe.read(_LONGEST_HEADER_BYTES)
+        if gzipped:
+            text = _inflated(text)
+        if _begins_recording(text):
             yield offset
 
 
@@ -63,10 +66,10 @@ def needs_unpacking(whole: Extent) -> bool:
     file = whole.open()
     if not is_gzipped(file):
         return False
-    first_member = _inflated(file.read(_LONGEST_HEADER_BYTES), _LONGEST_HEADER_BYTES)
+    first_member = _inflated(file.read(_LONGEST_HEADER_BYTES))
     if HEADER_START.match(first_member) and first_member.count(b"\n") == 1:
         return False  # as gputui wrote it
     file.seek(0)
     with suppress(EOFError, zlib.error, gzip.BadGzipFile):
-        return any(islice(_offsets(HEADER_START, gzip.GzipFile(fileobj=file)), 2))
+        return any(offset > 0 for offset in _offsets(HEADER_START, gzip.GzipFile(fileobj=file)))
     return False

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import NamedTuple
 
+from gputui.model.ending import Ending
 from gputui.model.snapshot import Snapshot
 from gputui.recording.catalog import Part, Warn
+from gputui.recording.endings import Endings
 from gputui.recording.extent import Extent
 from gputui.recording.nvidia_smi.log import LogReader
 from gputui.recording.overlap import Overlap
@@ -37,6 +39,14 @@ class Merger:
         self._last_readers: dict[str, Reader | LogReader] = {}  # by host
         self._upcoming: list[_Next] = []
         self._arrivals = count()
+        self._endings: dict[str, Endings] = defaultdict(Endings)  # by run
+
+    def ending(self) -> Ending | None:
+        """If what was read is one job or run."""
+        if len(self._endings) != 1:
+            return None
+        (endings,) = self._endings.values()
+        return endings.of_job()
 
     def read(self, parts: Iterable[Part]) -> Iterator[Snapshot]:
         """What is new in these files. Each is opened only when its time comes."""
@@ -77,11 +87,21 @@ class Merger:
 
     def _selected(self, reader: Reader | LogReader) -> Iterator[Snapshot]:
         selection = self._selection
+        start = end = 0.0  # of the samples that hold something of what was asked for
+        reached_its_end = True
         for snapshot in reader.read():
             if snapshot.time > selection.until:
-                return
-            if snapshot.time >= selection.since:
-                yield selection.scope(snapshot, _run_id(reader))
+                reached_its_end = False
+                break
+            if snapshot.time < selection.since:
+                continue
+            scoped = selection.scope(snapshot, _run_id(reader))
+            if scoped.gpus:
+                start, end = start or scoped.time, scoped.time
+            yield scoped
+        if end and reader.header and reader.header.run_id:
+            ending = reader.ending if reached_its_end else None
+            self._endings[reader.header.run_id].add_file(reader.header.writer, start, end, ending)
 
     def _take(self, sample: Snapshot, reader: Reader | LogReader, is_last: bool) -> Snapshot | None:
         overlap = self._overlaps[sample.host]

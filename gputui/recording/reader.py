@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from gputui.base.clock import Steady
 from gputui.base.errors import Failure
 from gputui.model import codec
+from gputui.model.ending import Ending
 from gputui.model.snapshot import Snapshot
 from gputui.recording.extent import Extent
-from gputui.recording.format import HEADER_START, Header
+from gputui.recording.format import HEADER_START, EndingLine, Header
 from gputui.recording.lines import Cut, Lines
 
 _PREAMBLE_LINES = 20  # what a shell or a job script may have printed first
@@ -28,6 +29,7 @@ class Reader:
         if isinstance(extent, Path):
             extent = Extent.whole(extent)
         self.header: Header | None = None
+        self.ending: Ending | None = None
         self._name = extent.name
         self._start = extent.start
         self._lines = Lines(extent)
@@ -69,6 +71,7 @@ class Reader:
         try:
             if HEADER_START.match(line):
                 self._begin(codec.decode_versioned(line, Header))
+                self.ending = codec.decode(line, EndingLine).ending or self.ending
                 return None
             snapshot = codec.decode_snapshot(line)
         except codec.TooNew as error:

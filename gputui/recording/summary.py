@@ -7,6 +7,7 @@ from typing import Annotated, Optional
 from msgspec import Meta, Struct
 
 from gputui.base.clock import Instant
+from gputui.model.ending import Ending
 from gputui.model.gpu import Gpu
 from gputui.model.process import Process
 from gputui.model.query import Query
@@ -14,6 +15,7 @@ from gputui.model.snapshot import VERSION, Snapshot
 from gputui.recording.format import Header
 
 _MOST_PIDS = 2000
+_LONGEST_COMMAND = 200
 _Sum = Annotated[float, Meta(ge=0, le=1e18)]
 
 
@@ -32,6 +34,7 @@ class Entry(Struct):
     gpu_seconds: _Sum = 0.0
     utilization_integral: _Sum = 0.0
     memory_peak_bytes: Optional[Annotated[int, Meta(ge=0, le=2**62)]] = None
+    ending: Optional[Ending] = None  # worked out from all its files, for the list
 
     @property
     def is_node(self) -> bool:
@@ -39,27 +42,48 @@ class Entry(Struct):
 
     @property
     def utilization_mean(self) -> float | None:
-        return self.utilization_integral / self.gpu_seconds if self.gpu_seconds else None
+        if not self.gpu_seconds:
+            return None
+        return self.utilization_integral / self.gpu_seconds
 
     def matches(self, query: Query) -> bool:
         stand_in = Process(0, 0, job=self.id, array_job=self.array_job)
-        gpus = [Gpu(index, uuid, bus_id=bus_id) for uuid, (index, bus_id) in self.gpus.items()]
-        return (
-            (not query.jobs or any(map(stand_in.in_job, query.jobs)))
-            and (not query.users or any(query.admits_user(*user) for user in self.users.items()))
-            and (not query.pids or len(self.pids) >= _MOST_PIDS or not self.pids.isdisjoint(query.pids))
-            and (not query.gpus or any(map(query.admits_gpu, gpus)))
-        )
+        if query.jobs and not any(map(stand_in.in_job, query.jobs)):
+            return False
+        if query.users and not any(query.admits_user(name, uid) for name, uid in self.users.items()):
+            return False
+        knows_every_pid = len(self.pids) < _MOST_PIDS
+        if query.pids and knows_every_pid and self.pids.isdisjoint(query.pids):
+            return False
+        gpus = (Gpu(index, uuid, bus_id=bus_id) for uuid, (index, bus_id) in self.gpus.items())
+        return not query.gpus or any(map(query.admits_gpu, gpus))
 
     def absorb(self, other: Entry) -> None:
-        self.start, self.end = min(self.start, other.start), max(self.end, other.end)
-        self.array_job, self.command = self.array_job or other.array_job, self.command or other.command
+        self.start = min(self.start, other.start)
+        self.end = max(self.end, other.end)
+        self.array_job = self.array_job or other.array_job
+        self.command = self.command or other.command
         self.users.update(other.users)
         self.hosts |= other.hosts
         self.gpus.update(other.gpus)
         self.gpu_seconds += other.gpu_seconds
         self.utilization_integral += other.utilization_integral
         self.note_memory(other.memory_peak_bytes)
+
+    def note_process(self, process: Process) -> None:
+        if len(self.pids) < _MOST_PIDS:
+            self.pids.add(process.pid)
+        if process.user:
+            self.users[process.user] = process.uid
+        self.array_job = self.array_job or process.array_job
+        self.command = self.command or process.short_command[:_LONGEST_COMMAND] or None
+
+    def note_gpu(self, gpu: Gpu, span: float) -> None:
+        self.gpus[gpu.key] = (gpu.index, gpu.bus_id)
+        self.note_memory(gpu.memory_used_bytes)
+        if gpu.utilization_percent is not None:
+            self.gpu_seconds += span
+            self.utilization_integral += span * gpu.utilization_percent
 
     def note_memory(self, used: int | None) -> None:
         if used is not None and used >= (self.memory_peak_bytes or 0):
@@ -72,46 +96,42 @@ class Summary(Struct):
     header: Optional[Header] = None
     entries: dict[str, Entry] = {}
     latest: dict[str, Instant] = {}  # by host
+    ending: Optional[Ending] = None
 
     @property
     def start(self) -> float:
         return min(entry.start for entry in self.entries.values())
 
     def add(self, snapshot: Snapshot) -> None:
-        now, run_id, node_id = snapshot.time, self.header and self.header.run_id, f"node:{snapshot.host}"
+        now = snapshot.time
         span = now - self.latest.get(snapshot.host, 0)
-        span = span if 0 < span <= snapshot.gap_seconds else 0
+        if not 0 < span <= snapshot.gap_seconds:
+            span = 0
         self.latest[snapshot.host] = now
-        gpus_of: dict[str, set[int]] = {run_id or node_id: {gpu.index for gpu in snapshot.gpus}}
+        run_id = self.header and self.header.run_id
+        node_id = f"node:{snapshot.host}"
+        gpus_of = {run_id or node_id: {gpu.index for gpu in snapshot.gpus}}
         for gpu in snapshot.gpus:
             if gpu.allocated_to and not run_id:
                 gpus_of.setdefault(gpu.allocated_to, set()).add(gpu.index)
         for process in snapshot.processes:
             name = run_id or process.job or node_id
             gpus_of.setdefault(name, set()).add(process.gpu)
-            entry = self._entry(name, now)
-            if len(entry.pids) < _MOST_PIDS:
-                entry.pids.add(process.pid)
-            if process.user:
-                entry.users[process.user] = process.uid
-            entry.array_job = entry.array_job or process.array_job
-            entry.command = entry.command or process.short_command[:200] or None
+            self._entry(name, now).note_process(process)
         for name, indices in gpus_of.items():
             entry = self._entry(name, now)
             entry.end = max(entry.end, now)
             entry.hosts.add(snapshot.host)
             for gpu in snapshot.gpus:
                 if gpu.index in indices and not gpu.error:
-                    entry.gpus[gpu.key] = (gpu.index, gpu.bus_id)
-                    entry.note_memory(gpu.memory_used_bytes)
-                    if gpu.utilization_percent is not None:
-                        entry.gpu_seconds += span
-                        entry.utilization_integral += span * gpu.utilization_percent
+                    entry.note_gpu(gpu, span)
 
     def _entry(self, name: str, now: Instant) -> Entry:
-        if name not in self.entries:
-            entry = self.entries[name] = Entry(name, now, now)
-            if self.header and self.header.run_id:
-                entry.command = self.header.command
-                entry.users = {self.header.user: None} if self.header.user else {}
-        return self.entries[name]
+        if name in self.entries:
+            return self.entries[name]
+        entry = self.entries[name] = Entry(name, now, now)
+        if self.header and self.header.run_id:
+            entry.command = self.header.command
+            if self.header.user:
+                entry.users[self.header.user] = None
+        return entry

@@ -119,14 +119,14 @@ def test_files_rotate_hourly_are_private_and_have_true_summaries(tmp_path):
 
 
 def test_after_a_failed_write_a_new_file_begins(tmp_path, monkeypatch):
-    def full(_):
+    def full(*_):
         raise OSError(28, "No space left on device")
 
     warnings = []
     writer = Writer(tmp_path, Header.new("record"), False, warnings.append)
     writer.add(SAMPLES[0])
     with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", full)
+        patch.setattr(os, "open", full)
         for sample in SAMPLES[1:15]:
             writer.add(sample)
     writer.add(SAMPLES[15])

@@ -7,20 +7,20 @@ from collections.abc import Sequence
 
 from msgspec.structs import astuple
 
+from gputui.base.errors import BadUsage
 from gputui.cli import values
 from gputui.cli.options.look import LookOptions, add_look_options
 from gputui.cli.options.recorded import RecordedOptions, add_recorded_options
+from gputui.cli.reporting import Reported, Reporting
 from gputui.model import codec
-from gputui.model.snapshot import VERSION
-from gputui.output import console
+from gputui.output import console, listing
 from gputui.output import report as text
-from gputui.output.listing import listing_lines
 from gputui.output.tables import csv_bytes
-from gputui.recording import catalog
-from gputui.recording.merge import Merger
+from gputui.recording.catalog import Progress, entries
+from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry
 from gputui.render.line import REVERSE, Line
-from gputui.report.reporter import GpuUse, Reporter
+from gputui.report.reporter import GpuUse
 
 _WIDEST = 120
 
@@ -28,6 +28,8 @@ EXAMPLES = (
     "gputui report --last",
     "gputui report --since yesterday",
     "gputui report --job 8054170 --every 10m",
+    "gputui report --last --html job.html",
+    "gputui report gpu_log.csv",
 )
 
 
@@ -36,6 +38,7 @@ class Options(RecordedOptions, LookOptions):
     every: float | None
     json: bool
     csv: bool
+    html: str | None
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -45,67 +48,80 @@ def configure(parser: ArgumentParser) -> None:
     forms = parser.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help="print JSON")
     forms.add_argument("--csv", action="store_true", help="print CSV")
+    forms.add_argument("--html", metavar="FILE", help="write a web page; given a folder, a page for each job")
     add_look_options(parser)
 
 
 def main(options: Options) -> int:
-    selection, warn, look = options.selection(), console.WarnOnce(), options.look()
-    chosen = options.all or selection.query.jobs
-    with options.catalog(warn) as found, console.ProgressBar("reading", look) as progress:
-        parts = found.parts(summarize=not chosen, progress=progress)
-        entries = [] if chosen else catalog.entries(parts, selection)
-        if entries and (options.last or len(entries) == 1):
-            selection = selection.only(entries[0])
-        elif entries and not options.every:
+    if options.html is not None and options.every:
+        raise BadUsage("--every gives rows of text, JSON or CSV, and does not go with --html.")
+    selection, warn = options.selection(), console.WarnOnce()
+    with options.catalog(warn) as catalog, console.ProgressBar("reading", options.look()) as progress:
+        is_chosen = options.all or bool(selection.query.jobs)
+        parts = catalog.parts(summarize=not is_chosen, progress=progress)
+        jobs: list[Entry] = []
+        if not is_chosen:
+            jobs = entries(parts, selection)
+        if jobs and options.last:
+            selection, jobs = selection.only(jobs[0]), []
+        reporting = Reporting(str(catalog.inputs), parts, options.patience, options.every, warn)
+        if options.html is not None:
+            _write_pages(options, reporting, selection, jobs, progress)
+        elif len(jobs) > 1 and not options.every:
             progress.clear()
-            _list(entries, options)
-            return 0
-        reporter, merger = Reporter(options.patience, options.every), Merger(selection, warn)
-        for snapshot in merger.read(parts):
-            reporter.add(snapshot)
-            progress(merger.share_read)
-    job = ",".join(name for name in selection.query.jobs if not name.startswith("node:")) or None
-    report = reporter.report(job)
-    if report is None:
-        raise selection.no_match(found.inputs)
-    title = "All GPUs" if not job else job if job.startswith("run-") else f"Job {job}"
+            _print_list(options, jobs, catalog.inputs.folder_bytes())
+        else:
+            selection = _narrowed(selection, jobs)
+            reported = reporting.of(selection, progress)
+            if reported is None:
+                raise selection.no_match(reporting.place)
+            progress.clear()
+            _print_report(options, reported)
+    return 0
+
+
+def _narrowed(selection: Selection, jobs: Sequence[Entry]) -> Selection:
+    if len(jobs) == 1:
+        return selection.only(jobs[0])
+    return selection
+
+
+def _write_pages(
+    options: Options, reporting: Reporting, selection: Selection, jobs: Sequence[Entry], progress: Progress
+) -> None:
+    from gputui.cli.pages import Pages
+
+    pages = Pages(options.html or "", options.demo)
+    if pages.takes_list(jobs):
+        pages.write_list(reporting, selection, jobs, progress)
+    else:
+        pages.write_one(reporting, _narrowed(selection, jobs), progress)
+
+
+def _print_report(options: Options, reported: Reported) -> None:
+    title, report, reporter = reported
     width = min(console.width(100), _WIDEST)
     if options.json:
         console.write(codec.encode(report))
     elif options.csv:
-        rows = map(astuple, report.intervals if options.every else report.gpus)
-        console.write(csv_bytes([GpuUse.__struct_fields__, *rows]))
+        uses = report.intervals if options.every else report.gpus
+        console.write(csv_bytes([GpuUse.__struct_fields__, *map(astuple, uses)]))
     elif options.every:
-        _print(text.interval_lines(report, title, width), options)
+        _print(options, text.interval_lines(report, title, width))
     else:
-        _print(text.report_lines(report, reporter.series(), title, width), options)
-    return 0
+        _print(options, text.report_lines(report, reporter.series(), title, width))
 
 
-def _print(lines: list[Line], options: Options) -> None:
-    console.print_lines([[(" DEMO ", REVERSE)], *lines] if options.demo else lines, options.look())
-
-
-def _list(entries: Sequence[Entry], options: Options) -> None:
-    jobs = [
-        {
-            "job": entry.id,
-            "array_job": entry.array_job,
-            "users": sorted(entry.users),
-            "hosts": sorted(entry.hosts),
-            "start": entry.start,
-            "end": entry.end,
-            "gpu_count": len(entry.gpus),
-            "utilization_mean_percent": entry.utilization_mean and round(entry.utilization_mean, 1),
-            "memory_peak_bytes": entry.memory_peak_bytes,
-            "command": entry.command,
-        }
-        for entry in entries
-    ]
+def _print_list(options: Options, jobs: Sequence[Entry], folder_bytes: int | None) -> None:
     if options.json:
-        start, end = min(entry.start for entry in entries), entries[0].end
-        console.write(codec.encode({"version": VERSION, "start": start, "end": end, "jobs": jobs}))
+        console.write(listing.as_json(jobs, folder_bytes))
     elif options.csv:
-        console.write(csv_bytes([list(jobs[0]), *(list(job.values()) for job in jobs)]))
+        console.write(listing.as_csv(jobs))
     else:
-        _print(listing_lines(entries, console.width(_WIDEST)), options)
+        _print(options, listing.as_lines(jobs, folder_bytes, console.width(_WIDEST)))
+
+
+def _print(options: Options, lines: list[Line]) -> None:
+    if options.demo:
+        lines = [[(" DEMO ", REVERSE)], *lines]
+    console.print_lines(lines, options.look())

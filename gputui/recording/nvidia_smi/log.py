@@ -91,6 +91,7 @@ def recognize(extent: Extent, host: str, hints: Hints) -> Log | None:
 
 class LogReader:
     header = None
+    ending = None
 
     def __init__(self, log: Log, warn: Callable[[str], None]) -> None:
         self._log = log

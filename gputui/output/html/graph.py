@@ -1,0 +1,154 @@
+"""Graphs as inline SVG. The plot stretches to any width, and the labels around it keep their size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from gputui.model.finding import Finding
+from gputui.output.html.axis import WIDTH, Axis
+from gputui.output.html.curve import Curve, Stretch
+from gputui.output.html.markup import tag
+
+_HEIGHT = 100
+_NARROWEST = 2  # so that a lone sample, or a finding of a moment, can be seen
+_MEAN, _LOW, _HIGH = attrgetter("mean"), attrgetter("low"), attrgetter("high")
+
+
+class Plot(NamedTuple):
+    kind: str  # the class that gives it its colour
+    curve: Curve
+    top: float
+    findings: Sequence[Finding] = ()
+    spinning: Curve | None = None  # the part of the mean that was only waiting
+
+
+class Corner(NamedTuple):
+    x: int
+    y: int
+
+
+def graph(plot: Plot, axis: Axis, top_label: str, description: str) -> Element:
+    """With a scale and times."""
+    frame = tag(f"svg.graph.{plot.kind}", role="img", aria_label=description)
+    for y in ("0", "50%", "100%"):
+        frame.append(tag("line.grid", x2="100%", y1=y, y2=y))
+    for tick in axis.ticks:
+        frame.append(tag("line.grid", x1=f"{tick.percent}%", x2=f"{tick.percent}%", y2="100%"))
+    frame.append(_shapes(plot, axis, with_range=True))
+    frame.append(tag("text.scale", top_label, x=-6, y=4))
+    frame.append(tag("text.scale", "0", x=-6, y="100%", dy=3))
+    frame.append(_times(axis, y="100%"))
+    return frame
+
+
+def strip(plot: Plot, axis: Axis, description: str) -> Element:
+    """Only the mean, for a row among many."""
+    shapes = _shapes(plot, axis, with_range=False)
+    return tag(f"svg.strip.{plot.kind}", shapes, role="img", aria_label=description)
+
+
+def ruler(axis: Axis) -> Element:
+    return tag("svg.ruler", _times(axis, y="0"), aria_hidden="true")
+
+
+def finding_strip(finding: Finding, axis: Axis) -> Element:
+    shapes = _canvas(_shade(finding, axis))
+    return tag("svg.strip.held", shapes, role="img", aria_label=f"when {finding.kind} held")
+
+
+def _times(axis: Axis, y: str) -> Element:
+    times = tag("g.times")
+    for tick in axis.ticks:
+        label = tag("text", tick.label, x=f"{tick.percent}%", y=y, dy=14)
+        if tick.percent > 95:
+            label.set("class", "last")
+        times.append(label)
+    return times
+
+
+def _canvas(*shapes: Element) -> Element:
+    return tag("svg", *shapes, viewBox=f"0 0 {WIDTH} {_HEIGHT}", preserveAspectRatio="none")
+
+
+def _shapes(plot: Plot, axis: Axis, with_range: bool) -> Element:
+    canvas = _canvas()
+    for finding in plot.findings:
+        canvas.append(_shade(finding, axis))
+    runs = list(_runs(plot.curve, axis))
+
+    def outlines(stretches: Iterable[list[Stretch]], value: Callable[[Stretch], float]) -> list[list[Corner]]:
+        return [_corners(run, value, axis, plot.top) for run in stretches]
+
+    means = outlines(runs, _MEAN)
+    if with_range:
+        bands = map(_band, outlines(runs, _HIGH), outlines(runs, _LOW))
+        canvas.append(tag("path.range", d="".join(bands)))
+    canvas.append(tag("path.area", d="".join(map(_area, means))))
+    if with_range:
+        canvas.append(tag("path.mean", d="".join(map(_line, means))))
+    if plot.spinning and plot.spinning.was_above_zero:
+        waits = outlines(_runs(plot.spinning, axis), _MEAN)
+        canvas.append(tag("path.spinning", d="".join(map(_area, waits))))
+    return canvas
+
+
+def _runs(curve: Curve, axis: Axis) -> Iterator[list[Stretch]]:
+    """The curve, broken at each gap that is wide enough to see."""
+    run: list[Stretch] = []
+    for stretch in curve.thinned(axis.step):
+        if run and stretch.start - run[-1].end > axis.step / 2:
+            yield run
+            run = []
+        run.append(stretch)
+    if run:
+        yield run
+
+
+def _corners(run: list[Stretch], value: Callable[[Stretch], float], axis: Axis, top: float) -> list[Corner]:
+    """Level steps, since a sample stands for the time before it."""
+    left = min(axis.x(run[0].start), WIDTH - _NARROWEST)
+    x = left
+    corners: list[Corner] = []
+    for stretch in run:
+        y = round(_HEIGHT * (1 - min(value(stretch) / top, 1)))
+        if corners and corners[-1].y == y:
+            corners.pop()
+        else:
+            corners.append(Corner(x, y))
+        x = max(axis.x(stretch.end), x)
+        corners.append(Corner(x, y))
+    corners[-1] = Corner(max(x, left + _NARROWEST), corners[-1].y)
+    return corners
+
+
+def _line(corners: Sequence[Corner]) -> str:
+    moves = [f"M{corners[0].x} {corners[0].y}"]
+    for here, there in zip(corners, corners[1:]):
+        if there.x != here.x:
+            moves.append(f"h{there.x - here.x}")
+        if there.y != here.y:
+            moves.append(f"v{there.y - here.y}")
+    return "".join(moves)
+
+
+def _area(corners: Sequence[Corner]) -> str:
+    return f"{_line(corners)}V{_HEIGHT}H{corners[0].x}z"
+
+
+def _band(highs: list[Corner], lows: list[Corner]) -> str:
+    return _line(highs + lows[::-1]) + "z"
+
+
+def _shade(finding: Finding, axis: Axis) -> Element:
+    boxes, covered = [], -1
+    for period in finding.held:
+        left = min(axis.x(period.since), WIDTH - _NARROWEST)
+        right = max(axis.x(period.until or axis.end), left + _NARROWEST)
+        if right > covered:
+            boxes.append(f"M{max(left, covered)} 0H{right}V{_HEIGHT}H{max(left, covered)}z")
+            covered = right
+    tooltip = tag("title", f"{finding.kind}: {finding.message}")
+    return tag(f"path.shade.{finding.severity}", tooltip, d="".join(boxes))

@@ -1,0 +1,100 @@
+"""The sections of a page that hold graphs."""
+
+from __future__ import annotations
+
+from xml.etree.ElementTree import Element
+
+from gputui.base import units
+from gputui.base.text import counted
+from gputui.output.html.axis import Axis
+from gputui.output.html.cards import GpuView, gpu_card, host_card
+from gputui.output.html.curves import Curves
+from gputui.output.html.graph import ruler, strip
+from gputui.output.html.markup import tag
+from gputui.output.html.oddity import oddities
+from gputui.report.reporter import Report
+
+_MOST_OPEN_GPUS = 8
+_MOST_OPEN_HOSTS = 2
+_MOST_WIDE_GPUS = 2  # whose graphs each take the page's width
+
+
+def gpu_section(report: Report, curves: Curves, axis: Axis) -> Element:
+    views = _views(report, curves)
+    section = tag("section", tag("h2", "GPUs"), _legend(views))
+    open_count = len(views)
+    if len(views) > _MOST_OPEN_GPUS:
+        views.sort(key=_oddest_first)
+        odd_count = sum(view.oddity is not None for view in views)
+        open_count = min(odd_count + 1, _MOST_OPEN_GPUS)  # with one of the others, to compare with
+    if len(views) > _MOST_WIDE_GPUS:
+        section.set("class", "many")
+        section.append(_overview(views, axis))
+    section.extend(_folded([gpu_card(view, axis) for view in views], open_count, "more GPU"))
+    return section
+
+
+def host_sections(curves: Curves, axis: Axis) -> list[Element]:
+    cards = []
+    for host in sorted(curves.hosts):
+        card = host_card(host, curves.hosts[host], axis)
+        if card is not None:
+            cards.append(card)
+    if not cards:
+        return []
+    note = tag("p.faint", "Of the processes on the GPUs, with their workers where those are known.")
+    return [tag("section", tag("h2", "CPU and RAM"), note, *_folded(cards, _MOST_OPEN_HOSTS, "more host"))]
+
+
+def _views(report: Report, curves: Curves) -> list[GpuView]:
+    odd = oddities(report.gpus, report.findings)
+    several_hosts = len({use.host for use in report.gpus}) > 1
+    views = []
+    for position, use in enumerate(report.gpus):
+        label = f"GPU {use.index}"
+        if several_hosts:
+            label = f"{use.host} {label}"
+        findings = [finding for finding in report.findings if finding.concerns_gpu(use.host, use.index)]
+        own_curves = curves.of_gpu(use.host, use.uuid, use.index)
+        views.append(GpuView(label, f"gpu-{position}", use, own_curves, findings, odd.get(position)))
+    return views
+
+
+def _oddest_first(view: GpuView) -> float:
+    if view.oddity is None:
+        return 0
+    return -view.oddity.weight
+
+
+def _folded(cards: list[Element], open_count: int, noun: str) -> list[Element]:
+    rest = cards[open_count:]
+    if not rest:
+        return cards
+    return [*cards[:open_count], tag("details", tag("summary", counted(len(rest), noun)), *rest)]
+
+
+def _legend(views: list[GpuView]) -> Element:
+    keys = {"mean": "mean", "range": "lowest to highest"}
+    for view in views:
+        if view.curves.spinning.was_above_zero:
+            keys["waiting"] = "busy, but only waiting"
+    for view in views:
+        for finding in view.findings:
+            keys[finding.severity] = f"a {finding.severity.replace('critical', 'critical finding')} held"
+    legend = tag("ul.legend.faint")
+    for kind, meaning in keys.items():
+        legend.append(tag("li", tag(f"i.key.{kind}"), meaning))
+    return legend
+
+
+def _overview(views: list[GpuView], axis: Axis) -> Element:
+    rows = tag("div.overview")
+    for view in views:
+        mean = units.percent(view.use.utilization_mean_percent)
+        link = tag("a", view.label, href=f"#{view.anchor}", title=view.label)
+        if view.oddity:
+            link = tag("a.marked", f"▸ {view.label}", href=f"#{view.anchor}", title=view.oddity.reason)
+        picture = strip(view.utilization._replace(findings=()), axis, f"{view.label}: mean {mean}")
+        rows.extend([link, picture, tag("span", mean)])
+    rows.extend([tag("span"), ruler(axis)])
+    return tag("article.card", tag("h3", "Utilization ", tag("span.faint", "side by side, with means")), rows)

@@ -1,0 +1,69 @@
+"""The list of jobs as a page, linked to a page for each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gputui.base import units
+from gputui.base.text import counted, shorten
+from gputui.model.finding import Finding
+from gputui.output.html.markup import Content, Heading, document, table, tag
+from gputui.output.html.page import footer
+from gputui.recording.summary import Entry
+
+_HEADINGS = (
+    Heading("Job", "word"),
+    Heading("User", "word"),
+    Heading("Start", "word"),
+    Heading("Time"),
+    Heading("GPUs"),
+    Heading("Mean GPU"),
+    Heading("Peak memory"),
+    Heading("Ended", "word"),
+    Heading("Findings", "badges"),
+    Heading("Command", "long"),
+)
+_LONGEST_COMMAND = 120
+
+
+class Listed(NamedTuple):
+    entry: Entry
+    file_name: str
+    findings: Sequence[Finding]
+
+
+def index_html(title: str, jobs: Sequence[Listed]) -> bytes:
+    start = min(job.entry.start for job in jobs)
+    end = max(job.entry.end for job in jobs)
+    period = f"{units.date_and_time(start)} to {units.time_of_day(end, start)}"
+    header = tag("header", tag("h1", title), tag("p.faint", f"{counted(len(jobs), 'recording')} · {period}"))
+    return document(title, [header, tag("section", table(_HEADINGS, map(_row, jobs))), footer(start)])
+
+
+def _row(job: Listed) -> list[Content | None]:
+    entry = job.entry
+    return [
+        tag("a", entry.array_job or entry.id, href=job.file_name),
+        shorten(", ".join(sorted(entry.users)), 24) or None,
+        units.date_and_time(entry.start)[:16],
+        units.age(entry.end - entry.start),
+        str(len(entry.gpus)),
+        units.percent(entry.utilization_mean),
+        units.size(entry.memory_peak_bytes),
+        entry.ending.brief if entry.ending else None,
+        _badges(job.findings),
+        entry.command and shorten(entry.command, _LONGEST_COMMAND),
+    ]
+
+
+def _badges(findings: Sequence[Finding]) -> Content:
+    severities: dict[str, str] = {}
+    for finding in sorted(findings, key=lambda finding: -finding.rank):
+        severities.setdefault(finding.kind, finding.severity)
+    if not severities:
+        return "none"
+    badges = tag("span")
+    for kind, severity in severities.items():
+        badges.append(tag(f"span.badge.{severity}", kind, title=severity))
+    return badges

@@ -1,0 +1,74 @@
+"""Which of a job's GPUs differ from the rest, and so are worth a look first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from gputui.base import units
+from gputui.model.finding import Finding
+from gputui.report.reporter import GpuUse
+
+_FEWEST_PEERS = 3  # of two that differ, neither is the odd one
+
+
+class Oddity(NamedTuple):
+    weight: float  # the oddest has the most
+    reason: str
+
+
+class _Figure(NamedTuple):
+    name: str
+    value: Callable[[GpuUse], float | None]
+    show: Callable[[float | None], str]
+    least_difference: float  # however small the usual value is
+
+
+_FIGURES = (
+    _Figure("mean utilization", lambda use: use.utilization_mean_percent, units.percent, 10),
+    _Figure("mean power", lambda use: use.power_mean_watts, units.watts, 20),
+    _Figure("peak memory", lambda use: use.memory_peak_bytes, units.size, units.GIB),
+)
+_ODD_SHARE = 0.2  # of the usual value
+
+
+def oddities(gpus: Sequence[GpuUse], findings: Sequence[Finding]) -> dict[int, Oddity]:
+    """By position in `gpus`."""
+    candidates = _by_findings(gpus, findings)
+    for figure in _FIGURES:
+        candidates += _by_figure(gpus, figure)
+    return dict(sorted(candidates, key=lambda candidate: candidate[1].weight))
+
+
+def _by_findings(gpus: Sequence[GpuUse], findings: Sequence[Finding]) -> list[tuple[int, Oddity]]:
+    positions = {(use.host, use.index): position for position, use in enumerate(gpus)}
+    found = []
+    for finding in findings:
+        blamed = [(rank.host, rank.gpu) for rank in finding.waits_for]
+        reason = "the others wait for it"
+        if not blamed:
+            blamed = [(place.host, index) for place in finding.places for index in place.gpus]
+            reason = finding.kind
+        if len(blamed) <= len(gpus) / 2:
+            oddity = Oddity(2 + finding.rank, reason)
+            found += [(positions[gpu], oddity) for gpu in blamed if gpu in positions]
+    return found
+
+
+def _by_figure(gpus: Sequence[GpuUse], figure: _Figure) -> list[tuple[int, Oddity]]:
+    values = {}
+    for position, use in enumerate(gpus):
+        if (value := figure.value(use)) is not None:
+            values[position] = value
+    if len(values) < _FEWEST_PEERS:
+        return []
+    usual, found = median(values.values()), []
+    for position, value in values.items():
+        difference = abs(value - usual)
+        if difference > max(usual * _ODD_SHARE, figure.least_difference):
+            reason = f"{figure.name} {figure.show(value)}, where most have {figure.show(usual)}"
+            found.append((position, Oddity(difference / max(value, usual), reason)))
+    if len(found) >= len(values) / 2:
+        return []  # there is no usual value
+    return found

@@ -1,0 +1,104 @@
+"""The page of one job: the verdict first, then the evidence."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from gputui import __version__
+from gputui.base import units
+from gputui.base.text import counted, listed, shorten
+from gputui.output.html import graphs, verdict
+from gputui.output.html.axis import Axis, zone_at
+from gputui.output.html.curves import Curves
+from gputui.output.html.markup import Heading, document, table, tag
+from gputui.report.reporter import ProcessUse, Report
+
+_POINTS_IN_ALL = 4000  # over the GPUs, which bounds the page's size
+_MOST_POINTS, _FEWEST_POINTS = 500, 100
+_OPEN_PROCESSES = 16
+_LONGEST_COMMAND = 300
+_PROCESS_HEADINGS = (
+    Heading("PID"),
+    Heading("User", "word"),
+    Heading("GPU"),
+    Heading("Mean GPU"),
+    Heading("Peak GPU memory"),
+    Heading("Mean CPU"),
+    Heading("Peak RAM"),
+    Heading("Time"),
+    Heading("Command", "long"),
+)
+
+
+class Page(NamedTuple):
+    title: str
+    report: Report
+    curves: Curves
+    list_address: str | None = None  # of the index that it belongs to
+
+    def html(self) -> bytes:
+        report = self.report
+        points = min(max(_POINTS_IN_ALL // len(report.gpus), _FEWEST_POINTS), _MOST_POINTS)
+        axis = Axis(report.start, report.end, points)
+        contents = [
+            self._header(),
+            *verdict.sections(report, axis),
+            graphs.gpu_section(report, self.curves, axis),
+            *graphs.host_sections(self.curves, axis),
+            *_process_sections(report),
+            footer(report.start),
+        ]
+        return document(self.title, contents)
+
+    def _header(self) -> Element:
+        report = self.report
+        header = tag("header")
+        if self.list_address:
+            header.append(tag("nav", tag("a", "← All jobs", href=self.list_address)))
+        names = sorted({use.name for use in report.gpus if use.name})
+        hardware = counted(len(report.gpus), "GPU")
+        if names:
+            hardware += f" ({listed(names, 3)})"
+        hosts = listed(dict.fromkeys(use.host for use in report.gpus), 4)
+        facts = [
+            listed(sorted({use.user for use in report.processes if use.user}), 4),
+            f"{hardware} on {hosts}",
+            f"{units.date_and_time(report.start)} to {units.time_of_day(report.end, report.start)}",
+        ]
+        header.extend([tag("h1", self.title), tag("p.faint", " · ".join(filter(None, facts)))])
+        return header
+
+
+def footer(moment: float) -> Element:
+    return tag("footer.faint", f"Made by gputui {__version__}. Times are in {zone_at(moment)}.")
+
+
+def _process_sections(report: Report) -> list[Element]:
+    if not report.processes:
+        return []
+    several_hosts = len({use.host for use in report.gpus}) > 1
+    largest_first = sorted(report.processes, key=lambda use: -(use.gpu_memory_peak_bytes or 0))
+    rows = [_process_row(use, several_hosts) for use in largest_first]
+    section = tag("section", tag("h2", "Processes"), table(_PROCESS_HEADINGS, rows[:_OPEN_PROCESSES]))
+    if rest := rows[_OPEN_PROCESSES:]:
+        summary = tag("summary", counted(len(rest), "more process"))
+        section.append(tag("details", summary, table(_PROCESS_HEADINGS, rest)))
+    return [section]
+
+
+def _process_row(use: ProcessUse, with_host: bool) -> list[str | None]:
+    gpu = str(use.gpu)
+    if with_host:
+        gpu = f"{use.host} {gpu}"
+    return [
+        str(use.pid),
+        use.user,
+        gpu,
+        units.percent(use.utilization_mean_percent),
+        units.size(use.gpu_memory_peak_bytes),
+        units.percent(use.cpu_mean_percent),
+        units.size(use.host_memory_peak_bytes),
+        units.duration(use.end - use.start),
+        use.command and shorten(use.command, _LONGEST_COMMAND),
+    ]
