@@ -1,55 +1,176 @@
-"""Which GPUs are free, best first."""
+"""Which GPUs are free, best first, and why the others are not."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gputui.base import units
+from gputui.base.text import listed
+from gputui.findings import xids
 from gputui.findings.speed import slowdowns
-from gputui.model.gpu import Gpu
+from gputui.model.gpu import EMPTY_BYTES, Gpu, Instance
+from gputui.model.process import Process
 from gputui.model.query import names_gpu
 from gputui.model.snapshot import Snapshot
 
+_OUTSIDE = "outside CUDA_VISIBLE_DEVICES"
+
+
+class Need(NamedTuple):
+    memory_bytes: int | None = None  # with this, a GPU in use may do
+    allowed: list[str] | None = None  # the entries of CUDA_VISIBLE_DEVICES
+
 
 class Offer(NamedTuple):
-    """Sorts best first: free, then whole, then least busy, then roomiest."""
-
-    in_use: bool
-    is_slice: bool
-    utilization: float
-    negative_room: int
-    place: int
     uuid: str
+    is_free: bool
+    is_slice: bool
+    utilization_percent: float
+    room_bytes: int
+
+    def rank(self) -> tuple[bool, bool, float, int]:
+        """The best sorts first: free, then whole, then least busy, then roomiest."""
+        return not self.is_free, self.is_slice, self.utilization_percent, -self.room_bytes
 
 
-def _is_sound(gpu: Gpu) -> bool:
-    faulty = gpu.error or gpu.stale_seconds or gpu.remap_pending or gpu.remap_failed or gpu.ecc_uncorrected or gpu.xids
-    return not faulty and not slowdowns(gpu) and gpu.compute_mode != "prohibited"
+class Refusal(NamedTuple):
+    device: str  # such as 3, or 3:1 for a slice
+    reason: str
+    is_obvious: bool = False  # as it is when someone else is at work there
 
 
-def _candidates(gpu: Gpu, allowed: list[str] | None) -> Iterator[tuple[str | None, bool, int | None]]:
-    """The UUID of the GPU or of each slice that we may use, whether it is free, and its room."""
-    whole = Gpu(gpu.index, gpu.uuid, bus_id=gpu.bus_id)
-    may_use_whole = allowed is None or any(names_gpu(name, whole) for name in allowed)
-    if not gpu.mig_mode and may_use_whole:
-        yield gpu.uuid, gpu.free, gpu.memory_free_bytes
-    offered = set()
+class Survey(NamedTuple):
+    offers: list[Offer]  # best first
+    refusals: list[Refusal]
+
+
+class _Device(NamedTuple):
+    """A whole GPU, or one slice of it."""
+
+    name: str
+    gpu: Gpu
+    part: Gpu | Instance
+    room_bytes: int | None
+    processes: list[Process]
+
+
+def survey(snapshot: Snapshot, need: Need) -> Survey:
+    offers = []
+    refusals = []
+    for gpu in snapshot.gpus:
+        if fault := _fault(gpu):
+            is_outside = not _is_allowed(gpu, gpu, need) and gpu.uuid is not None
+            refusals.append(Refusal(str(gpu.index), fault, is_obvious=is_outside))
+            continue
+        for device in _devices(gpu, snapshot):
+            if refusal := _refusal(device, need):
+                refusals.append(refusal)
+            else:
+                offers.append(_offer(device))
+    return Survey(sorted(offers, key=Offer.rank), refusals)
+
+
+def _fault(gpu: Gpu) -> str | None:
+    """Why no part of it should be used."""
+    if gpu.error:
+        return f"cannot be read ({gpu.error})"
+    if gpu.is_late:
+        return "no answer from the driver yet"
+    if gpu.ecc_uncorrected:
+        return "uncorrected ECC errors"
+    if gpu.remap_failed:
+        return "a faulty memory row could not be remapped"
+    if gpu.has_memory_fault:
+        return "faulty memory, which awaits a reset"
+    if grave := list(filter(xids.is_fault_of_the_gpu, gpu.xids)):
+        return f"raised Xid {listed(grave)}"
+    if causes := slowdowns(gpu):
+        return f"held back by {listed(causes)}"
+    if gpu.compute_mode == "prohibited":
+        return "computing is prohibited"
+    if gpu.mig_mode and not gpu.instances:
+        return "in MIG mode, with no slice"
+    return None
+
+
+def _devices(gpu: Gpu, snapshot: Snapshot) -> Iterator[_Device]:
+    rows = [process for process in snapshot.processes if process.gpu == gpu.index]
+    if not gpu.mig_mode:
+        yield _Device(str(gpu.index), gpu, gpu, gpu.memory_free_bytes, rows)
     for part in gpu.instances:
-        named = any((part.uuid or "").casefold().startswith(name.casefold()) for name in allowed or ())
-        # Compute instances of one GPU instance share its memory.
-        if (may_use_whole or named) and (part.gpu_instance is None or part.gpu_instance not in offered):
-            offered.add(part.gpu_instance)
-            used, total = part.memory_used_bytes, part.memory_total_bytes
-            yield part.uuid, part.free, None if used is None or total is None else total - used
+        room = None
+        if part.memory_total_bytes is not None and part.memory_used_bytes is not None:
+            room = part.memory_total_bytes - part.memory_used_bytes
+        own_rows = [process for process in rows if process.instance == part.index]
+        yield _Device(f"{gpu.index}:{part.index}", gpu, part, room, own_rows)
 
 
-def offers(snapshot: Snapshot, memory: int | None, allowed: list[str] | None) -> list[str]:
-    found: list[Offer] = []
-    for gpu in filter(_is_sound, snapshot.gpus):
-        for uuid, free, room in _candidates(gpu, allowed):
-            roomy = memory is not None and room is not None and room >= memory
-            if uuid and (free if memory is None else roomy and (free or gpu.compute_mode != "exclusive")):
-                found.append(
-                    Offer(not free, bool(gpu.mig_mode), gpu.utilization_percent or 0, -(room or 0), len(found), uuid)
-                )
-    return [offer.uuid for offer in sorted(found)]
+def _offer(device: _Device) -> Offer:
+    return Offer(
+        device.part.uuid or "",
+        is_free=device.part.free,
+        is_slice=device.part is not device.gpu,
+        utilization_percent=device.gpu.utilization_percent or 0,
+        room_bytes=device.room_bytes or 0,
+    )
+
+
+def _refusal(device: _Device, need: Need) -> Refusal | None:
+    name, part = device.name, device.part
+    if not _is_allowed(device.gpu, part, need):
+        return Refusal(name, _OUTSIDE, is_obvious=True)
+    if not part.uuid:
+        return Refusal(name, "its UUID cannot be read")
+    if isinstance(part, Instance) and _follows_a_sibling(device.gpu, part, need):
+        return Refusal(name, "shares its memory with an earlier slice", is_obvious=True)
+    if need.memory_bytes is None:
+        if part.free:
+            return None
+        return _why_not_free(device)
+    if device.room_bytes is None:
+        return Refusal(name, "its memory cannot be read")
+    if device.room_bytes < need.memory_bytes:
+        return Refusal(name, f"only {units.size(device.room_bytes)} of room", is_obvious=True)
+    if not part.free and device.gpu.compute_mode == "exclusive":
+        return Refusal(name, "in use, and in exclusive mode")
+    return None
+
+
+def _is_allowed(gpu: Gpu, part: Gpu | Instance, need: Need) -> bool:
+    if need.allowed is None:
+        return True
+    whole = Gpu(gpu.index, gpu.uuid, bus_id=gpu.bus_id)  # which a slice's UUID does not name
+    uuid = (part.uuid or "").casefold()
+    return any(names_gpu(name, whole) or uuid.startswith(name.casefold()) for name in need.allowed)
+
+
+def _follows_a_sibling(gpu: Gpu, part: Instance, need: Need) -> bool:
+    """The compute instances of one GPU instance share its memory, so only the first is offered."""
+    if part.gpu_instance is None:
+        return False
+    for other in gpu.instances:
+        if other.gpu_instance == part.gpu_instance and _is_allowed(gpu, other, need):
+            return other is not part
+    return False
+
+
+def _why_not_free(device: _Device) -> Refusal:
+    name, gpu = device.name, device.gpu
+    computing = [process for process in device.processes if process.type != "G"]
+    if computing:
+        users = sorted({process.user or f"PID {process.pid}" for process in computing})
+        return Refusal(name, f"in use by {listed(users, most=4)}", is_obvious=True)
+    if gpu.processes_error:
+        return Refusal(name, gpu.processes_error)
+    used = device.part.memory_used_bytes
+    if used is None:
+        return Refusal(name, "its memory cannot be read")
+    if device.processes:
+        load = f"{units.size(used)} in use"
+        if gpu.utilization_percent:
+            load += f", {gpu.utilization_percent:.0f}% busy"
+        return Refusal(name, f"more graphics work than a desktop ({load})")
+    if used > EMPTY_BYTES:
+        return Refusal(name, f"{units.size(used)} in use by no visible process")
+    return Refusal(name, "busy, with no visible process")

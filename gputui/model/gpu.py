@@ -160,7 +160,7 @@ class Gpu(Struct, frozen=True, gc=False):
         return bool(self.ecc_uncorrected or self.remap_failed or awaits_reset)
 
     def unread(self, error: str | None, stale_seconds: float | None) -> Gpu:
-        """The same GPU with nothing known but what never changes."""
+        """The same GPU with nothing known but what says which it is, and where."""
         return Gpu(
             self.index,
             self.uuid,
@@ -171,4 +171,5 @@ class Gpu(Struct, frozen=True, gc=False):
             bus_id=self.bus_id,
             minor=self.minor,
             allocated_to=self.allocated_to,
+            display_active=self.display_active,
         )

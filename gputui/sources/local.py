@@ -39,6 +39,7 @@ class Local(Source):
         self._first: Snapshot | None = None
         self._latest: Snapshot | None = None
         self._own_notice = ""
+        self._woken = threading.Event()
         self._inspector = Inspector()
         self._request_slots = threading.Semaphore(_MOST_REQUESTS)
 
@@ -67,11 +68,22 @@ class Local(Source):
                 step = min(interval, max((due - start) / 4, _FIRST_EAGER_STEP))
             least_pause = max(step / 4, node.rest_seconds)
             due = max(due + step, time.monotonic() + least_pause)
-            if self.stopping.wait(due - time.monotonic()):
+            if self._woken.wait(due - time.monotonic()):
+                self._woken.clear()
+                due = time.monotonic()
+            if self.stopping.is_set():
                 return
             self._latest = node.sample()
             self._set_notice(_driver_notice(self._latest, node.gpus.round_seconds))
             emit(self._latest)
+
+    def hurry(self) -> None:
+        """Takes the next sample at once."""
+        self._woken.set()
+
+    def stop(self) -> None:
+        super().stop()
+        self._woken.set()
 
     def _set_notice(self, text: str) -> None:
         """Another's notice is left alone."""

@@ -1,30 +1,87 @@
-import re
+import os
+import subprocess
 
-from gputui.base.units import GIB
-from gputui.findings.free import offers
-from gputui.model.gpu import Instance
-from tests.commands import gputui
-from tests.timelines import gpu, snapshot
+import pytest
+
+from gputui.base.units import MIB
+from tests.commands import GPUTUI, gputui
+from tests.standin.node import Scenario
+from tests.standin.scenarios import gpu
+
+# Each host is a state file of the stand-in driver, beside this script.
+SSH = """#!/bin/sh
+while [ "$1" != -- ]; do shift; done
+export TESTNODE_STATE="$(dirname "$0")/$2"
+[ -e "$TESTNODE_STATE" ] || { echo "ssh: Could not resolve hostname $2" >&2; exit 255; }
+exec sh -c "$3"
+"""
+
+
+def a100(index, used_mib=0, **values):
+    return gpu(index, "NVIDIA A100", 40960, 400, memory_used=used_mib * MIB, **values)
+
+
+def uuids(*indices):
+    return ",".join(a100(index)["uuid"] for index in indices)
 
 
 def test_free_on_a_node(node):
     env = node("light").env
-    assert re.fullmatch(r"GPU-5eed0002\S+,GPU-5eed0003\S+\n", gputui("free", 2, env=env).stdout)
-    assert gputui("free", env={**env, "CUDA_VISIBLE_DEVICES": "0,3"}).stdout.startswith("GPU-5eed0003")
-    done = gputui("free", 3, "--memory", "1 gb", env=env)
-    assert (done.returncode, done.stdout) == (3, "") and "found 2" in done.stderr
+    done = gputui("free", 2, env=env)
+    assert (done.stdout, done.stderr) == (uuids(2, 3) + "\n", "")
+    assert gputui("free", env={**env, "CUDA_VISIBLE_DEVICES": "0,3"}).stdout == uuids(3) + "\n"
+    done = gputui("free", 3, "--mem", "1 gb", env=env)
+    assert (done.returncode, done.stdout) == (3, "")
+    assert done.stderr.splitlines() == [
+        "gputui: passed over GPUs 0, 1: in use, and in exclusive mode",
+        "gputui: asked for 3 GPUs, but found 2 with 1.0G of room.",
+    ]
 
 
-def test_what_free_offers():
-    empty = {"util": 0, "free": True, "memory_used_bytes": 0}
-    slices = (
-        Instance(0, "MIG-a", None, 1, 0, 5 * GIB, 0, True),
-        Instance(1, "MIG-b", None, 2, GIB, 40 * GIB, 1, False),
-    )
-    node = snapshot(0, [gpu(0), gpu(1, compute_mode="exclusive"), gpu(2, remap_pending=True, **empty), gpu(3, **empty),
-                        gpu(4, compute_mode="prohibited", **empty), gpu(6, clock_reasons=("hardware_thermal",), **empty),
-                        gpu(5, util=None, mig_mode=True, instances=slices)])  # fmt: skip
-    assert offers(node, None, None) == ["GPU-00000003", "MIG-a"]
-    assert offers(node, 20 * GIB, None) == ["GPU-00000003", "GPU-00000000", "MIG-b"]
-    assert offers(node, GIB, ["MIG-b"]) == ["MIG-b"]
-    assert offers(node, None, []) == []
+def test_a_faulty_gpu_is_named_even_when_another_will_do(node):
+    done = gputui("free", env=node(Scenario([a100(0, ecc_uncorrected=1), a100(1)])).env)
+    assert (done.stdout, done.stderr) == (uuids(1) + "\n", "gputui: passed over GPU 0: uncorrected ECC errors\n")
+
+
+def test_wait_prints_a_gpu_once_it_is_free(node):
+    scenario = Scenario([a100(0, 9000), a100(1, 9000)])
+    command = [GPUTUI, "free", "--wait"]
+    with subprocess.Popen(command, env=node(scenario).env, stdout=-1, stderr=-1, text=True) as child:
+        assert child.stderr.readline() == "gputui: waiting until it finds 1 GPU free\n"
+        scenario.gpus[1]["memory_used"] = 0
+        assert child.communicate(timeout=60)[0] == uuids(1) + "\n"
+    assert child.returncode == 0
+
+
+def test_wait_ends_with_3_when_the_time_is_up(node):
+    done = gputui("free", 2, "--wait", "1s", env=node(Scenario([a100(0, 9000), a100(1)])).env)
+    assert (done.returncode, done.stdout) == (3, "")
+    assert done.stderr.splitlines() == [
+        "gputui: waiting until it finds 2 GPUs free, for up to 1s",
+        "gputui: passed over GPU 0: 8.8G in use by no visible process",
+        "gputui: the time is up: asked for 2 GPUs, but found 1 free.",
+    ]
+
+
+@pytest.fixture
+def lab(node, tmp_path):
+    (tmp_path / "ssh").write_text(SSH)
+    (tmp_path / "ssh").chmod(0o755)
+    for host, used in {"one": [9000, 0, 9000], "two": [0, 9000, 0]}.items():
+        env = node(Scenario([a100(index, mib) for index, mib in enumerate(used)])).env
+        (tmp_path / host).symlink_to(env["TESTNODE_STATE"])
+    return {**env, "PATH": f"{tmp_path}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": ""}
+
+
+def test_hosts_with_room_come_best_first(lab):
+    done = gputui("free", "--host", "one,gone,two", env=lab)
+    assert (done.returncode, done.stdout) == (0, f"two {uuids(0, 2)}\none {uuids(1)}\n")
+    assert "gone: " in done.stderr
+    assert gputui("free", 1, "--host", "two", env=lab).stdout == f"two {uuids(0)}\n"
+
+
+def test_too_few_is_said_only_if_every_host_was_read(lab):
+    assert gputui("free", 2, "--host", "one", env=lab).returncode == 3
+    unknown = gputui("free", 2, "--host", "one,gone", env=lab)
+    assert (unknown.returncode, unknown.stdout) == (1, "")
+    assert "cannot tell" in unknown.stderr

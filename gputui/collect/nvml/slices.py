@@ -45,10 +45,18 @@ class Slice:
         return SliceReading(instance, listing)
 
 
-def find_slices(call: Calls, driver: Driver) -> list[Slice]:
-    slices = []
+def slice_handles(call: Calls) -> dict[int, object]:
+    """By index. Some indices are empty."""
+    handles = {}
     for index in range(up_to(64, call("GetMaxMigDeviceCount")) or 0):
         handle = call("GetMigDeviceHandleByIndex", index)
         if handle is not None:
-            slices.append(Slice(index, Calls(handle, call.timer), driver))
+            handles[index] = handle
+    return handles
+
+
+def find_slices(call: Calls, driver: Driver) -> list[Slice]:
+    slices = []
+    for index, handle in slice_handles(call).items():
+        slices.append(Slice(index, Calls(handle, call.timer), driver))
     return slices
