@@ -1,0 +1,145 @@
+"""The real py-spy and eu-stack, on real programs."""
+
+import shutil
+import sys
+
+import pytest
+
+from gputui.collect.proc import ptrace, stacks, unwinders
+from gputui.collect.proc.details import Inspector
+from gputui.collect.proc.files import read_text
+from gputui.model import codec
+from gputui.model.requests import Identity, ReadStacks
+from tests.collect.proc.programs import as_nobody, needs_root, sampled
+from tests.commands import ROOT, eventually
+
+needs_ptrace = pytest.mark.skipif(bool(ptrace.scope()) and not ROOT, reason="this host refuses ptrace")
+needs_py_spy = pytest.mark.skipif(not ptrace.py_spy(), reason="py-spy has no wheel for this machine")
+
+DEADLOCK = """\
+import threading, time
+first, second, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
+def prefetch():
+    with second:
+        both.wait(); first.acquire()
+def step(password):
+    with first:
+        both.wait(); open("/proc/self/comm", "w").write("ready"); second.acquire()
+threading.Thread(target=prefetch, name="loader\\x1b").start()
+step("hunter" + "2")
+"""
+# Every line is reached once, so no two looks can see the same place.
+ADVANCING = 'import time; open("/proc/self/comm", "w").write("ready")\n' + "time.sleep(0.05)\n" * 3000
+SPINNING = 'open("/proc/self/comm", "w").write("ready")\nwhile True: pass'
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(stacks, "_PAUSES_SECONDS", [0.2, 0.1, 0.5])
+
+
+@pytest.fixture
+def script(spawn, tmp_path):
+    def start(code, name="train.py"):
+        (tmp_path / name).write_text(code)
+        program = spawn(sys.executable, "-S", tmp_path / name)
+        eventually(lambda: read_text(f"/proc/{program.pid}/comm") == "ready\n")
+        return program
+
+    return start
+
+
+def stacks_of(*programs, native=False):
+    return Inspector().answer(ReadStacks(tuple(program.identity for program in programs), native)).stacks
+
+
+def switches(program):
+    return read_text(f"/proc/{program.pid}/status").partition("voluntary_ctxt_switches")[2]
+
+
+@needs_ptrace
+@needs_py_spy
+def test_a_deadlock_is_read_without_waking_it_or_reading_its_variables(script, tmp_path):
+    program = script(DEADLOCK)
+    eventually(lambda: all("futex" in (thread.kernel_wait or "") for thread in stacks.kernel_threads(program.pid)))
+    assert sampled([program.pid])[0].stacks_readable
+    before = switches(program)
+    (stack,) = stacks_of(program)
+    main, loader = stack.threads
+    assert (stack.kind, stack.moved, stack.hint) == ("python", False, None)
+    assert [(frame.function, frame.line) for frame in main.frames] == [("step", 8), ("<module>", 10)]
+    assert (main.id, main.state, main.frames[0].file) == (program.pid, "sleeping", str(tmp_path / "train.py"))
+    assert (loader.name, loader.frames[0].function) == ("loader\ufffd", "prefetch")
+    assert switches(program) == before
+    assert b"hunter2" not in codec.encode(stack)
+
+
+@needs_ptrace
+@needs_py_spy
+def test_moving_means_another_line_and_not_just_cpu(script):
+    seen = stacks_of(script(ADVANCING, "a.py"), script(SPINNING, "b.py"))
+    assert [(stack.moved, stack.threads[0].frames[0].function) for stack in seen] == [
+        (True, "<module>"),
+        (False, "<module>"),
+    ]
+
+
+@needs_ptrace
+def test_other_programs_show_their_threads_and_the_command_for_more(spawn):
+    asleep, busy = spawn(), spawn("sh", "-c", "while :; do :; done")
+    eventually(lambda: "sleep" in read_text(f"/proc/{asleep.pid}/wchan"))
+    first, second = stacks_of(asleep, busy)
+    assert (first.kind, first.moved, first.threads[0].state) == ("kernel", False, "sleeping")
+    assert "nanosleep" in first.threads[0].kernel_wait
+    assert f"`gputui stacks --native --pid {asleep.pid}`" in first.hint
+    assert (second.moved, second.threads[0].state) == (None, "running")
+    assert not sampled([asleep.pid])[0].stacks_readable
+
+
+@needs_ptrace
+@pytest.mark.skipif(not shutil.which("eu-stack"), reason="needs elfutils")
+def test_native_stacks_are_read_only_on_request(spawn):
+    program = spawn()
+    eventually(lambda: "sleep" in read_text(f"/proc/{program.pid}/wchan"))
+    (stack,) = stacks_of(program, native=True)
+    innermost = stack.threads[0].frames[0]
+    assert (stack.kind, stack.moved) == ("native", False)
+    assert "nanosleep" in innermost.function
+    assert "libc" in innermost.file
+
+
+@needs_ptrace
+@pytest.mark.parametrize(("native", "advice"), [(False, "pip install py-spy"), (True, "elfutils")])
+def test_a_missing_tool_is_named(script, monkeypatch, native, advice):
+    program = script(DEADLOCK)
+    monkeypatch.setattr(ptrace, "py_spy", lambda: None)
+    monkeypatch.setenv("PATH", "/nowhere")
+    (stack,) = stacks_of(program, native=native)
+    assert (stack.kind, len(stack.threads)) == ("kernel", 2)
+    assert advice in stack.hint
+
+
+@needs_root
+def test_another_users_process_shows_its_threads(script):
+    program = script(DEADLOCK)
+    (stack,) = as_nobody(lambda: stacks_of(program))
+    assert (stack.kind, len(stack.threads)) == ("kernel", 2)
+    assert stack.hint.startswith(f"PID {program.pid} belongs to root.")
+
+
+@pytest.mark.parametrize(
+    ("scope", "advice"), [(1, "sysctl kernel.yama.ptrace_scope=0"), (3, "restarted"), (None, "SYS_PTRACE")]
+)
+def test_a_refusal_names_the_setting(spawn, monkeypatch, scope, advice):
+    monkeypatch.setattr(ptrace, "is_allowed", lambda pid: False)
+    monkeypatch.setattr(ptrace, "scope", lambda: scope)
+    monkeypatch.setattr(unwinders, "uid_of", lambda pid: 1000)
+    monkeypatch.setattr("os.getuid", lambda: 1000)
+    (stack,) = stacks_of(spawn())
+    assert advice in stack.hint
+
+
+def test_another_process_of_the_same_pid_is_left_alone(spawn):
+    pid, ticks = spawn().identity
+    (stack,) = stacks.read_stacks(ReadStacks((Identity(pid, ticks - 1),), native=True))
+    assert (stack.threads, stack.error) == ((), "it has ended, or is not visible from here")
