@@ -10,6 +10,7 @@ from msgspec import Struct
 from gputui.model.process import Process
 
 PYTHON, NATIVE, KERNEL = "python", "native", "kernel"
+NAMELESS = "?"  # a function in a program that has no symbols
 
 
 class Frame(Struct, frozen=True):

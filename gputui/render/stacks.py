@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gputui.base.text import counted, fit, listed, shorten, width_of
-from gputui.model.stacks import NATIVE, Frame, StackGroup, Thread
+from gputui.model.stacks import NAMELESS, NATIVE, Frame, StackGroup, Thread
 from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, Line, line_width, paragraph
 
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python\d|^<frozen ")
@@ -67,7 +67,8 @@ def _ranges(numbers: Sequence[int]) -> str:
 def _telling_frames(group: StackGroup) -> Sequence[Frame]:
     frames = group.frames
     if group.kind == NATIVE:
-        return frames[:_NATIVE_FRAMES_IN_A_LINE]
+        named = [frame for frame in frames if frame.function != NAMELESS]
+        return named[:_NATIVE_FRAMES_IN_A_LINE]
     for depth, frame in enumerate(frames):
         if _LIBRARY.search(frame.file or ""):
             continue

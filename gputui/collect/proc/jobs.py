@@ -110,9 +110,9 @@ def own_job() -> str | None:
     return job_of(read_cgroup("self"), os.environ)
 
 
-def own_devices() -> list[str] | None:
+def own_devices(environment: Mapping[str, str] = os.environ) -> list[str] | None:
     """The entries of our own CUDA_VISIBLE_DEVICES. Another process's would count from a different zero."""
-    setting = os.environ.get("CUDA_VISIBLE_DEVICES")
+    setting = environment.get("CUDA_VISIBLE_DEVICES")
     if setting is None:
         return None
     names = []
@@ -127,9 +127,11 @@ def slurm_indices_in(listed: str) -> list[int]:
     return [int(index) for index in listed.split(",") if index.isdecimal()]
 
 
-def numbers_are_doubtful(names: Sequence[str], gpus: Sequence[Gpu]) -> bool:
+def numbers_are_doubtful(
+    names: Sequence[str], gpus: Sequence[Gpu], environment: Mapping[str, str] = os.environ
+) -> bool:
     """CUDA counts from the fastest GPU and NVML in bus order, which differ only among unlike cards."""
-    if os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or len(names) >= len(gpus):
+    if environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or len(names) >= len(gpus):
         return False
     models = {gpu.name for gpu in gpus if gpu.name}
     return len(models) > 1 and any(map(str.isdecimal, names))
@@ -145,11 +147,14 @@ def _named(names: Sequence[str], gpus: Sequence[Gpu]) -> set[int]:
 
 
 def given_gpus(
-    gpus: Sequence[Gpu], slurm_indices: Sequence[int] = (), in_use: frozenset[int] = frozenset()
+    gpus: Sequence[Gpu],
+    slurm_indices: Sequence[int] = (),
+    in_use: frozenset[int] = frozenset(),
+    environment: Mapping[str, str] = os.environ,
 ) -> set[int]:
     """NVML's indices of the GPUs that our job was given, as far as that can be told from here."""
-    names = own_devices()
-    if names and not numbers_are_doubtful(names, gpus):
+    names = own_devices(environment)
+    if names and not numbers_are_doubtful(names, gpus, environment):
         return _named(names, gpus)
     return numbered_by_slurm(gpus, slurm_indices, in_use)
 

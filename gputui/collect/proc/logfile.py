@@ -42,8 +42,9 @@ class LogFile:
     def age_seconds(self) -> int:
         return age_of(self._pin)
 
-    def tail(self, lines: int = _MOST_LINES) -> tuple[str, ...]:
-        last = self._last_lines(_TAIL_BYTES)[-lines:]
+    def tail(self, lines: int = _MOST_LINES, start: int = 0) -> tuple[str, ...]:
+        """With nothing from before the byte `start`, unless the file has been cut short since."""
+        last = self._last_lines(_TAIL_BYTES, start)[-lines:]
         return tuple(map(_shown, map(_final_state, last)))
 
     def search(self, text: str) -> tuple[str, ...]:
@@ -64,16 +65,18 @@ class LogFile:
                     break
         return tuple(reversed(found))
 
-    def _last_lines(self, most_bytes: int) -> list[str]:
+    def _last_lines(self, most_bytes: int, start: int = 0) -> list[str]:
         # Opened afresh, since NFS shows what other hosts wrote only then.
         with open(self._pin, "rb") as file:
             size = os.fstat(file.fileno()).st_size
-            start = file.seek(max(size - most_bytes, 0))
-            text = file.read(size - start).decode(errors="replace")
+            if start > size:
+                start = 0
+            position = file.seek(max(size - most_bytes, start))
+            text = file.read(size - position).decode(errors="replace")
         if not text:
             return []
         lines = text.rstrip("\n").split("\n")
-        if start and len(lines) > 1:
+        if position > start and len(lines) > 1:
             return lines[1:]  # the first is cut
         return lines
 

@@ -19,11 +19,11 @@ class Periodic(Generic[A, R]):
     """Runs `work` on a daemon thread, never twice at once, and less often the more CPU it takes."""
 
     def __init__(self, work: Callable[[A], R], every_seconds: float) -> None:
-        self.runs = 0
         self._work = work
         self._every_seconds = every_seconds
         self._thread: threading.Thread | None = None
         self._started_at = 0.0
+        self._ended_at = 0.0
         self._due_at = 0.0
         self._results: list[R] = []
         self._bug: Exception | None = None
@@ -50,6 +50,10 @@ class Periodic(Generic[A, R]):
         if self._thread:
             self._thread.join(seconds)
 
+    def rest(self, seconds: float) -> None:
+        """Sleeps until the last run ended that long ago."""
+        time.sleep(max(self._ended_at + seconds - time.monotonic(), 0))
+
     def take(self) -> R | None:
         """The newest result, once."""
         if self._bug:
@@ -64,8 +68,9 @@ class Periodic(Generic[A, R]):
             self._results.append(self._work(argument))
         except Exception as bug:
             self._bug = bug
-        self.runs += 1
-        if self.runs == 1:
+        is_first = not self._ended_at
+        self._ended_at = time.monotonic()
+        if is_first:
             return  # the second follows at once, since rates need two
         rest = min(time.thread_time() / _SHARE_OF_A_CORE, _LONGEST_REST_SECONDS)
         self._due_at = self._started_at + max(rest, self._every_seconds) - _EARLY_SECONDS

@@ -13,6 +13,7 @@ from gputui.collect.proc.survey import Fields, Subject, Survey
 from gputui.model.requests import Identity
 
 _SURVEY_SECONDS = 2
+_RATE_SECONDS = 0.1  # at least, between the first two surveys, however late the first one ran
 _LOG_SECONDS = 5
 _SLURM_SECONDS = 10
 _JOBS_AT_ONCE = 4
@@ -39,6 +40,7 @@ class Surroundings:
         if self._ticks == 2:
             self._survey.wait(wait_seconds)
             self._logs.wait(wait_seconds / 4)
+            self._survey.rest(_RATE_SECONDS)
         news = []
         if self._logs.is_stuck:
             news.append({subject.identity: {"log_age_seconds": None} for subject in list_subjects()})

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from gputui.base.text import clean
 from gputui.collect.proc import ptrace
 from gputui.collect.proc.files import read_text, uid_of, user_name
-from gputui.model.stacks import Frame, Thread
+from gputui.model.stacks import NAMELESS, Frame, Thread
 
 _TIMEOUT_SECONDS = 10
 _ATTEMPTS = 3  # a process that is not paused can change its stack in the middle of a read
@@ -121,7 +121,8 @@ def _name(text: str) -> str:
 def _native_frame(found: re.Match[str]) -> Frame:
     """Addresses differ from process to process, so they are left out."""
     _, function, library = found.groups(default="")
-    return Frame(_name(function) or "?", _name(library) or None)
+    function = function.partition("@")[0]  # the symbol's version
+    return Frame(_name(function) or NAMELESS, _name(library) or None)
 
 
 def _inner_id(pid: int, thread: Thread) -> int | None:

@@ -128,6 +128,13 @@ def test_a_search_goes_far_behind_the_lines_that_are_shown(spawn, tmp_path):
     assert details_of(pid, inspector, search="nan").log == ("loss is NaN", "nan again")
 
 
+def test_what_the_log_held_before_can_be_left_out(spawn, tmp_path):
+    (tmp_path / "out").write_text("old\nnew\n")
+    with open(tmp_path / "out", "a") as log:
+        (file,) = find_logs(spawn(stdout=log).pid).files
+    assert [file.tail(start=start) for start in (4, 8, 9)] == [("new",), (), ("old", "new")]
+
+
 def test_the_age_is_that_of_the_newer_stream(spawn, tmp_path):
     with open(tmp_path / "out", "w") as out, open(tmp_path / "err", "w") as err:
         pid = spawn(stdout=out, stderr=err).pid
