@@ -7,10 +7,13 @@ import time
 UNKNOWN = "–"
 MIB = 2**20
 GIB = 2**30
+_UNIT_PAIRS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
 
 
 def number(value: float | None, unit: str = "") -> str:
-    return UNKNOWN if value is None else f"{value:.0f}{unit}"
+    if value is None:
+        return UNKNOWN
+    return f"{value:.0f}{unit}"
 
 
 def percent(value: float | None) -> str:
@@ -21,39 +24,55 @@ def watts(value: float | None) -> str:
     return number(value, "W")
 
 
+def _decimals(size_bytes: float) -> int:
+    """For three digits of GiB."""
+    return int(size_bytes < 99.95 * GIB)
+
+
 def size(value: float | None) -> str:
     """Binary units, as Slurm's K, M, G and T."""
     if value is None:
         return UNKNOWN
+    if not value:
+        return "0"
     if value < 1000 * 1024:
-        return f"{value / 1024:.0f}K" if value else "0"
+        return f"{value / 1024:.0f}K"
     if value < 1000 * MIB:
         return f"{value / MIB:.0f}M"
     if value < 1000 * GIB:
-        return f"{value / GIB:.{1 if value < 99.95 * GIB else 0}f}G"
+        return f"{value / GIB:.{_decimals(value)}f}G"
     return f"{value / GIB / 1024:.1f}T"
 
 
 def size_of_total(used: float | None, total: float | None) -> str:
     if total is None:
         return size(used)
-    digits = 1 if total < 99.95 * GIB else 0
-    part = UNKNOWN if used is None else f"{used / GIB:.{digits}f}"
+    digits = _decimals(total)
+    part = UNKNOWN
+    if used is not None:
+        part = f"{used / GIB:.{digits}f}"
     return f"{part}/{total / GIB:.{digits}f}G"
 
 
 def power_of_limit(draw: float | None, limit: float | None) -> str:
-    return watts(draw) if limit is None else f"{number(draw)}/{limit:.0f}W"
+    if limit is None:
+        return watts(draw)
+    return f"{number(draw)}/{limit:.0f}W"
 
 
 def rate(bytes_per_second: float | None) -> str:
-    return UNKNOWN if bytes_per_second is None else f"{size(bytes_per_second)}/s"
+    if bytes_per_second is None:
+        return UNKNOWN
+    return f"{size(bytes_per_second)}/s"
 
 
 def energy(joules: float | None) -> str:
     if joules is None:
         return UNKNOWN
-    return f"{joules / 3600:.1f} Wh" if joules < 3.6e6 else f"{joules / 3.6e6:.2f} kWh"
+    watt_hours = joules / 3600
+    if watt_hours < 1000:
+        return f"{watt_hours:.1f} Wh"
+    return f"{watt_hours / 1000:.2f} kWh"
 
 
 def duration(seconds: float | None) -> str:
@@ -61,16 +80,20 @@ def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN
     whole = max(round(seconds), 0)
-    for big, big_unit, small, small_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+    for big, big_unit, small, small_unit in _UNIT_PAIRS:
         if whole >= big:
-            rest = whole % big // small
-            return f"{whole // big}{big_unit}" + (f"{rest:02}{small_unit}" if rest else "")
+            text = f"{whole // big}{big_unit}"
+            if rest := whole % big // small:
+                text += f"{rest:02}{small_unit}"
+            return text
     return f"{whole}s"
 
 
 def age(seconds: float | None) -> str:
     """A duration that changes once a minute, so that a screen of them stays calm."""
-    return duration(seconds // 60 * 60 if seconds is not None and seconds >= 60 else seconds)
+    if seconds is None or seconds < 60:
+        return duration(seconds)
+    return duration(seconds // 60 * 60)
 
 
 def date_and_time(moment: float) -> str:
@@ -79,5 +102,7 @@ def date_and_time(moment: float) -> str:
 
 def time_of_day(moment: float, now: float | None = None) -> str:
     """Local time, with the date as well if it is another day than `now`."""
-    text = date_and_time(moment)
-    return text[11:] if now is None or date_and_time(now)[:10] == text[:10] else text[:16]
+    date, clock = date_and_time(moment).split()
+    if now is None or date_and_time(now).startswith(date):
+        return clock
+    return f"{date} {clock[:5]}"

@@ -1,4 +1,4 @@
-"""Prints snapshots as text, JSON or CSV."""
+"""Prints snapshots as text, JSON, CSV or for Prometheus."""
 
 from __future__ import annotations
 
@@ -11,73 +11,125 @@ from gputui.cli.options.filters import check_filters
 from gputui.cli.subject import Subject, mention_other_jobs
 from gputui.findings.analysis import Analysis
 from gputui.model import codec
-from gputui.model.order import Order
 from gputui.model.snapshot import Snapshot
+from gputui.notify.warnings import NewWarnings
 from gputui.output import console
-from gputui.sources.stream import Stream
+from gputui.sources.stream import START_LIMIT_SECONDS, Stream
 
-_ONE_SHOT_SECONDS = 4.1
 _PIPE_WIDTH = 240
 
 
 def print_snapshots(options: Options, subject: Subject) -> int:
-    source, query = subject
-    wanted = options.count or (None if options.follow else 1)
-    hosts = len(source.hosts) or 1
-    watch, warn = Analysis(options.patience), console.WarnOnce()
-    for earlier in source.earlier():
-        watch.add(earlier)
-    printed: Counter[str] = Counter()
-    round_so_far: dict[str, Snapshot] = {}
-    answered = False
-    limit = _ONE_SHOT_SECONDS if wanted == 1 and not source.hosts else None
-    for snapshot in Stream(source, warn).read(start_limit=limit):
-        if not printed and not source.hosts:
-            check_filters(query, snapshot)
-        watch.add(snapshot)
-        if printed[snapshot.host] == wanted:
-            continue
-        answered = answered or not snapshot.error
+    return _Printer(options, subject).run()
+
+
+class _Printer:
+    def __init__(self, options: Options, subject: Subject) -> None:
+        self._options = options
+        self._source, self._query = subject
+        self._analysis = Analysis(options.patience)
+        self._warn = console.WarnOnce()
+        self._notifier = options.notifier(console.warn)
+        self._new_warnings = NewWarnings()
+        self._printed: Counter[str] = Counter()
+        self._round: dict[str, Snapshot] = {}  # text shows all the hosts together
+
+    def run(self) -> int:
+        source = self._source
+        source.brief = not self._options.prints_data and not self._options.repeats
+        for earlier in source.earlier():
+            self._analysis.add(earlier)
+        try:
+            answered = self._print_all()
+        finally:
+            if self._notifier:
+                self._notifier.close()
+        if source.notice:
+            self._warn(source.notice)
+        if not answered:
+            raise Failure("no host gave a sample.")
+        return 0
+
+    def _print_all(self) -> bool:
+        """Whether any host answered."""
+        source = self._source
+        wanted = self._options.samples_wanted
+        limit = START_LIMIT_SECONDS if wanted == 1 and not source.hosts else None
+        answered = False
+        for snapshot in Stream(source, self._warn).read(start_limit=limit):
+            if not self._printed and not source.hosts:
+                check_filters(self._query, snapshot)
+            self._analysis.add(snapshot)
+            if self._printed[snapshot.host] == wanted:
+                continue
+            answered = answered or not snapshot.error
+            self._print(snapshot)
+            self._notify(snapshot)
+            self._printed[snapshot.host] += 1
+            if all(self._printed[host] == wanted for host in source.hosts or [snapshot.host]):
+                break
+        return answered
+
+    def _shown(self, snapshot: Snapshot) -> Snapshot:
+        return self._analysis.shown(snapshot, self._query)
+
+    def _notify(self, snapshot: Snapshot) -> None:
+        if self._notifier:
+            self._notifier.tell(self._new_warnings.among(self._shown(snapshot).findings))
+
+    def _print(self, snapshot: Snapshot) -> None:
+        options = self._options
         if options.json:
-            console.write(codec.encode(watch.shown(snapshot, query)))
-        elif options.csv:
-            _print_csv(query.narrow(snapshot), options, first=not printed)
-            if snapshot.error:
-                warn(f"{snapshot.host}: {snapshot.error}")
-        else:
-            round_so_far[snapshot.host] = snapshot
-            if len(round_so_far) == hosts:
-                _print_text(
-                    subject, watch, [round_so_far.pop(host) for host in source.hosts or [snapshot.host]], options
-                )
-        printed[snapshot.host] += 1
-        if wanted and sum(printed.values()) == wanted * hosts:
-            break
-    if source.notice:
-        warn(source.notice)
-    if not answered:
-        raise Failure("no host gave a sample.")
-    return 0
+            console.write(codec.encode(self._shown(snapshot)))
+            return
+        if snapshot.error and options.prints_data:
+            self._warn(f"{snapshot.host}: {snapshot.error}")
+        if options.csv:
+            self._print_csv(snapshot, options.csv)
+            return
+        self._round[snapshot.host] = snapshot
+        hosts = self._source.hosts or (snapshot.host,)
+        if self._round.keys() >= set(hosts):
+            snapshots = [self._round[host] for host in hosts]
+            self._round.clear()
+            if options.prometheus:
+                self._print_for_prometheus(snapshots)
+            else:
+                self._print_text(snapshots)
+
+    def _print_csv(self, snapshot: Snapshot, table: str) -> None:
+        from gputui.output import tables
+
+        rows = tables.csv_rows(self._query.narrow(snapshot), table, self._options.arrangement().order)
+        if not self._printed:
+            rows = tables.csv_header(table) + rows
+        console.write(rows)
+
+    def _print_for_prometheus(self, snapshots: list[Snapshot]) -> None:
+        from gputui.output.prometheus.exposition import exposition
+
+        console.write(exposition(map(self._shown, snapshots)))
+
+    def _print_text(self, snapshots: list[Snapshot]) -> None:
+        from gputui.output.snapshot import snapshot_lines
+        from gputui.render.scene import Scene
+
+        options = self._options
+        source = self._source
+        scene = Scene(snapshots, self._analysis.ledger.active(), self._query)
+        width = console.width(_PIPE_WIDTH)
+        lines = snapshot_lines(scene, options.arrangement(), width, source.label, source.title)
+        is_series = options.follow or options.count
+        if is_series:
+            lines.append([])
+        console.print_lines(lines, options.look())
+        if _was_typed_by_hand() and not is_series:
+            mention_other_jobs(source)
 
 
-def _print_csv(snapshot: Snapshot, options: Options, first: bool) -> None:
-    from gputui.output import tables
-
-    assert options.csv
-    header = tables.csv_header(options.csv) if first else b""
-    console.write(header + tables.csv_rows(snapshot, options.csv, Order(options.sort)))
-
-
-def _print_text(subject: Subject, watch: Analysis, snapshots: list[Snapshot], options: Options) -> None:
-    from gputui.output.snapshot import snapshot_lines
-    from gputui.render.scene import Scene
-
-    source = subject.source
-    scene = Scene(snapshots, watch.ledger.active(), subject.query)
-    lines = snapshot_lines(scene, Order(options.sort), console.width(_PIPE_WIDTH), source.label, source.title)
-    repeats = options.follow or options.count
-    console.print_lines([*lines, []] if repeats else lines, options.look())
-    # Not under `watch` or in a script's loop, which would keep the scheduler busy.
-    by_hand = os.isatty(1) or ("SSH_CONNECTION" in os.environ and not {"SSH_TTY", "SLURMD_NODENAME"} & set(os.environ))
-    if by_hand and not repeats:
-        mention_other_jobs(source)
+def _was_typed_by_hand() -> bool:
+    """Not under `watch` or in a script's loop, which would keep the scheduler busy."""
+    if os.isatty(1):
+        return True
+    is_ssh_command = "SSH_CONNECTION" in os.environ and "SSH_TTY" not in os.environ
+    return is_ssh_command and "SLURMD_NODENAME" not in os.environ

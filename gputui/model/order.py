@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from msgspec import Struct
 
 from gputui.model.columns import Column, Row
 from gputui.model.snapshot import Snapshot
+
+_GPU_THEN_PID = attrgetter("gpu", "pid")
+
+
+def rows_of(snapshot: Snapshot) -> list[Row]:
+    """In an order that cannot change between ticks, on which ties fall back."""
+    processes = sorted(snapshot.processes, key=_GPU_THEN_PID)
+    return [Row(snapshot.host, process, snapshot.is_mine(process)) for process in processes]
 
 
 class Order(Struct, frozen=True):
@@ -19,24 +27,37 @@ class Order(Struct, frozen=True):
 
     @property
     def descending(self) -> bool:
-        return bool(self.column and self.column.largest_first) != self.reverse
+        largest_first = self.column is not None and self.column.largest_first
+        return largest_first != self.reverse
 
     def rows(self, snapshots: Iterable[Snapshot]) -> list[Row]:
-        # Ties fall back on an order that cannot change between ticks.
-        rows = [
-            Row(snapshot.host, process, snapshot.is_mine(process))
-            for snapshot in snapshots
-            for process in sorted(snapshot.processes, key=lambda p: (p.gpu, p.pid))
-        ]
+        rows = []
+        for snapshot in snapshots:
+            rows += rows_of(snapshot)
+        return self.sorted(rows)
+
+    def sorted(self, rows: list[Row]) -> list[Row]:
+        """Unknown values come last, whichever the direction."""
         if self.column is None:
-            return sorted(rows[::-1] if self.reverse else rows, key=lambda row: not row.mine)
-        valued = [(_sortable(self.column.value(row)), row) for row in rows]
-        known = sorted((pair for pair in valued if pair[0] is not None), key=itemgetter(0), reverse=self.descending)
-        return [row for _, row in known] + [row for value, row in valued if value is None]
+            if self.reverse:
+                rows = rows[::-1]
+            return sorted(rows, key=attrgetter("mine"), reverse=True)
+        known = []
+        unknown = []
+        for row in rows:
+            value = self.column.value(row)
+            if value is None:
+                unknown.append(row)
+            else:
+                known.append((_sortable(value), row))
+        known.sort(key=itemgetter(0), reverse=self.descending)
+        return [*map(itemgetter(1), known), *unknown]
 
 
 def _sortable(value: object) -> object:
     """Text sorts without regard to case, and job numbers as numbers."""
-    if isinstance(value, str):
-        return value.rjust(24, "0") if value.isdecimal() else value.casefold()
-    return value
+    if not isinstance(value, str):
+        return value
+    if value.isdecimal():
+        return value.rjust(24, "0")
+    return value.casefold()

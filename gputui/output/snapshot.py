@@ -3,33 +3,51 @@
 from __future__ import annotations
 
 from gputui.base import units
-from gputui.model.order import Order
+from gputui.model.arrangement import Arrangement
 from gputui.render.findings import in_full
-from gputui.render.gpu_rows import Rows
+from gputui.render.gpu_rows import GpuRows
 from gputui.render.hosts import host_title
 from gputui.render.line import DIM, WARNING, Line, paragraph
+from gputui.render.listing import Listing
 from gputui.render.scene import Scene
+from gputui.render.shown_gpu import ShownGpu
 from gputui.render.table import Table
 
+_WIDEST_TEXT = 120
 
-def snapshot_lines(scene: Scene, order: Order, width: int, label: str, title: str) -> list[Line]:
+
+def snapshot_lines(scene: Scene, arrangement: Arrangement, width: int, label: str, title: str) -> list[Line]:
+    about = [label, title, units.date_and_time(scene.now)]
     filtered = scene.query.describe(with_jobs=not title)
-    about = [label, title, units.date_and_time(scene.now), f"filter: {filtered}" if filtered else ""]
+    if filtered:
+        about.append(f"filter: {filtered}")
     lines: list[Line] = [[(" " + "  ".join(filter(None, about)), DIM)]]
-    rows = Rows(scene, width, graphs=False)
+    rows = GpuRows(scene, width, graphs=False)
     for snapshot in scene.whole:
-        views = scene.gpus_by_host[snapshot.host]
-        lines += [host_title(snapshot), *([rows.titles()] if views else [])]
-        for view in views:
-            lines += [rows.gpu(view), *(rows.instance(view, instance) for instance in view.gpu.instances)]
-        for view in views:
-            if view.gpu.processes_error:
-                lines += paragraph(f"GPU {view.gpu.index}: {view.gpu.processes_error}", width, style=WARNING)
+        lines.append(host_title(snapshot))
+        lines += _gpu_lines(rows, scene.gpus_by_host[snapshot.host], width)
         lines.append([])
     for finding in scene.findings:
-        lines += [*in_full(finding, scene.now, min(width, 120), scene.several_hosts), []]
-    processes = order.rows(scene.narrowed)
-    if not processes:
-        return [*lines, [(" No process matches." if filtered else " No GPU process is visible.", DIM)]]
-    table = Table(processes, width, scene.several_hosts, order)
-    return [*lines, table.titles(), *map(table.row, processes)]
+        lines += in_full(finding, scene.now, min(width, _WIDEST_TEXT), scene.several_hosts)
+        lines.append([])
+    listing = Listing(scene, arrangement)
+    if listing.rows:
+        table = Table(listing, arrangement, width, scene.several_hosts)
+        return [*lines, table.titles(), *map(table.line, range(len(listing.rows)))]
+    if filtered:
+        return [*lines, [(" No process matches.", DIM)]]
+    return [*lines, [(" No GPU process is visible.", DIM)]]
+
+
+def _gpu_lines(rows: GpuRows, gpus: list[ShownGpu], width: int) -> list[Line]:
+    if not gpus:
+        return []
+    lines = [rows.titles()]
+    for shown in gpus:
+        lines.append(rows.gpu(shown))
+        for part in shown.gpu.instances:
+            lines.append(rows.slice(shown, part))
+    for shown in gpus:
+        if error := shown.gpu.processes_error:
+            lines += paragraph(f"GPU {shown.gpu.index}: {error}", width, style=WARNING)
+    return lines

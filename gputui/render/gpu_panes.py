@@ -1,84 +1,183 @@
-"""A GPU as a titled pane with tall graphs."""
+"""A GPU as a titled pane: bars for the present, and the width for the graph of utilization."""
 
 from __future__ import annotations
 
 from gputui.base import units
-from gputui.base.text import shorten
+from gputui.base.text import fit, shorten, width_of
 from gputui.model import metrics
-from gputui.render.gpu_rows import instance_name, memory_text, power_scale, utilization_text
-from gputui.render.graph import graph
+from gputui.model.metrics import Metric
+from gputui.render.graph import gauge, style_of
 from gputui.render.line import (
     BOLD,
     CRITICAL,
     DIM,
-    MEMORY,
     PLAIN,
-    POWER,
     REVERSE,
-    WORK,
+    SPACE,
+    SPINNING,
     Line,
+    Span,
+    line_width,
     paragraph,
-    side_by_side,
     sized,
     spread,
 )
-from gputui.render.scene import GpuView, Scene, mark_of
+from gputui.render.plot import AXIS_WIDTH
+from gputui.render.scene import Scene
+from gputui.render.shown_gpu import (
+    ShownGpu,
+    free_slices_text,
+    memory_text,
+    power_text,
+    slice_name,
+    utilization_text,
+)
 
 LEAST_WIDTH = 39
-FRAME_LINES = 3  # the borders and the line of figures
-_POWER_WIDTH = 70
-_RULE = ("─", DIM)
+LEAST_BODY_LINES = 3
+BORDER_LINES = 2
+WIDE = 56  # from here on the bars stand beside the graph, and not under it
+_LINES_FOR_THREE_GRAPHS = 6
+_LABEL_WIDTH = 6
+_FIGURE_WIDTH = 10
+_RULE: Span = ("─", DIM)
+_LEFT_EDGE: Span = ("│", DIM)
+_RIGHT_EDGE: Span = (" │", DIM)
 
 
-def _labelled(label: str, figure: str) -> Line:
-    return [(f"{label} ", DIM), (figure, BOLD)]
+class Pane:
+    def __init__(self, scene: Scene, shown: ShownGpu, width: int) -> None:
+        self._scene = scene
+        self._shown = shown
+        self._gpu = shown.gpu
+        self._width = width
+        self._inner = width - 3
+        self._is_spinning = scene.is_spinning(shown)
+
+    def lines(self, body_lines: int, selected: bool) -> list[Line]:
+        body = self._body(body_lines)
+        if problem := self._shown.problem:
+            text = paragraph(problem, self._inner + 1, style=CRITICAL)
+            body[: len(text)] = text
+        body += [[]] * body_lines
+        lines = [self._head(selected)]
+        for line in body[:body_lines]:
+            lines.append([_LEFT_EDGE, *sized(line, self._inner), _RIGHT_EDGE])
+        return [*lines, self._foot()]
+
+    def _body(self, height: int) -> list[Line]:
+        if self._gpu.mig_mode and self._gpu.utilization_percent is None:
+            return self._slices(height)
+        if self._width < WIDE:
+            return self._graph_over_bars(height)
+        return self._graphs_beside_bars(height)
+
+    def _bar(self, metric: Metric, width: int) -> Line:
+        scale = metric.scale
+        if isinstance(scale, str):
+            scale = getattr(self._gpu, scale)
+        assert not isinstance(scale, str)
+        style = style_of(metric)
+        if metric is metrics.UTILIZATION and self._is_spinning:
+            style = SPINNING
+        return gauge(getattr(self._gpu, metric.key), scale, width, style)
+
+    def _graph_over_bars(self, height: int) -> list[Line]:
+        plot = self._scene.plot(self._shown, metrics.UTILIZATION, self._inner - AXIS_WIDTH)
+        memory = memory_text(self._gpu)
+        bar_width = max((self._inner - 17 - max(len(memory), _FIGURE_WIDTH)) // 2, 0)
+        bars = [(" util ", DIM), *self._bar(metrics.UTILIZATION, bar_width)]
+        bars.append((f"{utilization_text(self._gpu):>5}", BOLD))
+        bars += [(" mem ", DIM), *self._bar(metrics.MEMORY, bar_width), (f" {memory}", BOLD)]
+        return [*plot.lines_with_axis(height - 1), bars]
+
+    def _figures(self) -> dict[Metric, str]:
+        figures = {
+            metrics.UTILIZATION: utilization_text(self._gpu),
+            metrics.MEMORY: memory_text(self._gpu),
+            metrics.POWER: power_text(self._gpu),
+        }
+        if self._is_spinning:
+            figures[metrics.UTILIZATION] += " spins"
+        return figures
+
+    def _graphs_beside_bars(self, height: int) -> list[Line]:
+        figures = self._figures()
+        figure_width = max(_FIGURE_WIDTH, *map(len, figures.values()))
+        bar_width = min(max(self._inner // 10, 5), 16)
+        side_width = 2 + _LABEL_WIDTH + bar_width + 1 + figure_width
+        columns = max(self._inner - AXIS_WIDTH - side_width, 1)
+        graphs: list[Line] = []
+        bar_lines = dict(zip(figures, range(height)))
+        for metric, lines in _graph_heights(height).items():
+            if height >= _LINES_FOR_THREE_GRAPHS:
+                bar_lines[metric] = len(graphs)
+            graphs += self._scene.plot(self._shown, metric, columns).lines_with_axis(lines)
+        for metric, y in bar_lines.items():
+            label = (f"  {metric.title:<{_LABEL_WIDTH}}", DIM)
+            graphs[y] += [label, *self._bar(metric, bar_width), (f" {figures[metric]}", BOLD)]
+        return graphs
+
+    def _slices(self, height: int) -> list[Line]:
+        gpu = self._gpu
+        summary: Line = [(f" {free_slices_text(gpu)}  ", BOLD), ("mem ", DIM)]
+        lines = [[*summary, (memory_text(gpu), BOLD)]]
+        for part in gpu.instances[: height - 1]:
+            users, style = self._shown.users_of_slice(part)
+            name = f" {slice_name(gpu, part):<12} {memory_text(part):>10}  "
+            lines.append([(name, PLAIN), (shorten(users, self._inner - len(name)), style)])
+        return lines
+
+    def _head(self, selected: bool) -> Line:
+        name = shorten(self._gpu.short_name, self._width - 22)
+        title = f" {self._gpu.index} {name} "
+        room = self._width - width_of(title) - 5
+        users, style = self._shown.users(self._scene.short_user_names(min(room, 16)))
+        job = self._shown.only_job
+        if job and width_of(f"{users}, job {job}") <= room:
+            users += f", job {job}"
+        left = [("╭", DIM), (title, REVERSE if selected else BOLD)]
+        return spread(left, [(f" {shorten(users, room)} ", style), ("╮", DIM)], self._width, _RULE)
+
+    def _foot(self) -> Line:
+        left: Line = [("╰", DIM)]
+        mean = self._scene.mean_utilization(self._shown)
+        if mean is not None:
+            span = units.duration(self._scene.graphs.span)
+            left += [(f" {span}, mean ", DIM), (f"{units.percent(mean)} ", BOLD)]
+        if self._shown.findings:
+            mark, style = self._shown.mark
+            left.append((f"{mark} {self._shown.findings[0].kind} ", style))
+        room = self._width - line_width(left) - 2
+        readings = ""
+        for reading in self._readings():
+            if len(readings) + len(reading) + 1 <= room:
+                readings += f" {reading}"
+        right: Line = [("╯", DIM)]
+        if readings:
+            right = [(readings, PLAIN), SPACE, *right]
+        return spread(left, right, self._width, _RULE)
+
+    def _readings(self) -> list[str]:
+        """What the bars leave out, the most useful first."""
+        gpu = self._gpu
+        readings = []
+        if gpu.power_watts is not None and (self._width < WIDE or gpu.mig_mode):
+            readings.append(units.watts(gpu.power_watts))
+        if gpu.temperature_celsius is not None:
+            readings.append(units.number(gpu.temperature_celsius, "°C"))
+        if gpu.clock_mhz is not None:
+            readings.append(f"{gpu.clock_mhz} MHz")
+        if gpu.fan_percent is not None:
+            readings.append(f"fan {gpu.fan_percent}%")
+        if self._width >= WIDE:
+            return [fit(reading, len(reading) + 1, right=True) for reading in readings]
+        return readings
 
 
-def _graphs(scene: Scene, view: GpuView, width: int, height: int) -> list[Line]:
-    gpu, count = view.gpu, 3 if width >= _POWER_WIDTH else 2
-    each = (width - 2 * (count - 1)) // count
-    memory = scene.columns(view, metrics.MEMORY, each)
-    blocks = [
-        [
-            _labelled("util", utilization_text(gpu)),
-            *graph(scene.columns(view, metrics.UTILIZATION, each), 100, height, WORK),
-        ],
-        [_labelled("mem", memory_text(gpu)), *graph(memory, gpu.memory_total_bytes or 1, height, MEMORY)],
-    ]
-    if count == 3:
-        power = scene.columns(view, metrics.POWER, each)
-        figure = units.power_of_limit(gpu.power_watts, gpu.power_limit_watts)
-        blocks.append([_labelled("power", figure), *graph(power, power_scale(gpu, power), height, POWER)])
-    return side_by_side(blocks, each, gap=2)
-
-
-def _instances(view: GpuView, width: int) -> list[Line]:
-    lines = [[*_labelled("util", "n/a (MIG)"), ("  ", PLAIN), *_labelled("mem", memory_text(view.gpu))]]
-    for instance in view.gpu.instances:
-        users, style = view.users(instance.index)
-        name = f"{instance_name(view.gpu, instance):<12} {memory_text(instance):>10}  "
-        lines.append([(name, PLAIN), (shorten(users, width - len(name)), style)])
-    return lines
-
-
-def pane(scene: Scene, view: GpuView, width: int, graph_height: int, selected: bool) -> list[Line]:
-    gpu, inner = view.gpu, width - 4
-    body = _instances(view, inner) if gpu.instances else _graphs(scene, view, inner, graph_height)
-    if view.problem:
-        problem = paragraph(view.problem, inner + 1, [("", PLAIN)], CRITICAL)
-        body[: len(problem)] = problem
-    body = [*body, *[[]] * graph_height][: graph_height + 1]
-    users, style = view.users()
-    title: Line = [("╭", DIM), (f" {gpu.index} {shorten(gpu.short_name, inner - 14)} ", REVERSE if selected else BOLD)]
-    figures = [units.number(gpu.temperature_celsius, "°C")] if gpu.temperature_celsius is not None else []
-    if inner < _POWER_WIDTH or gpu.instances:
-        figures += [units.power_of_limit(gpu.power_watts, gpu.power_limit_watts)] * (gpu.power_watts is not None)
-    foot: Line = [("╰", DIM), (f" {'  '.join(figures)} " if figures else "", PLAIN)]
-    if view.findings:
-        mark, mark_style = mark_of(view.findings)
-        foot.append((f" {mark} {view.findings[0].kind} ", mark_style))
-    return [
-        spread(title, [(f" {shorten(users, max(inner - len(title[1][0]) - 1, 6))} ", style), ("╮", DIM)], width, _RULE),
-        *([("│ ", DIM), *sized(line, inner), (" │", DIM)] for line in body),
-        spread(foot, [(f" {units.duration(scene.span)} ╯", DIM)], width, _RULE),
-    ]
+def _graph_heights(lines: int) -> dict[Metric, int]:
+    """Memory and power get graphs of their own only with room to spare."""
+    if lines < _LINES_FOR_THREE_GRAPHS:
+        return {metrics.UTILIZATION: lines}
+    small = lines // 4
+    return {metrics.UTILIZATION: lines - 2 * small, metrics.MEMORY: small, metrics.POWER: small}

@@ -7,155 +7,199 @@ from collections.abc import Sequence
 from gputui.base import units
 from gputui.base.text import fit, shorten, width_of
 from gputui.model import metrics
-from gputui.model.gpu import Gpu, Instance
-from gputui.model.metrics import Metric
-from gputui.render.graph import sparkline
-from gputui.render.line import BOLD, CRITICAL, DIM, MEMORY, PLAIN, POWER, WORK, Line, Span, sized
-from gputui.render.scene import GpuView, Scene, mark_of
+from gputui.model.gpu import Instance
+from gputui.render.graph import SPINNING_GLYPH, gauge, sparkline
+from gputui.render.line import (
+    BOLD,
+    CRITICAL,
+    DIM,
+    MEMORY,
+    PLAIN,
+    SPACE,
+    SPINNING,
+    WORK,
+    Line,
+    Span,
+    sized,
+)
+from gputui.render.scene import Scene
+from gputui.render.shown_gpu import (
+    ShownGpu,
+    free_slices_text,
+    memory_text,
+    power_text,
+    slice_name,
+    utilization_text,
+)
 
-_SPACE: Span = (" ", PLAIN)
+_PERCENT_WIDTH = 4
+_LEAST_GRAPH = 6
+_GOOD_GRAPH = 16
+_LEAST_USERS = 6
+_LONGEST_USER_NAME = 16
 
 
-def utilization_text(gpu: Gpu) -> str:
-    return "n/a" if gpu.mig_mode and gpu.utilization_percent is None else units.percent(gpu.utilization_percent)
+class _Room:
+    """Cells that are given out in order of need."""
+
+    def __init__(self, cells: int) -> None:
+        self.cells = cells
+
+    def take(self, cells: int, gap: int = 1, leaving: int = 0) -> int:
+        """`cells`, or 0 if they do not fit with their gap."""
+        if self.cells < cells + gap + leaving:
+            return 0
+        self.cells -= cells + gap
+        return cells
+
+    def take_up_to(self, cells: int) -> int:
+        return self.take(max(min(cells, self.cells), 0), gap=0)
 
 
-def memory_text(device: Gpu | Instance) -> str:
-    text = units.size_of_total(device.memory_used_bytes, device.memory_total_bytes)
-    return f"shared {text}" if isinstance(device, Gpu) and device.memory_shared else text
-
-
-def power_scale(gpu: Gpu, values: Sequence[float | None]) -> float:
-    return gpu.power_limit_watts or max(filter(None, values), default=1)
-
-
-def instance_name(gpu: Gpu, instance: Instance) -> str:
-    return f"{gpu.index}:{instance.index} {instance.profile}"
-
-
-class Rows:
-    """Shares a width out between the columns. Figures come before graphs, and graphs before names."""
+class GpuRows:
+    """Shares a width out between the columns. One of width 0 is left out."""
 
     def __init__(self, scene: Scene, width: int, graphs: bool = True) -> None:
         self._scene = scene
-        gpus = [view.gpu for view in scene.gpus]
-        self._index = max((len(str(gpu.index)) for gpu in gpus), default=1)
-        self._memory = max((len(memory_text(gpu)) for gpu in gpus), default=0)
-        self._memory = max(self._memory, 10)
-        names = [width_of(gpu.short_name) for gpu in gpus]
-        names += [len(instance_name(gpu, instance)) for gpu in gpus for instance in gpu.instances]
-        users = max((width_of(view.users()[0]) for view in scene.gpus), default=0)
-        room = width - (self._index + 9 + self._memory)
-
-        def take(cells: int, gap: int = 1) -> int:
-            nonlocal room
-            if room < cells + gap:
-                return 0
-            room -= cells + gap
-            return cells
-
-        self._graph = take(6) if graphs else 0
-        self._users = take(6, 2)
-        self._name = take(min(max(names, default=0), 11 if width < 100 else 22))
-        self._temperature = take(4)
-        self._power = take(9) or take(5)
-        self._memory_graph = take(6) if graphs else 0
-        self._users += (
-            take(min(max(users - 6, 0), max(room // 2 if graphs else room, min(room, 6))), 0) if self._users else 0
-        )
-        self._power_graph = take(12) if graphs and room > 45 else 0
+        self._index = 1
+        self._memory = 10
+        longest_name = longest_users = 0
+        for shown in scene.gpus:
+            gpu = shown.gpu
+            self._index = max(self._index, len(str(gpu.index)))
+            self._memory = max(self._memory, len(memory_text(gpu)))
+            longest_name = max(longest_name, width_of(gpu.short_name))
+            longest_users = max(longest_users, width_of(shown.users()[0]))
+        room = _Room(width - (self._index + 10 + self._memory))
+        self._graph = self._mean = self._memory_bar = 0
+        if graphs:
+            self._graph = room.take(_LEAST_GRAPH)
+            self._mean = room.take(_PERCENT_WIDTH)
+        self._users = room.take(_LEAST_USERS, gap=2)
+        self._name = room.take(min(longest_name, 11 if width < 100 else 22))
+        self._temperature = room.take(4)
+        self._power = room.take(9) or room.take(5)
         if self._graph:
-            quarter = room // 4
-            self._memory_graph += quarter if self._memory_graph else 0
-            self._power_graph += quarter if self._power_graph else 0
-            self._graph += room - quarter * (bool(self._memory_graph) + bool(self._power_graph)) - 1
+            self._graph += room.take_up_to(min(_GOOD_GRAPH - _LEAST_GRAPH, room.cells - 5))
+            self._users += room.take_up_to(min(longest_users - self._users, max(room.cells // 3, 5)))
+            self._memory_bar = room.take(6, leaving=4)
+            self._clock = room.take(8, leaving=8)
+            self._graph += room.take_up_to(room.cells)
+        else:
+            self._clock = room.take(8)
+            self._users += room.take_up_to(longest_users - self._users)
+        self._short_names = scene.short_user_names(min(self._users, _LONGEST_USER_NAME))
 
-    def _lead(self, index: str, name: str, style: str = PLAIN) -> Line:
+    def _lead(self, index: str, name: str) -> Line:
         lead: Line = [(f" {index:>{self._index}} ", BOLD)]
-        return [*lead, (fit(name, self._name) + " ", style)] if self._name else lead
+        if self._name:
+            lead.append((fit(name, self._name) + " ", PLAIN))
+        return lead
 
     def titles(self) -> Line:
-        def over(graph: int, figure: int, title: str) -> str:
-            return fit(title, graph + figure + 1) if graph else fit(title, figure, right=True)
+        text = " " * (self._index + 2)
+        if self._name:
+            text = fit(" GPU", self._index + self._name + 3)
+        if self._graph:
+            span = units.duration(self._scene.graphs.span)
+            name = "UTILIZATION" if self._graph >= _GOOD_GRAPH else "UTIL"
+            text += fit(f"{name}, {span}", self._graph) + "  NOW"
+        else:
+            text += "UTIL"
+        text += _cell("MEAN", self._mean) + "  "
+        text += _cell("", self._memory_bar) + _cell("MEMORY", self._memory)
+        text += _cell("TEMP", self._temperature) + _cell("POWER", self._power)
+        text += _cell("CLOCK", self._clock)
+        if self._users:
+            text += "  USERS"
+        return [(text, DIM)]
 
-        span = units.duration(self._scene.span)
-        utilization = f"UTILIZATION, {span}" if self._graph > 10 else f"UTIL, {span}" if self._graph else "UTIL"
-        titles = [
-            fit(" GPU", self._index + 2 + (self._name and self._name + 1)) if self._name else " " * (self._index + 2),
-            over(self._graph, 4, utilization) + "   ",
-            over(self._memory_graph, self._memory, "MEMORY"),
-            " TEMP" if self._temperature else "",
-            " " + over(self._power_graph, self._power, "POWER") if self._power else "",
-            "  USERS" if self._users else "",
-        ]
-        return [("".join(titles), DIM)]
-
-    def _sparkline(self, view: GpuView, metric: Metric, width: int, scale: float | None, style: str) -> Line:
-        if not width:
-            return []
-        values = self._scene.columns(view, metric, width)
-        return [(sparkline(values, scale or power_scale(view.gpu, values)), style), _SPACE]
-
-    def gpu(self, view: GpuView) -> Line:
-        gpu = view.gpu
+    def gpu(self, shown: ShownGpu) -> Line:
+        gpu = shown.gpu
         line = self._lead(str(gpu.index), gpu.short_name)
-        if view.problem:
-            return [*line, mark_of(view.findings), (f" {view.problem}", CRITICAL)]
-        if gpu.mig_mode and self._graph:
-            line.append((fit("(MIG)", self._graph, right=True) + " ", DIM))
-        else:
-            line += self._sparkline(view, metrics.UTILIZATION, self._graph, 100, WORK)
-        line += [(f"{utilization_text(gpu):>4} ", PLAIN), mark_of(view.findings), _SPACE]
-        line += self._sparkline(view, metrics.MEMORY, self._memory_graph, gpu.memory_total_bytes, MEMORY)
-        line.append((fit(memory_text(gpu), self._memory, right=True), PLAIN))
-        if self._temperature:
-            line.append((f" {units.number(gpu.temperature_celsius, '°'):>4}", PLAIN))
-        if self._power:
-            limit = gpu.power_limit_watts if self._power > 5 else None
-            power = units.power_of_limit(gpu.power_watts, limit)
-            line += [_SPACE, *self._sparkline(view, metrics.POWER, self._power_graph, None, POWER)]
-            line.append(
-                (fit(power if len(power) <= self._power else units.watts(gpu.power_watts), self._power, True), PLAIN)
-            )
-        return line + self._user_cell(view.users())
+        if shown.problem:
+            return [*line, shown.mark, (f" {shown.problem}", CRITICAL)]
+        line += [*self._utilization(shown), SPACE, shown.mark]
+        if self._memory_bar:
+            bar = gauge(gpu.memory_used_bytes, gpu.memory_total_bytes, self._memory_bar, MEMORY)
+            line += [SPACE, *bar]
+        power = power_text(gpu)
+        if len(power) > self._power:
+            power = units.watts(gpu.power_watts)
+        figures = _cell(memory_text(gpu), self._memory)
+        figures += _cell(units.number(gpu.temperature_celsius, "°"), self._temperature)
+        figures += _cell(power, self._power)
+        figures += _cell(units.number(gpu.clock_mhz, " MHz"), self._clock)
+        return [*line, (figures, PLAIN), *self._users_cell(shown.users(self._short_names))]
 
-    def _user_cell(self, users: Span) -> Line:
-        return [("  " + shorten(users[0], self._users), users[1])] if self._users else []
+    @property
+    def _utilization_width(self) -> int:
+        return len(_cell("", self._graph) + _cell("", self._mean)) + _PERCENT_WIDTH
 
-    def instance(self, view: GpuView, instance: Instance) -> Line:
-        before = self._index + 9 + sum(w + 1 for w in (self._name, self._graph, self._memory_graph) if w)
-        after = sum(w + 1 for w in (self._temperature, self._power, self._power_graph) if w)
-        name = fit(f" {'':>{self._index}} {instance_name(view.gpu, instance)}", before)
-        memory = fit(memory_text(instance), self._memory, right=True)
-        return [(name + memory + " " * after, PLAIN), *self._user_cell(view.users(instance.index))]
+    def _utilization(self, shown: ShownGpu) -> Line:
+        gpu = shown.gpu
+        now = fit(utilization_text(gpu), _PERCENT_WIDTH, right=True)
+        if not self._graph:
+            return [(now, PLAIN)]
+        if gpu.mig_mode and gpu.utilization_percent is None:
+            return [(fit(free_slices_text(gpu), self._utilization_width), PLAIN)]
+        (graph,) = self._scene.plot(shown, metrics.UTILIZATION, self._graph).lines(1)
+        mean = units.percent(self._scene.mean_utilization(shown))
+        style = SPINNING if self._scene.is_spinning(shown) else PLAIN
+        return [*graph, (f" {now}{_cell(mean, self._mean)}", style)]
+
+    def _users_cell(self, users: Span) -> Line:
+        if not self._users:
+            return []
+        text, style = users
+        return [("  " + shorten(text, self._users), style)]
+
+    def slice(self, shown: ShownGpu, part: Instance) -> Line:
+        before = self._index + 4 + self._utilization_width
+        before += len(_cell("", self._name) + _cell("", self._memory_bar))
+        text = fit(f" {'':>{self._index}} {slice_name(shown.gpu, part)}", before)
+        text += _cell(memory_text(part), self._memory)
+        text += _cell("", self._temperature) + _cell("", self._power) + _cell("", self._clock)
+        return [(text, PLAIN), *self._users_cell(shown.users_of_slice(part, self._short_names))]
 
 
-def cell(scene: Scene, view: GpuView, width: int) -> Line:
+def _cell(text: str, width: int) -> str:
+    if not width:
+        return ""
+    return " " + fit(text, width, right=True)
+
+
+def packed_gpu(scene: Scene, shown: ShownGpu, width: int) -> Line:
     """One GPU in whatever width is left when several share a line."""
-    gpu = view.gpu
+    gpu = shown.gpu
     index: Span = (f"{gpu.index:>2} ", BOLD)
-    if view.problem:
-        return sized([index, (shorten(f"X {view.problem}", width - 4), CRITICAL)], width)
-    tail: Line = [(f"{utilization_text(gpu):>4}", PLAIN), mark_of(view.findings)]
-    room = width - 8
-    if room >= 16:
+    if shown.problem:
+        return sized([index, (shorten(f"X {shown.problem}", width - 4), CRITICAL)], width)
+    tail: Line = [(f"{utilization_text(gpu):>4}", PLAIN), shown.mark]
+    room = _Room(width - 8)
+    if room.take(5, gap=0, leaving=11):
         tail.append((fit(units.size(gpu.memory_used_bytes), 5, right=True), PLAIN))
-        room -= 5
-    if room >= 18:
-        users, style = view.users()
+    if room.take(8, leaving=9):
+        users, style = shown.users(scene.short_user_names(8))
         tail.append((" " + fit(users, 8), style))
-        room -= 9
-    return sized([index, (sparkline(scene.columns(view, metrics.UTILIZATION, room), 100), WORK), *tail], width)
+    if gpu.mig_mode and gpu.utilization_percent is None:
+        free = free_slices_text(gpu).removeprefix("MIG ")
+        return sized([index, (fit(free, room.cells), PLAIN), *tail], width)
+    (graph,) = scene.plot(shown, metrics.UTILIZATION, room.cells).lines(1)
+    return sized([index, *graph, *tail], width)
 
 
-def marks(views: Sequence[GpuView]) -> Line:
-    """One character for each GPU: its trouble if it has any, else its utilization."""
+def one_cell_each(scene: Scene, gpus: Sequence[ShownGpu]) -> Line:
+    """For each GPU its trouble if it has any, else its utilization."""
     line: Line = []
-    for view in views:
-        if view.findings and view.findings[0].is_trouble:
-            line.append(mark_of(view.findings))
-        elif view.gpu.utilization_percent is None:
+    for shown in gpus:
+        utilization = shown.gpu.utilization_percent
+        if shown.findings and shown.findings[0].is_trouble:
+            line.append(shown.mark)
+        elif utilization is None:
             line.append(("?", DIM))
+        elif utilization > 90 and scene.is_spinning(shown):
+            line.append((SPINNING_GLYPH, SPINNING))
         else:
-            line.append((sparkline([view.gpu.utilization_percent], 100), WORK))
+            line.append((sparkline([utilization], 100), WORK))
     return line

@@ -1,50 +1,133 @@
-"""Graphs on a fixed scale: the newest sample on the right, a flat line for zero, and a blank for a gap."""
+"""Graphs on a fixed scale: the newest sample on the right, a flat line for 0, a blank for a gap."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import groupby, zip_longest
+from itertools import groupby
+from typing import Optional
 
-from gputui.render.line import SPINNING, Line
+from gputui.model import metrics
+from gputui.model.gpu import Gpu
+from gputui.model.metrics import Metric
+from gputui.render.line import ACCENT, DIM, MEMORY, POWER, SPINNING, WORK, Line
+
+Values = Sequence[Optional[float]]
 
 SPINNING_GLYPH = "░"
-_BLOCKS = " ▁▂▃▄▅▆▇█"
+_RISING = " ▁▂▃▄▅▆▇█"
+_WIDENING = " ▏▎▍▌▋▊▉"
+_EIGHTHS = 8
+_STYLES = {
+    metrics.UTILIZATION: WORK,
+    metrics.PROCESS_UTILIZATION: WORK,
+    metrics.MEMORY: MEMORY,
+    metrics.PROCESS_MEMORY: MEMORY,
+    metrics.POWER: POWER,
+    metrics.CPU: POWER,
+}
 
 
-def sparkline(values: Sequence[float | None], scale: float) -> str:
+def style_of(metric: Metric) -> str:
+    return _STYLES.get(metric, ACCENT)
+
+
+def scale_of(metric: Metric, gpu: Gpu | None, values: Values) -> float:
+    """The value at the top of a graph."""
+    declared = metric.scale
+    if isinstance(declared, str):
+        declared = getattr(gpu, declared, None)
+    peak = max(filter(None, values), default=0)
+    if not declared:
+        return _round_above(peak)
+    if metric.scale == 100 and peak > 100:  # CPU, where 100 is one core
+        return 100 * math.ceil(peak / 100)
+    return float(declared)
+
+
+def _round_above(peak: float) -> float:
+    """So that a scale which has to fit its values seldom changes."""
+    return float(2 ** math.ceil(math.log2(max(peak, 1))))
+
+
+def sparkline(values: Values, scale: float) -> str:
     """Stops short of a full block, so that the graphs of neighbouring rows do not run together."""
-    return "".join([" " if v is None else _BLOCKS[min(1 + math.ceil(6 * v / scale), 7)] for v in values])
+    glyphs = []
+    for value in values:
+        if value is None:
+            glyphs.append(" ")
+        else:
+            glyphs.append(_RISING[min(1 + math.ceil(6 * value / scale), 7)])
+    return "".join(glyphs)
 
 
-def sparkline_spans(
-    values: Sequence[float | None],
-    scale: float,
-    style: str,
-    spinning: Sequence[float | None] = (),
-) -> Line:
+def sparkline_spans(values: Values, scale: float, style: str, spinning: Values = ()) -> Line:
     """A sparkline in which the columns that were mostly `spinning` do not look like work."""
     glyphs = sparkline(values, scale)
-    line: Line = []
-    for spins, columns in groupby(zip_longest(glyphs, spinning), lambda pair: (pair[1] or 0) >= 0.5):
-        text = "".join(glyph for glyph, _ in columns)
-        line.append((SPINNING_GLYPH * len(text), SPINNING) if spins else (text, style))
+    if not any(spinning):
+        return [(glyphs, style)]
+    marked = list(glyphs)
+    for column, share in enumerate(spinning):
+        if share and share >= 0.5:
+            marked[column] = SPINNING_GLYPH
+    return _coloured(marked, style)
+
+
+def _coloured(glyphs: Sequence[str], style: str) -> Line:
+    line = []
+    for spins, run in groupby(glyphs, SPINNING_GLYPH.__eq__):
+        line.append(("".join(run), SPINNING if spins else style))
     return line
 
 
-def graph(values: Sequence[float | None], scale: float, height: int, style: str) -> list[Line]:
+def _level(value: float | None, scale: float, top: int) -> int:
+    """In eighths of a line. The lowest is kept for 0, so that a little work does not pass for none."""
+    if value is None:
+        return 0
+    if not value:
+        return 1
+    return min(max(round(top * value / scale), 2), top)
+
+
+def graph(values: Values, scale: float, height: int, style: str, spinning: Values = ()) -> list[Line]:
+    """The share of each column's time that was `spinning` is drawn on top of its work."""
     if height == 1:
-        return [[(sparkline(values, scale), style)]]
-    top = 8 * height
-    eighths = [0 if v is None else min(max(round(top * v / scale), 2), top) if v else 1 for v in values]
+        return [sparkline_spans(values, scale, style, spinning)]
+    top = _EIGHTHS * height
+    levels = [_level(value, scale, top) for value in values]
     lines = []
-    for below in range(top - 8, -1, -8):
-        glyphs = " " * below + _BLOCKS + "█" * top
-        lines.append([("".join([glyphs[level] for level in eighths]), style)])
+    for floor in range(top - _EIGHTHS, -1, -_EIGHTHS):
+        glyph_at_level = " " * floor + _RISING + "█" * top
+        glyphs = list(map(glyph_at_level.__getitem__, levels))
+        if any(spinning):
+            _mark_spinning(glyphs, floor + _EIGHTHS // 2, levels, spinning, top)
+            lines.append(_coloured(glyphs, style))
+        else:
+            lines.append([("".join(glyphs), style)])
     return lines
 
 
+def _mark_spinning(glyphs: list[str], middle: int, levels: list[int], shares: Values, top: int) -> None:
+    """In the line whose middle is at the level `middle`."""
+    for column, share in enumerate(shares):
+        level = levels[column]
+        if share and level - share * top < middle <= level:
+            glyphs[column] = SPINNING_GLYPH
+
+
+def gauge(value: float | None, scale: float | None, width: int, style: str) -> Line:
+    """A bar for the present value."""
+    if value is None or not scale:
+        return [(" " * width, DIM)]
+    eighths = round(min(value / scale, 1) * width * _EIGHTHS)
+    whole, part = divmod(eighths, _EIGHTHS)
+    filled = "█" * whole + _WIDENING[part].strip()
+    if style == SPINNING:
+        filled = SPINNING_GLYPH * len(filled)
+    return [(filled, style), ("·" * (width - len(filled)), DIM)]
+
+
 def bar(share: float, width: int) -> tuple[str, str]:
-    """The part that is done, and the rest."""
+    """Progress: the part that is done, and the rest."""
     done = round(min(max(share, 0), 1) * width)
     return "━" * done, "─" * (width - done)

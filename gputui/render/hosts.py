@@ -2,45 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from gputui.base import units
 from gputui.base.text import fit, shorten_middle
 from gputui.model.snapshot import Snapshot
-from gputui.render.gpu_rows import marks
+from gputui.render.findings import mark_of
+from gputui.render.gpu_rows import one_cell_each
 from gputui.render.line import BOLD, CRITICAL, DIM, PLAIN, Line
-from gputui.render.scene import GpuView, mark_of
+from gputui.render.scene import Scene
+from gputui.render.shown_gpu import ShownGpu
+
+
+def labelled(label: str, value: str) -> Line:
+    return [(f"  {label} ", DIM), (value, PLAIN)]
 
 
 def host_facts(snapshot: Snapshot) -> list[Line]:
     """Separate pieces, the most useful first."""
     if snapshot.error:
-        seen = f"no data for {units.duration(snapshot.stale_seconds)}: " if snapshot.stale_seconds else ""
-        return [[(f"  {seen}{snapshot.error}", CRITICAL)]]
-    facts = {
-        "CPU": units.percent(snapshot.cpu_percent).rjust(3),
-        "RAM": units.size_of_total(snapshot.memory_used_bytes, snapshot.memory_total_bytes),
-        "driver": snapshot.driver or units.UNKNOWN,
-        "CUDA": snapshot.cuda or units.UNKNOWN,
-    }
-    return [[(f"  {label} ", DIM), (value, PLAIN)] for label, value in facts.items()]
+        return [_error(snapshot)]
+    memory = units.size_of_total(snapshot.memory_used_bytes, snapshot.memory_total_bytes)
+    return [
+        labelled("CPU", units.percent(snapshot.cpu_percent).rjust(3)),
+        labelled("RAM", memory),
+        labelled("driver", snapshot.driver or units.UNKNOWN),
+        labelled("CUDA", snapshot.cuda or units.UNKNOWN),
+    ]
+
+
+def _error(snapshot: Snapshot) -> Line:
+    text = snapshot.error
+    if snapshot.stale_seconds:
+        text = f"no data for {units.duration(snapshot.stale_seconds)}: {text}"
+    return [(f"  {text}", CRITICAL)]
 
 
 def host_title(snapshot: Snapshot) -> Line:
-    return [(f" {snapshot.host}", BOLD), *(span for fact in host_facts(snapshot) for span in fact)]
+    line: Line = [(f" {snapshot.host}", BOLD)]
+    for fact in host_facts(snapshot):
+        line += fact
+    return line
 
 
-def folded_host(snapshot: Snapshot, views: Sequence[GpuView], name_width: int, most_gpus: int) -> Line:
-    line: Line = [(f" {fit(shorten_middle(snapshot.host, name_width), name_width)} ", BOLD), *marks(views)]
+def folded_host(scene: Scene, snapshot: Snapshot, name_width: int, most_gpus: int) -> Line:
+    """A whole host in one line."""
+    gpus = scene.gpus_by_host[snapshot.host]
+    name = fit(shorten_middle(snapshot.host, name_width), name_width)
+    line = [(f" {name} ", BOLD), *one_cell_each(scene, gpus)]
     if snapshot.error:
-        return line + host_facts(snapshot)[0]
-    loads = [view.gpu.utilization_percent for view in views if view.gpu.utilization_percent is not None]
-    mean = units.percent(sum(loads) / len(loads) if loads else None)
-    line.append((f"{' ' * (most_gpus - len(views))} {mean:>4}  ", PLAIN))
-    findings = sorted((finding for view in views for finding in view.findings), key=lambda finding: -finding.rank)
+        return line + _error(snapshot)
+    padding = " " * (most_gpus - len(gpus))
+    line.append((f"{padding} {units.percent(_mean_utilization(gpus)):>4}  ", PLAIN))
+    findings = []
+    for shown in gpus:
+        findings += shown.findings
     if findings:
-        mark, style = mark_of(findings)
-        return [*line, (f"{mark} {findings[0].kind}", style), (f" {findings[0].message}", PLAIN)]
-    free = sum(view.gpu.free for view in views)
-    users = sorted({"you" if snapshot.is_mine(p) else p.user or "unknown" for view in views for p in view.processes})
-    return [*line, (", ".join(users + [f"{free} free"] * bool(free)), PLAIN)]
+        gravest = max(findings, key=lambda finding: finding.rank)
+        mark, style = mark_of([gravest])
+        return [*line, (f"{mark} {gravest.kind}", style), (f" {gravest.message}", PLAIN)]
+    return [*line, (_occupants(snapshot, gpus), PLAIN)]
+
+
+def _mean_utilization(gpus: list[ShownGpu]) -> float | None:
+    loads = [s.gpu.utilization_percent for s in gpus if s.gpu.utilization_percent is not None]
+    if not loads:
+        return None
+    return sum(loads) / len(loads)
+
+
+def _occupants(snapshot: Snapshot, gpus: list[ShownGpu]) -> str:
+    users = set()
+    for shown in gpus:
+        for process in shown.processes:
+            users.add("you" if snapshot.is_mine(process) else process.user or "unknown")
+    words = sorted(users)
+    if free := sum(shown.gpu.free for shown in gpus):
+        words.append(f"{free} free")
+    return ", ".join(words)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import locale
 import os
+import re
 import sys
 from collections.abc import Iterable
 from functools import cache
+from itertools import zip_longest
+from operator import itemgetter
 from typing import NamedTuple
 
 from gputui.base.text import crop, width_of, wrap
 
-# A style is its SGR parameters. Only the terminal's own eight colours are used, so every theme works.
+# A style is its SGR parameters. Only the terminal's own eight colours are used, so any theme works.
 PLAIN, BOLD, DIM, REVERSE = "", "1", "2", "7"
 WORK, MEMORY, POWER, ACCENT = "32", "34", "35", "36"
 SPINNING = "33"
@@ -19,8 +22,12 @@ WARNING, CRITICAL = "1;33", "1;31"
 
 Span = tuple[str, str]
 Line = list[Span]
+SPACE: Span = (" ", PLAIN)
 
-_ASCII = str.maketrans("░▁▂▃▄▅▆▇█─━│╭╮╰╯├└●✓…–·°▲▼←→↑↓›•\ufffd", ":_.,-=+*#-=|++++|`*+~-| ^v<>^v>*?")
+_ASCII = str.maketrans(
+    "░▁▂▃▄▅▆▇█▏▎▍▌▋▊▉─━│┤╭╮╰╯├└●✓…–·°▲▼←→↑↓›•\ufffd",
+    ":_.,-=+*#|||||##-=||++++|`*+~-. ^v<>^v>*?",
+)
 
 
 class Look(NamedTuple):
@@ -31,20 +38,23 @@ class Look(NamedTuple):
 
     @classmethod
     def of_terminal(cls, ascii: bool, no_color: bool) -> Look:
-        # Python turns to UTF-8 in the C locale, and in one that the node lacks. Then only the name tells.
-        name = os.environ.get("LC_ALL") or os.environ.get("LANG") or "C.UTF-8"
-        charset = name if sys.flags.utf8_mode else locale.nl_langinfo(locale.CODESET)
-        return cls(ascii or "utf" not in charset.lower(), not no_color and not os.environ.get("NO_COLOR"))
+        charset = locale.nl_langinfo(locale.CODESET)
+        if sys.flags.utf8_mode:
+            # Python turns to UTF-8 in the C locale, and in one that the node lacks.
+            charset = os.environ.get("LC_ALL") or os.environ.get("LANG") or "C.UTF-8"
+        ascii = ascii or "utf" not in charset.lower()
+        return cls(ascii, not no_color and not os.environ.get("NO_COLOR"))
 
     def apply(self, line: Line) -> Line:
         if self.ascii:
             line = [(to_ascii(text), style) for text, style in line]
-        return line if self.color else [(text, _colorless(style)) for text, style in line]
+        if not self.color:
+            line = [(text, _colorless(style)) for text, style in line]
+        return line
 
 
 def to_ascii(text: str) -> str:
-    text = text.translate(_ASCII)
-    return text if text.isascii() else "".join(c if c.isascii() else "?" * width_of(c) for c in text)
+    return re.sub(r"[^\0-\x7f]", lambda found: "?" * width_of(found[0]), text.translate(_ASCII))
 
 
 @cache
@@ -53,7 +63,7 @@ def _colorless(style: str) -> str:
 
 
 def text_of(line: Line) -> str:
-    return "".join([text for text, _ in line])
+    return "".join(map(itemgetter(0), line))
 
 
 def line_width(line: Line) -> int:
@@ -61,47 +71,63 @@ def line_width(line: Line) -> int:
 
 
 def escaped(line: Line) -> str:
-    return "".join(f"\x1b[{style}m{text}\x1b[m" if style else text for text, style in line)
+    pieces = []
+    for text, style in line:
+        if style:
+            text = f"\x1b[{style}m{text}\x1b[m"
+        pieces.append(text)
+    return "".join(pieces)
 
 
-def sized(line: Line, width: int) -> Line:
+def sized(line: Line, width: int, fill: Span = SPACE) -> Line:
     """Exactly `width` cells, cut or padded."""
     spare = width - line_width(line)
-    if spare >= 0:
-        return [*line, (" " * spare, PLAIN)] if spare else line
+    if spare == 0:
+        return line
+    if spare > 0:
+        filler, style = fill
+        return [*line, (filler * spare, style)]
     kept: Line = []
     for text, style in line:
-        if (cells := width_of(text)) >= width:
+        cells = width_of(text)
+        if cells >= width:
             return [*kept, (crop(text, width), style)]
         kept.append((text, style))
         width -= cells
     return kept
 
 
-def spread(left: Line, right: Line, width: int, fill: Span = (" ", PLAIN)) -> Line:
+def spread(left: Line, right: Line, width: int, fill: Span = SPACE) -> Line:
     """`left` at one edge and `right` at the other. The left is cut if they do not both fit."""
-    room = max(width - line_width(right), 0)
-    spare = room - line_width(left)
-    return sized([*(sized(left, room) if spare < 0 else [*left, (fill[0] * spare, fill[1])]), *right], width)
+    room = width - line_width(right)
+    if room < 0:
+        return sized(right, width)
+    return sized(left, room, fill) + right
 
 
 def highlighted(line: Line, width: int) -> Line:
-    return sized([(crop(text_of(line), width), REVERSE)], width)
+    return [(crop(text_of(line), width), REVERSE)]
 
 
 def side_by_side(blocks: Iterable[list[Line]], width: int, gap: int = 0) -> list[Line]:
-    blocks = list(blocks)
-    lines: list[Line] = [[] for _ in range(max(map(len, blocks), default=0))]
-    for number, block in enumerate(blocks):
-        for y, line in enumerate(lines):
-            line += [(" " * gap, PLAIN)] if number and gap else []
-            line += sized(block[y] if y < len(block) else [], width)
+    """Each block gets `width` cells."""
+    lines = []
+    for parts in zip_longest(*blocks):
+        line: Line = []
+        for part in parts:
+            if line and gap:
+                line.append((" " * gap, PLAIN))
+            line += sized(part or [], width)
+        lines.append(line)
     return lines
 
 
 def paragraph(text: str, width: int, lead: Line | None = None, style: str = PLAIN) -> list[Line]:
     """Wrapped text that hangs after `lead`."""
-    lead = lead or [(" ", PLAIN)]
+    lead = lead or [SPACE]
     indent = line_width(lead)
-    pieces = wrap(text, width - indent - 1)
-    return [[*([(" " * indent, PLAIN)] if y else lead), (piece, style)] for y, piece in enumerate(pieces)]
+    lines = []
+    for piece in wrap(text, width - indent - 1):
+        lines.append([*lead, (piece, style)])
+        lead = [(" " * indent, PLAIN)]
+    return lines

@@ -6,57 +6,34 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from gputui.base import units
+from gputui.base.text import shorten_apart
 from gputui.history.hosts import History
+from gputui.history.tracks import GpuTrack
+from gputui.model import metrics
 from gputui.model.finding import Finding
-from gputui.model.gpu import EMPTY_BYTES, Gpu
 from gputui.model.metrics import Metric
-from gputui.model.process import Process
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
-from gputui.render.line import ACCENT, CRITICAL, DIM, PLAIN, WARNING, WORK, Span
+from gputui.render.graph import Values, scale_of
+from gputui.render.plot import Plot
+from gputui.render.shown_gpu import ShownGpu
 
-MARKS: dict[str, Span] = {"note": ("i", ACCENT), "warning": ("!", WARNING), "critical": ("X", CRITICAL)}
-
-
-def mark_of(findings: Sequence[Finding]) -> Span:
-    """Findings come most serious first."""
-    return MARKS[findings[0].severity] if findings else (" ", PLAIN)
+_AN_INSTANT = 1 / 16  # seconds; less than any interval
 
 
-class GpuView(NamedTuple):
-    snapshot: Snapshot
-    gpu: Gpu
-    processes: list[Process]  # all of them, whatever the filter
-    findings: list[Finding]
+class Graphs(NamedTuple):
+    """What graphs are drawn from."""
 
-    @property
-    def key(self) -> tuple[str, int]:
-        return self.snapshot.host, self.gpu.index
+    history: History
+    span: float
+    prelude: History | None = None  # the driver's own samples, from before the history began
 
-    @property
-    def problem(self) -> str | None:
-        error = self.gpu.error or (self.snapshot.error and "host unreachable")
-        if error and self.gpu.stale_seconds:
-            return f"{error}, no data for {units.duration(self.gpu.stale_seconds)}"
-        return error
 
-    def users(self, instance: int | None = None) -> Span:
-        processes = [p for p in self.processes if instance in (None, p.instance)]
-        device = next((slice for slice in self.gpu.instances if slice.index == instance), self.gpu)
-        if device.free:
-            return "free", WORK
-        mine = any(map(self.snapshot.is_mine, processes))
-        others = sorted({p.user or "unknown" for p in processes if not self.snapshot.is_mine(p)})
-        names = ["you"] * mine + others
-        if instance is None and (hidden := self.gpu.memory_unaccounted_bytes or 0) > EMPTY_BYTES:
-            names.append(f"{units.size(hidden)} unseen")
-        if not names and self.gpu.allocated_to and self.gpu.process_count == 0:
-            return "unused", PLAIN
-        if not names:
-            reason = "list n/a" if self.gpu.processes_error else "MIG" if self.gpu.mig_mode else units.UNKNOWN
-            return reason, DIM
-        return ", ".join(names), ACCENT if mine else PLAIN
+def _track_in(history: History | None, shown: ShownGpu) -> GpuTrack | None:
+    host = history and history.hosts.get(shown.snapshot.host)
+    if not host:
+        return None
+    return host.gpu(shown.gpu.key)
 
 
 class Scene:
@@ -65,52 +42,127 @@ class Scene:
         snapshots: Sequence[Snapshot],
         findings: Sequence[Finding],
         query: Query,
-        history: History | None = None,
+        graphs: Graphs | None = None,
         now: float | None = None,
-        span: float = 0,
     ) -> None:
+        """`findings` come most serious first. `now` is that of the newest snapshot, if not given."""
         self.query = query
-        self.history = history
-        self.span = span
+        self.graphs = graphs or Graphs(History(), 1)
         self.now = now or max((snapshot.time for snapshot in snapshots), default=0)
         self.several_hosts = len(snapshots) > 1
         self.whole = [snapshot for snapshot in snapshots if query.admits_host(snapshot.host)]
-        self.narrowed = [query.narrow(snapshot) for snapshot in self.whole]
+        self.narrowed = list(map(query.narrow, self.whole))
         self._every_finding = findings
-        by_host = {snapshot.host: snapshot for snapshot in self.narrowed}
-        shown = [f for f in findings if f.host in by_host and query.admits_finding(f, by_host[f.host])]
-        self.findings = sorted(shown, key=lambda f: (-f.rank, not _concerns_me(f, by_host[f.host])))
+        self._short_names: dict[int, dict[str, str]] = {}
 
     @cached_property
-    def gpus(self) -> list[GpuView]:
-        views = {}
-        for snapshot in self.whole:
-            for gpu in filter(self.query.admits_gpu, snapshot.gpus):
-                views[snapshot.host, gpu.index] = GpuView(snapshot, gpu, [], [])
-            for process in snapshot.processes:
-                if view := views.get((snapshot.host, process.gpu)):
-                    view.processes.append(process)
+    def findings(self) -> list[Finding]:
+        """Those that the filter admits: the most serious first, and of those your own."""
+        admitted = list(filter(self._admits, self._every_finding))
+        return sorted(admitted, key=lambda finding: (-finding.rank, not self._is_mine(finding)))
+
+    def _admits(self, finding: Finding) -> bool:
+        for snapshot in self.narrowed:
+            if finding.concerns_host(snapshot.host) and self.query.admits_finding(finding, snapshot):
+                return True
+        return False
+
+    def _is_mine(self, finding: Finding) -> bool:
+        return any(is_mine(finding, snapshot) for snapshot in self.narrowed)
+
+    @cached_property
+    def gpus_by_host(self) -> dict[str, list[ShownGpu]]:
+        return {snapshot.host: self._gpus_of(snapshot) for snapshot in self.whole}
+
+    @cached_property
+    def gpus(self) -> list[ShownGpu]:
+        gpus = []
+        for of_host in self.gpus_by_host.values():
+            gpus += of_host
+        return gpus
+
+    def _gpus_of(self, snapshot: Snapshot) -> list[ShownGpu]:
+        by_index = {}
+        for gpu in filter(self.query.admits_gpu, snapshot.gpus):
+            by_index[gpu.index] = ShownGpu(snapshot, gpu, [], [])
+        for process in snapshot.processes:
+            if process.gpu in by_index:
+                by_index[process.gpu].processes.append(process)
         for finding in self._every_finding:
-            for index in finding.gpus:
-                if view := views.get((finding.host, index)):
-                    view.findings.append(finding)
-        return list(views.values())
+            if finding.concerns_host(snapshot.host):
+                for index, shown in by_index.items():
+                    if finding.concerns_gpu(snapshot.host, index):
+                        shown.findings.append(finding)
+        return list(by_index.values())
+
+    def gpu_at(self, host: str, index: int) -> ShownGpu | None:
+        for shown in self.gpus_by_host.get(host, ()):
+            if shown.gpu.index == index:
+                return shown
+        return None
 
     @cached_property
-    def gpus_by_host(self) -> dict[str, list[GpuView]]:
-        groups: dict[str, list[GpuView]] = {snapshot.host: [] for snapshot in self.whole}
-        for view in self.gpus:
-            groups[view.snapshot.host].append(view)
-        return groups
+    def user_names(self) -> set[str]:
+        """Of everyone who has a process, whatever the filter."""
+        names = set()
+        for snapshot in self.whole:
+            names |= {process.user for process in snapshot.processes if process.user}
+        return names
 
-    def columns(self, view: GpuView, metric: Metric, columns: int) -> list[float | None]:
-        host = self.history and self.history.hosts.get(view.snapshot.host)
-        track = host and host.gpu(view.gpu.key)
-        if not track or columns < 1:
-            return [None] * columns
+    def short_user_names(self, width: int) -> dict[str, str]:
+        if width not in self._short_names:
+            self._short_names[width] = shorten_apart(self.user_names, width)
+        return self._short_names[width]
+
+    def track(self, shown: ShownGpu) -> GpuTrack | None:
+        return _track_in(self.graphs.history, shown)
+
+    def plot(self, shown: ShownGpu, metric: Metric, columns: int) -> Plot:
         # Each host's graphs end at its own latest sample, since hosts do not tick together.
-        return track.series.columns(metric, view.snapshot.time, self.span, columns)
+        end = shown.snapshot.time
+        span = self.graphs.span
+        values: list[float | None] = [None] * columns
+        spinning: Values = ()
+        track = self.track(shown)
+        if track and columns > 0:
+            values = track.series.columns(metric, end, span, columns)
+            if metric is metrics.UTILIZATION:
+                spinning = track.spinning_shares(end, span, columns)
+            if values[0] is None and (earlier := _track_in(self.graphs.prelude, shown)):
+                _fill_start(values, earlier.series.columns(metric, end, span, columns))
+        return Plot(metric, values, scale_of(metric, shown.gpu, values), spinning)
+
+    def mean_utilization(self, shown: ShownGpu) -> float | None:
+        """Over the span of the graphs."""
+        track = self.track(shown)
+        if track is None:
+            return None
+        end = shown.snapshot.time
+        start = end - self.graphs.span
+        tally = track.series.between(metrics.UTILIZATION, start, end)
+        if earlier := _track_in(self.graphs.prelude, shown):
+            tally = tally.plus(earlier.series.between(metrics.UTILIZATION, start, end))
+        return tally.mean
+
+    def is_spinning(self, shown: ShownGpu) -> bool:
+        track = self.track(shown)
+        if track is None:
+            return False
+        (share,) = track.spinning_shares(shown.snapshot.time, _AN_INSTANT, 1)
+        return (share or 0) >= 0.5
 
 
-def _concerns_me(finding: Finding, snapshot: Snapshot) -> bool:
-    return finding.concerns_any(filter(snapshot.is_mine, snapshot.processes))
+def is_mine(finding: Finding, snapshot: Snapshot) -> bool:
+    if not finding.concerns_host(snapshot.host):
+        return False
+    for process in filter(snapshot.is_mine, snapshot.processes):
+        if finding.concerns_process(snapshot.host, process.pid):
+            return True
+    return False
+
+
+def _fill_start(values: list[float | None], earlier: Values) -> None:
+    for column, value in enumerate(values):
+        if value is not None:
+            return
+        values[column] = earlier[column]

@@ -1,70 +1,130 @@
-"""The process table."""
+"""The process table: which columns fit, and the text of each row."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from gputui.base.text import ELLIPSIS, fit, shorten, shorten_middle, width_of
+from gputui.base import units
+from gputui.base.text import ELLIPSIS, fit, shorten, shorten_apart, shorten_middle, width_of
 from gputui.model import columns
-from gputui.model.columns import COLUMNS, COMMAND, ESSENTIAL, Column, Row
-from gputui.model.order import Order
+from gputui.model.arrangement import Arrangement
+from gputui.model.columns import COLUMNS, ESSENTIAL, Column, Row
 from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, WARNING, Line
+from gputui.render.listing import ENDED, Listing
 
-_LEAST_COMMAND = 24
+_GOOD_COMMAND = 24
+_LEAST_COMMAND = 12  # where the user chose the columns, or the rows are totals
+_LONGEST_USER = 16
+_LEAST_USER = 5
 _MARK_WIDTH = 2
+_ROOMY = 110
+_OF_WORKERS_FROM = 48  # cells of command; before that, the command matters more than those columns
+_GROUP_TITLES = {columns.PID: "PROCS", columns.GPU: "GPUS"}
+_NOT_FOR_GROUPS = (columns.TYPE, columns.RANK)
+
+
+def command_of(row: Row) -> str:
+    process = row.process
+    command = process.title or f"({process.error or 'unknown'})"
+    if process.state == ENDED:
+        return f"(ended) {command}"
+    return command
 
 
 class Table:
-    def __init__(self, rows: Sequence[Row], width: int, several_hosts: bool, order: Order) -> None:
-        self._order = order
-        self._gap = "  " if width >= 110 else " "
+    def __init__(self, listing: Listing, arrangement: Arrangement, width: int, several_hosts: bool) -> None:
+        self._listing = listing
+        self._order = arrangement.order
+        self._width = width
+        self._gap = "  " if width >= _ROOMY else " "
         self._widths: dict[Column, int] = {}
-        for column in COLUMNS[:-1]:
-            if column is columns.HOST and not several_hosts:
-                continue
-            if column.keep == ESSENTIAL or any(column.value(row) is not None for row in rows):
-                self._widths[column] = max(self._content_width(column, rows), len(self._title(column)))
-        wanted = min(_LEAST_COMMAND, width // 3)
-        for column in sorted(self._widths, key=lambda column: (column is order.column, column.keep)):
-            if self._room(width) < wanted and column.keep != ESSENTIAL:
-                del self._widths[column]
-        if (short := wanted - self._room(width)) > 0:
-            self._widths[columns.USER] = max(self._widths[columns.USER] - short, 5)
-        self.command_width = max(self._room(width), 0)
+        for column in COLUMNS:
+            if self._is_wanted(column, arrangement, several_hosts) and (cells := self._cells_for(column)):
+                self._widths[column] = max(cells, len(self._title(column)))
+        self._make_room(chosen=bool(arrangement.columns))
+        self.command_width = max(self._room(), 0)
+        users = set(map(columns.USER.value, listing.rows)) - {None}
+        self._short_users = shorten_apart(users, self._widths[columns.USER])
 
     @property
     def columns(self) -> list[Column]:
-        return [*self._widths, COMMAND]
+        return [*self._widths, columns.COMMAND]
 
-    def _room(self, width: int) -> int:
-        return width - _MARK_WIDTH - sum(cells + len(self._gap) for cells in self._widths.values())
+    def _is_wanted(self, column: Column, arrangement: Arrangement, several_hosts: bool) -> bool:
+        if column is columns.COMMAND:
+            return False  # it gets whatever is left
+        if self._listing.groups and column in _NOT_FOR_GROUPS:
+            return False
+        if column.keep == ESSENTIAL or (column is columns.HOST and several_hosts):
+            return True
+        if arrangement.columns:
+            return column in arrangement.columns or column is self._order.column
+        return column is not columns.HOST
 
-    @staticmethod
-    def _content_width(column: Column, rows: Sequence[Row]) -> int:
-        if column.width:
-            return column.width
-        values = {column.value(row) for row in rows} - {None}
-        return max((width_of(column.show(value)) for value in values), default=1)
+    def _cells_for(self, column: Column) -> int:
+        """0 for a column in which nothing is known."""
+        values = set(map(column.value, self._listing.rows))
+        values -= {None, ""}
+        if not values:
+            return int(column.keep == ESSENTIAL)
+        if column is columns.USER:
+            return min(max(map(width_of, values)), _LONGEST_USER)
+        if column is columns.PID:
+            return len(str(max(values)))
+        return column.width or max(map(width_of, map(column.show, values)))
+
+    def _room(self) -> int:
+        """For the command."""
+        return self._width - _MARK_WIDTH - sum(self._widths.values()) - len(self._gap) * len(self._widths)
+
+    def _make_room(self, chosen: bool) -> None:
+        wanted = min(_GOOD_COMMAND, self._width // 3)
+        if chosen or self._listing.groups:
+            wanted = min(wanted, _LEAST_COMMAND)
+        for column in sorted(self._widths, key=lambda column: (column is self._order.column, column.keep)):
+            is_extra = column.keep < columns.TYPE.keep and not chosen and column is not self._order.column
+            if column.keep != ESSENTIAL and self._room() < (_OF_WORKERS_FROM if is_extra else wanted):
+                del self._widths[column]
+        shortfall = wanted - self._room()
+        if shortfall > 0:
+            self._widths[columns.USER] = max(self._widths[columns.USER] - shortfall, _LEAST_USER)
 
     def _title(self, column: Column) -> str:
-        return column.title + ("▼" if self._order.descending else "▲") * (column is self._order.column)
+        title = column.title
+        if self._listing.groups:
+            title = _GROUP_TITLES.get(column, title)
+        if column is not self._order.column:
+            return title
+        return title + ("▼" if self._order.descending else "▲")
 
     def titles(self) -> Line:
         line: Line = [(" " * _MARK_WIDTH, PLAIN)]
         for column in self.columns:
-            title = self._title(column)
-            text = title if column is COMMAND else fit(title, self._widths[column], column.right) + self._gap
+            text = self._title(column)
+            if column in self._widths:
+                text = fit(text, self._widths[column], column.right) + self._gap
             line.append((text, BOLD if column is self._order.column else DIM))
         return line
 
-    def row(self, row: Row, tagged: bool = False, scroll: int = 0) -> Line:
-        cells = [
-            fit(text if len(text := column.text(row)) <= width else shorten_middle(text, width), width, column.right)
-            for column, width in self._widths.items()
-        ]
-        command = row.process.short_command or f"({row.process.error or 'unknown'})"
-        command = ELLIPSIS + command[scroll + 1 :] if scroll else command
+    def _cell(self, column: Column, row: Row, width: int) -> str:
+        if column is columns.USER:
+            return fit(self._short_users.get(row.process.user or "", units.UNKNOWN), width)
+        text = column.text(row)
+        if len(text) > width:
+            text = shorten_middle(text, width)
+        return fit(text, width, column.right)
+
+    def line(self, place: int, tagged: bool = False, scroll: int = 0) -> Line:
+        """`scroll` is how many characters of the command are off to the left."""
+        row = self._listing.rows[place]
+        cells = [self._cell(column, row, width) for column, width in self._widths.items()]
+        command = command_of(row)
+        if scroll:
+            command = ELLIPSIS + command[scroll + 1 :]
         # Cut first: measuring all of a command that is thousands of characters long is slow.
         cells.append(shorten(command[: 2 * self.command_width + 2], self.command_width))
-        mark = ("✓ ", WARNING) if tagged else ("● " if row.mine else "  ", ACCENT)
-        return [mark, (self._gap.join(cells), BOLD if tagged else ACCENT if row.mine else PLAIN)]
+        text = self._gap.join(cells)
+        mark = "● " if row.mine else "  "
+        if tagged:
+            return [("✓ ", WARNING), (text, BOLD)]
+        if self._listing.is_dimmed(place):
+            return [(mark + text, DIM)]
+        return [(mark + text, ACCENT if row.mine else PLAIN)]

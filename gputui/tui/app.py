@@ -1,164 +1,201 @@
-"""Runs the shell under Textual, which supplies the terminal, the event loop and the keys.
-
-The whole screen is one Line API widget: a tree of widgets costs many times the CPU.
-"""
+"""The live view as a Textual app: it turns new samples and keys into frames."""
 
 from __future__ import annotations
 
 import asyncio
 import gc
-import signal
 import time
-import traceback
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from rich.segment import Segment
-from rich.style import Style
-from rich.text import Text
 from textual import events
-from textual.app import App
-from textual.geometry import Region, Size
+from textual.actions import ActionParseResult
+from textual.app import SystemCommand
+from textual.dom import DOMNode
 from textual.screen import Screen
-from textual.strip import Strip
 
-from gputui.base.text import clean
-from gputui.render.line import Line, sized
-from gputui.tui.driver import Terminal
-from gputui.tui.page import Press
-from gputui.tui.painter import Painter
-from gputui.tui.shell import Shell
+from gputui.base.errors import Failure
+from gputui.render.line import WARNING, Look
+from gputui.tui import settings
+from gputui.tui.alerts import Alerts, News
+from gputui.tui.screens.overview import Overview
+from gputui.tui.screens.page import Page
+from gputui.tui.state import ViewState
+from gputui.tui.terminal.app import TerminalApp
 
-_TICK_SECONDS = 0.25
-_ONE_HOST_SECONDS, _MANY_HOSTS_SECONDS = 0.09, 0.9  # the least time between two frames of new data
+if TYPE_CHECKING:
+    from gputui.notify.notifier import Notifier
 
-
-@cache
-def _rich_style(style: str) -> Style:
-    spans = Text.from_ansi(f"\x1b[{style}mx").spans
-    return spans[0].style if spans and isinstance(spans[0].style, Style) else Style()
-
-
-class Canvas(Screen[None], inherit_css=False):
-    """Serves Textual's own full repaints, and screenshots, from the frame that is on show."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.frame: list[Line] = []
-
-    def render_lines(self, crop: Region) -> list[Strip]:
-        lines = (sized(self.frame[y] if y < len(self.frame) else [], crop.right) for y in crop.line_range)
-        strips = (Strip([Segment(text, _rich_style(style)) for text, style in line]) for line in lines)
-        return [strip.crop(crop.x, crop.right) for strip in strips]
+_ANIMATION_SECONDS = 0.25
+# The least time between two frames of new data.
+_ONE_HOST_SECONDS = 0.09
+_MANY_HOSTS_SECONDS = 0.9
 
 
-class Monitor(App[None], inherit_bindings=False, inherit_css=False):  # parsing unused CSS delays the first frame
-    ENABLE_COMMAND_PALETTE = False
-
-    def __init__(self, shell: Shell) -> None:
-        super().__init__(driver_class=Terminal, ansi_color=True)
-        self.shell = shell
-        self.canvas = Canvas()
-        self._painter = Painter()
-        self._terminal_size = Size(0, 0)
+class Monitor(TerminalApp[None]):
+    def __init__(self, state: ViewState, look: Look, warning: str = "") -> None:
+        """`warning` is shown for the first seconds."""
+        super().__init__(look)
+        self.state = state
+        self.after_first_frame: Callable[[], None] = lambda: None
+        self._alerts: Alerts | None = None
+        self._rings = False
+        self._notifier: Notifier | None = None
+        self._warning = warning
         self._data_pending = False
         self._data_drawn_at = 0.0
-        self._ticking = False
+        self._animating = False
+
+    def keep_watch(self, bell: bool, notifier: Notifier | None) -> None:
+        """Has it tell the user of warnings, and of jobs that end."""
+        self._rings = bell
+        self._notifier = notifier
+        if bell or notifier:
+            self._alerts = Alerts(self.state.feed, self.state.query)
+
+    def warn(self, text: str) -> None:
+        """From any thread."""
+        self.state.post(lambda: self.page.say(text, WARNING))
 
     def get_default_screen(self) -> Screen[None]:
-        return self.canvas
+        return Overview(self.state)
 
-    def on_load(self) -> None:
-        """Before the terminal is changed, so that there is no moment at which a signal would leave it so."""
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
-            asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
+    @property
+    def page(self) -> Page:
+        """The full screen that is on show, perhaps under a dialog."""
+        return next(screen for screen in reversed(self.screen_stack) if isinstance(screen, Page))
 
     def on_mount(self) -> None:
-        view = self.shell.view
-        self.shell.quit, self.shell.suspend = self.exit, self.action_suspend_process
-        view.post, view.feed.on_change = self._post, self._data_changed
-        self._terminal_size = self.size
+        self.state.post = partial(self.call_later, self.change)
+        self.state.feed.on_change = self._data_changed
+        if self._warning:
+            self.warn(self._warning)
         self._take_data()
-        # What start-up allocated lives for good, and need not be scanned again and again.
-        gc.freeze()
 
-    def _post(self, action: Callable[[], None]) -> None:
-        self.call_later(self._change, action)
+    def on_ready(self) -> None:
+        gc.freeze()  # what start-up allocated lives for good, and need not be scanned again
+        gc.enable()
+        self.after_first_frame()
 
-    def _data_changed(self) -> None:
-        if not self._data_pending:
-            self._data_pending = True
-            self.call_later(self._take_data)
+    def on_resize(self) -> None:
+        self.call_later(self.change, lambda: None)
+
+    def change(self, action: Callable[[], object]) -> None:
+        """Every change goes through here, and is followed by a frame."""
+        if not self.screen_stack or self.return_code is not None:
+            return
+        with self.reporting_errors(), self.state.feed.lock:
+            action()
+            if self.page.is_mounted:
+                self.page.redraw()
+        if self._needs_animation and not self._animating:
+            self._animating = True
+            self._after(_ANIMATION_SECONDS, self._animate_once)
+
+    async def run_action(
+        self,
+        action: str | ActionParseResult,
+        default_namespace: DOMNode | None = None,
+        namespaces: Mapping[str, DOMNode] | None = None,
+    ) -> bool:
+        handled = True
+        with self.reporting_errors():
+            handled = await super().run_action(action, default_namespace, namespaces)
+        self.change(lambda: None)
+        return handled
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key) and not event.is_forwarded and self.screen_stack:
+            self.page.hush()
+        await super().on_event(event)
 
     def _after(self, seconds: float, action: Callable[[], None]) -> None:
         asyncio.get_running_loop().call_later(seconds, self.call_later, action)
 
+    def _data_changed(self) -> None:
+        """On the source's thread."""
+        if not self._data_pending:
+            self._data_pending = True
+            self.call_later(self._take_data)
+
     def _take_data(self) -> None:
-        view = self.shell.view
-        least = _MANY_HOSTS_SECONDS if len(view.history.hosts) > 1 else _ONE_HOST_SECONDS
-        if (early := self._data_drawn_at + least - time.monotonic()) > 0:
-            self._after(early, self._take_data)
+        pause = _MANY_HOSTS_SECONDS if len(self.state.history.hosts) > 1 else _ONE_HOST_SECONDS
+        too_early = self._data_drawn_at + pause - time.monotonic()
+        if too_early > 0:
+            self._after(too_early, self._take_data)
             return
-        self._data_pending, self._data_drawn_at = False, time.monotonic()
-        if view.source.failure:
+        self._data_pending = False
+        self._data_drawn_at = time.monotonic()
+        if self.state.source.failure:
             self.exit()
         else:
-            self._change(view.take_new_data)
+            self.change(self.take_samples)
 
-    def _tick(self) -> None:
-        def advance() -> None:
-            self.shell.view.playhead.advance()
-            self.shell.view.pages[-1].tick()
+    def take_samples(self) -> None:
+        self.state.take_new_data()
+        if self._alerts:
+            self._tell(self._alerts.news())
 
-        self._ticking = False
-        self._change(advance)
+    def _tell(self, news: News) -> None:
+        if self._notifier:
+            self._notifier.tell(news.warnings)
+        if self._rings:
+            self.show_title(news.title)
+            if news.rings:
+                self.bell()
 
-    def _change(self, action: Callable[[], object]) -> None:
-        """Every change goes through here, and is followed by a frame."""
-        width, height = self._terminal_size
-        try:
-            with self.shell.view.feed.lock:
-                action()
-                if not self.shell.view.pages:
-                    self.exit()
-                    return
-                frame = self.canvas.frame = self.shell.frame(max(width, 1), max(height, 1))
-        except Exception:
-            if self.is_headless:
-                raise
-            # Textual's own report prints every local variable, and so a process's environment.
-            self.exit(return_code=1, message=Text("\n".join(map(clean, traceback.format_exc().splitlines()))))
+    @property
+    def _needs_animation(self) -> bool:
+        state = self.state
+        return state.playhead.playing or state.source.progress is not None or not state.history.hosts
+
+    def _animate_once(self) -> None:
+        self._animating = False
+        self.change(self.state.playhead.advance)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "command_palette" or not self.screen.is_modal
+
+    async def _toggle(self, kind: type[Page]) -> None:
+        """Each kind of screen is on the stack at most once."""
+        if isinstance(self.screen, kind):
+            self.pop_screen()
             return
-        if self._driver and not self.is_headless and not self._exit and (update := self._painter.update(frame)):
-            self._driver.write(update)
-        if self.shell.wants_ticks and not self._ticking:
-            self._ticking = True
-            self._after(_TICK_SECONDS, self._tick)
+        if any(isinstance(screen, kind) for screen in self.screen_stack):
+            while not isinstance(self.screen, kind):
+                self.pop_screen()
+            return
+        await self.push_screen(kind(self.state))
 
-    def _press(self, name: str, moment: float) -> None:
-        if name == "ctrl+l":
-            self._painter.forget()
-        self._change(lambda: self.shell.press(Press(name, moment)))
+    async def action_toggle_findings(self) -> None:
+        from gputui.tui.screens.findings import Findings
 
-    async def on_event(self, event: events.Event) -> None:
-        """Input is taken here, ahead of Textual's chain of bindings, which would double a key's latency."""
-        pages = self.shell.view.pages
-        if not pages:
-            await super().on_event(event)
-        elif isinstance(event, events.Key):
-            self._press(
-                event.character if event.is_printable and event.character and event.key != "space" else event.key,
-                event.time,
-            )
-        elif isinstance(event, events.Paste):
-            self._change(lambda: pages[-1].paste(event.text))
-        elif isinstance(event, (events.MouseScrollUp, events.MouseScrollDown)):
-            self._press("up" if isinstance(event, events.MouseScrollUp) else "down", event.time)
-        elif isinstance(event, events.MouseDown):
-            self._change(lambda: pages[-1].click(event.screen_x, event.screen_y - 1))
-        elif not isinstance(event, (events.MouseEvent, events.AppFocus, events.AppBlur)):
-            if isinstance(event, events.Resize):  # also sent after Ctrl-Z and fg
-                self._terminal_size = event.size
-                self._painter.forget()
-                self._change(self.shell.view.take_new_data)
-            await super().on_event(event)
+        await self._toggle(Findings)
+
+    async def action_toggle_help(self) -> None:
+        from gputui.tui.screens.help import Help
+
+        await self._toggle(Help)
+
+    async def action_command_palette(self) -> None:  # type: ignore[override]
+        from gputui.tui.dialogs.palette import Palette
+
+        await self.push_screen(Palette())
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        """Every action that has a key on this screen, and the one that has none."""
+        yield SystemCommand("Save the columns, order and grouping", "", partial(self.run_action, "save_settings"))
+        actions = {}
+        for node, binding, _, meaning in screen.active_bindings.values():
+            if meaning and binding.action != "command_palette":
+                actions[binding.action] = (node, binding, meaning)
+        for action, (node, binding, meaning) in actions.items():
+            title = f"{meaning[0].upper()}{meaning[1:]}  ({self.get_key_display(binding)})"
+            yield SystemCommand(title, "", partial(self.run_action, action, node))
+
+    def action_save_settings(self) -> None:
+        try:
+            self.page.say(f"Saved in {settings.save(self.state.arrangement)}.")
+        except Failure as failure:
+            self.page.say(str(failure), WARNING)

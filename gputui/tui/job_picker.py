@@ -4,30 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gputui.render.line import BOLD, PLAIN, Line, highlighted
-from gputui.tui.dialogs import around
-from gputui.tui.page import Key, Page, movement_keys
-from gputui.tui.view import View
+from gputui.render.line import Look
+from gputui.tui.dialogs.menu import Menu
+from gputui.tui.terminal.app import TerminalApp
 
 
-class JobPicker(Page):
-    def __init__(self, view: View, jobs: Sequence[str]) -> None:
-        super().__init__(view)
-        self.chosen: int | None = None
+class JobPicker(TerminalApp[int]):
+    """Returns the place of the job that was chosen."""
+
+    def __init__(self, jobs: Sequence[str], look: Look) -> None:
+        super().__init__(look)
         self._jobs = jobs
-        self._cursor = 0
 
-    def keys(self) -> list[Key]:
-        return [*movement_keys(self._move, lambda: 10), Key("enter", self._choose, "watch this job", "watch")]
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "command_palette"
 
-    def _move(self, by: int) -> None:
-        self._cursor = min(max(self._cursor + by, 0), len(self._jobs) - 1)
+    def on_mount(self) -> None:
+        menu = Menu("Which of your jobs do you want to watch?", self._jobs, self.exit)
+        menu.styles.align_vertical = "top"
+        self.push_screen(menu, self._leave_if_cancelled)
 
-    def _choose(self) -> None:
-        self.chosen = self._cursor
-        self.close()
-
-    def body(self, width: int, height: int) -> list[Line]:
-        lines: list[Line] = [[(f"  {job}", PLAIN)] for job in self._jobs]
-        lines[self._cursor] = highlighted(lines[self._cursor], width)
-        return [[(" Which of your jobs do you want to watch?", BOLD)], [], *around(lines, self._cursor, height - 2)]
+    def _leave_if_cancelled(self, _: None) -> None:
+        self.exit(self.return_value)

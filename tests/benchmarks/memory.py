@@ -14,7 +14,7 @@ SIZES = {"busy": (8, 4), "huge": (16, 64)}
 async def simulate(scenario):
     async with screen_of([], (160, 50)) as screen:
         for second, snapshot in enumerate(snapshots(*SIZES[scenario], 1, 86400, lifetime=3600)):
-            screen.view.feed.add(snapshot)
+            screen.state.feed.add(snapshot)
             if second % 120 == 0:
                 await screen.add()
             if second % (3 * 3600) == 0:

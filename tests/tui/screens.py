@@ -1,19 +1,22 @@
-"""The live view under Textual's Pilot, fed by hand."""
+"""The live view under Textual's Pilot, fed by hand. What it shows is read from what the painter was given."""
 
 import asyncio
 import functools
+import time
 from contextlib import asynccontextmanager
 
-from gputui.model.order import Order
+from textual import events
+from textual.binding import Binding
+from textual.keys import key_to_character
+
+from gputui.model.arrangement import Arrangement
 from gputui.model.query import Query
 from gputui.model.requests import Answer, SendSignal
 from gputui.render.line import REVERSE, Look, text_of
 from gputui.sources.source import Source
 from gputui.tui.app import Monitor
 from gputui.tui.feed import Feed
-from gputui.tui.overview import Overview
-from gputui.tui.shell import Shell
-from gputui.tui.view import View
+from gputui.tui.state import ViewState
 
 
 class Scripted(Source):
@@ -21,33 +24,48 @@ class Scripted(Source):
 
     def __init__(self):
         super().__init__()
-        self.signals = []
+        self.requests = []
         self.answer = Answer()
 
+    @property
+    def signals(self):
+        return [(request.pid, request.signal) for request in self.requests if isinstance(request, SendSignal)]
+
     def ask(self, host, request, reply):
-        if isinstance(request, SendSignal):
-            self.signals.append((request.pid, request.signal))
+        self.requests.append(request)
         reply(self.answer)
 
 
-def shell_of(snapshots, source=None, look=None, readonly=False):
+def state_of(snapshots, source=None, readonly=False, query=None, arrangement=None):
     feed = Feed(source or Scripted(), patience=120)
     for snapshot in snapshots:
         feed.add(snapshot)
-    view = View(feed, Query(), Order(), readonly)
-    Overview(view).open()
-    return Shell(view, look or Look())
+    return ViewState(feed, query or Query(), arrangement or Arrangement(), readonly)
+
+
+def key_event(name):
+    if len(name) == 1:
+        return events.Key(_key_name(name), name)
+    return events.Key(name, key_to_character(name))
+
+
+def _key_name(character):
+    return "comma" if character == "," else next(iter(Binding.make_bindings([(character.strip() or "space", "")]))).key
 
 
 class Screen:
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
-        self.view = self.app.shell.view
-        self.source = self.view.source
+        self.state = self.app.state
+        self.source = self.state.source
+
+    @property
+    def styled(self):
+        return [self.app.line_at(y) for y in sorted(self.app.rows)]
 
     @property
     def lines(self):
-        return [strip.text for strip in self.app.canvas.render_lines(self.app.size.region)]
+        return [text_of(line) for line in self.styled]
 
     @property
     def text(self):
@@ -55,24 +73,50 @@ class Screen:
 
     @property
     def cursor(self):
-        return next(text_of(line) for line in self.app.canvas.frame if line[0][1] == REVERSE and len(line) == 1)
+        return next(text_of(line) for line in self.styled if {style for _, style in line} == {REVERSE})
+
+    def line_with(self, text):
+        return next(line for line in self.styled if text in text_of(line))
+
+    async def settle(self):
+        """Until every message is handled and the frame is painted."""
+        for _ in range(3):
+            done = asyncio.Event()
+            self.app.call_later(self.app.call_after_refresh, done.set)
+            await asyncio.wait([asyncio.ensure_future(done.wait())], timeout=5 * self.app.is_running)
+        await self.pilot.pause(0)
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
-        await self.pilot.pause()
+        """Each after the screen has answered the one before."""
+        for name in keys:
+            await self.type_ahead(name)
+
+    async def type_ahead(self, *keys):
+        """All at once, as over a link that was stuck."""
+        for name in keys:
+            self.app.post_message(key_event(name))
+        await self.settle()
 
     async def add(self, *snapshots):
         for snapshot in snapshots:
-            self.view.feed.add(snapshot)
-        self.view.post(self.view.take_new_data)
-        await self.pilot.pause()
+            self.state.feed.add(snapshot)
+        self.state.post(self.app.take_samples)
+        await self.settle()
+
+    async def wait_for(self, text, timeout=20):
+        deadline = time.monotonic() + timeout
+        while text not in self.text:
+            assert time.monotonic() < deadline, self.text
+            await asyncio.sleep(0.02)
 
 
 @asynccontextmanager
-async def screen_of(snapshots, size=(80, 24), **options):
-    async with Monitor(shell_of(snapshots, **options)).run_test(size=size) as pilot:
-        await pilot.pause()
-        yield Screen(pilot)
+async def screen_of(snapshots, size=(80, 24), look=None, warning="", **options):
+    app = Monitor(state_of(snapshots, **options), look or Look(), warning)
+    async with app.run_test(size=size) as pilot:
+        screen = Screen(pilot)
+        await screen.settle()
+        yield screen
 
 
 def piloted(test):

@@ -5,7 +5,7 @@ import pytest
 from gputui.base.units import GIB
 from gputui.model.gpu import Instance
 from gputui.model.requests import Answer, Details
-from gputui.tui.secrets import MASK, masked
+from gputui.render.secrets import MASK, masked
 from tests.timelines import ME, gpu, process, snapshot
 from tests.tui.screens import Scripted, piloted, screen_of
 
@@ -27,7 +27,7 @@ def pids(screen):
 @piloted
 async def test_80x24_shows_eight_graphs_and_ten_processes_with_mine_first():
     async with screen_of([node(t, util=0 if t > 99 else 90) for t in range(300)]) as screen:
-        assert len(re.findall(r"^ \d H100 +▁{6}", screen.text, re.M)) == 8 and "! stalled" in screen.text
+        assert len(re.findall(r"^ \d H100 +▇{6,}.?▁{12}", screen.text, re.M)) == 8 and "! stalled" in screen.text
         assert len(pids(screen)) >= 10 and pids(screen)[:5] == [1020, 1021, 1022, 1023, 1000]
         assert screen.text.count("●") == 4 and "python train.py" in screen.cursor
 
@@ -39,7 +39,7 @@ async def test_80x24_shows_eight_graphs_and_ten_processes_with_mine_first():
 async def test_processes_come_before_graphs(size, gpus, rows):
     async with screen_of([node(gpus=gpus)], size) as screen:
         assert len(pids(screen)) >= rows and all(word in screen.text for word in ("PID", "USER", "COMMAND"))
-        assert size == (40, 10) or screen.text.count("90%") == gpus
+        assert size == (40, 10) or screen.text.count("90%") >= gpus
 
 
 @piloted
@@ -47,7 +47,7 @@ async def test_56_mig_slices_leave_room_for_processes():
     slices = tuple(Instance(i, name="A100 MIG 1g.5gb") for i in range(7))
     sample = snapshot(0, [gpu(g, None, mig_mode=True, instances=slices) for g in range(8)], node().processes)
     async with screen_of([sample]) as screen:
-        assert screen.text.count("(MIG)") == 8 and len(pids(screen)) >= 10
+        assert screen.text.count("MIG 0/7 free") == 8 and len(pids(screen)) >= 10
         await screen.press("tab", "enter", "end")
         assert "5:6 1g.5gb" in screen.text
 
@@ -58,7 +58,7 @@ async def test_the_cursor_stays_on_its_process():
         await screen.press("down", "j", "k")
         await screen.add(snapshot(1, node().gpus, [process(1999, 0, uid=ME), *node().processes]))
         assert "1021" in screen.cursor
-        await screen.press("s", *["down"] * 7, "enter")
+        await screen.press("s", *["down"] * 8, "enter")
         assert "1021" in screen.cursor and "GPU MEM▼" in screen.text
         await screen.press("r", "home")
         assert "1000" in screen.cursor
@@ -88,7 +88,7 @@ async def test_pause_and_stepping_while_sampling_goes_on():
         for key, shown in [("[", "71%"), ("[", "70%"), ("[", "70%"), ("]", "71%"), ("escape", "73%")]:
             await screen.press(key)
             assert shown in screen.text
-        await screen.press("-", "-")
+        await screen.press("-", "-", "-")
         assert "5m" in screen.lines[1] and "PAUSED" not in screen.text
 
 
@@ -187,7 +187,7 @@ async def test_many_hosts_fold_with_trouble_first_and_open():
     async with screen_of(samples) as screen:
         assert screen.lines[1].startswith(" n17 X") and "HOST" in screen.text
         await screen.press("tab", "enter")
-        assert pids(screen) == [1777] and "H100" in screen.text
+        assert pids(screen) == [1005, 1777] and "(ended)" in screen.text and "H100" in screen.text
         await screen.press("escape", *"/host:n03")
         assert len(pids(screen)) == 8
 
@@ -216,4 +216,5 @@ async def test_replay_seeks_and_shows_gaps():
 async def test_the_mouse_selects_a_row():
     async with screen_of([node()]) as screen:
         await screen.pilot.click(offset=(5, next(y for y, line in enumerate(screen.lines) if "1002" in line)))
+        await screen.settle()
         assert "1002" in screen.cursor

@@ -73,7 +73,7 @@ def test_sigterm_restores_the_terminal():
         assert_restored(terminal)
 
 
-@pytest.mark.parametrize("victim", ["tui.timeline.Timeline.body", "sources.demo.source.Demo.produce"])
+@pytest.mark.parametrize("victim", ["tui.screens.findings.Findings.draw_body", "sources.demo.source.Demo.produce"])
 def test_a_crash_restores_the_terminal_and_is_not_a_success(victim):
     module = victim.rsplit(".", 2)[0]
     crash = "lambda *_: (__import__('time').sleep(3), 1 / 0)"

@@ -4,20 +4,73 @@ from __future__ import annotations
 
 from argparse import ArgumentParser
 
+from msgspec.structs import replace
+
 from gputui.cli import values
 from gputui.cli.options.look import LookOptions, add_look_options
+from gputui.cli.options.notify import NotifyOptions, add_notify_option
 from gputui.cli.options.patience import PatienceOptions
+from gputui.model.arrangement import Arrangement, Grouping
 from gputui.model.columns import COLUMNS, Column
+from gputui.model.order import Order
+
+_AS_MANY_AS_FIT = "auto"
 
 
 class ScreenOptions(LookOptions, PatienceOptions):
     sort: Column | None
+    columns: tuple[Column, ...] | None
+    group: str | None
     mouse: bool
+
+    def arrangement(self, saved: Arrangement | None = None) -> Arrangement:
+        """The flags override what was saved."""
+        arrangement = saved or Arrangement()
+        if self.sort:
+            arrangement = replace(arrangement, order=Order(self.sort))
+        if self.columns is not None:
+            arrangement = replace(arrangement, columns=self.columns)
+        if self.group:
+            arrangement = replace(arrangement, grouping=Grouping(self.group))
+        return arrangement
+
+
+class LiveOptions(ScreenOptions, NotifyOptions):
+    """What a recording has no use for."""
+
+    readonly: bool
+    no_bell: bool
+
+
+def _columns(text: str) -> tuple[Column, ...]:
+    if values.word(text) == _AS_MANY_AS_FIT:
+        return ()
+    return tuple(map(values.column, text.strip(" ,").split(",")))
 
 
 def add_screen_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     names = ", ".join(column.name for column in COLUMNS)
     add("--sort", metavar="COLUMN", type=values.column, help=names)
+    add(
+        "--columns",
+        metavar="COLUMNS",
+        type=_columns,
+        help=f"a list of those, or {_AS_MANY_AS_FIT} for as many as fit",
+    )
+    add(
+        "--group",
+        type=values.word,
+        choices=[grouping.value for grouping in Grouping],
+        help="a row for each job or user, with its totals",
+    )
     add("--mouse", action="store_true", help="clicks and the wheel, in place of text selection")
     add_look_options(parser)
+
+
+def add_live_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--readonly", action="store_true", help="never send signals")
+    add("--no-bell", action="store_true", help="neither ring for your jobs nor set the terminal's title")
+    add_notify_option(parser)
+    add_screen_options(parser)

@@ -1,0 +1,125 @@
+"""Which rows the process table has, and in which order."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from msgspec.structs import replace
+
+from gputui.history.grouping import computes
+from gputui.history.tracks import ProcessTrack
+from gputui.model import metrics
+from gputui.model.arrangement import Arrangement, Grouping
+from gputui.model.columns import Row, RowKey
+from gputui.model.order import rows_of
+from gputui.model.process import Process
+from gputui.model.snapshot import Snapshot
+from gputui.render.groups import Group, group_key, grouped
+from gputui.render.scene import Scene
+
+ENDED = "ended"  # the state of a process that is gone, but still listed
+ENDED_SHOWN_SECONDS = 60
+
+
+class Listing:
+    """Its rows are processes or, if `groups` has any, the totals of those groups."""
+
+    def __init__(self, scene: Scene, arrangement: Arrangement, opened: Group | None = None) -> None:
+        """With an `opened` group, it lists that group's processes."""
+        self.groups: list[Group] = []
+        self._scene = scene
+        self._desktop: set[RowKey] = set()
+        grouping = arrangement.grouping
+        lists_groups = grouping is not Grouping.NONE and opened is None
+        rows = []
+        for snapshot in scene.narrowed:
+            self._find_desktop_programs(snapshot)
+            rows += rows_of(snapshot if lists_groups else self._with_ended(snapshot))
+        if opened:
+            rows = [row for row in rows if group_key(row, grouping) == opened.key]
+        if lists_groups:
+            self._list_groups(grouped(rows, grouping), arrangement)
+            return
+        self.rows = arrangement.order.sorted(rows)
+        if self._desktop and arrangement.order.column is None:
+            self.rows.sort(key=self._is_desktop)
+
+    def _list_groups(self, groups: list[Group], arrangement: Arrangement) -> None:
+        by_row = {id(group.totals): group for group in groups}
+        for totals in arrangement.order.sorted([group.totals for group in groups]):
+            self.groups.append(by_row[id(totals)])
+        if arrangement.order.column is None:
+            self.groups.sort(key=lambda group: all(map(self._is_desktop, group.members)))
+        self.rows = [group.totals for group in self.groups]
+
+    def _find_desktop_programs(self, snapshot: Snapshot) -> None:
+        for process in snapshot.processes:
+            if process.type == "C":
+                continue
+            shown = self._scene.gpu_at(snapshot.host, process.gpu)
+            if shown and not computes(process, shown.gpu):
+                self._desktop.add((snapshot.host, process.key))
+
+    def _is_desktop(self, row: Row) -> bool:
+        return row.key in self._desktop
+
+    def _with_ended(self, snapshot: Snapshot) -> Snapshot:
+        """Your own processes stay for a while, so that you can see how they ended."""
+        host = self._scene.graphs.history.hosts.get(snapshot.host)
+        if host is None:
+            return snapshot
+        ended = []
+        for track in host.ended_since(snapshot.time - ENDED_SHOWN_SECONDS):
+            is_over = track.last_seen < snapshot.time
+            if is_over and snapshot.is_mine(track.process) and track.process.type != "G":
+                ended.append(_as_ended(track))
+        if not ended:
+            return snapshot
+        admitted = self._scene.query.narrow(replace(snapshot, processes=tuple(ended)))
+        return replace(snapshot, processes=snapshot.processes + admitted.processes)
+
+    def key_at(self, place: int) -> Hashable:
+        if self.groups:
+            return self.groups[place].key
+        return self.rows[place].key
+
+    def place_of(self, key: Hashable, likely: int) -> int | None:
+        if likely < len(self.rows) and self.key_at(likely) == key:
+            return likely
+        for place in range(len(self.rows)):
+            if self.key_at(place) == key:
+                return place
+        return None
+
+    def processes_at(self, place: int) -> list[Row]:
+        if self.groups:
+            return self.groups[place].members
+        return [self.rows[place]]
+
+    def is_dimmed(self, place: int) -> bool:
+        if self.rows[place].process.state == ENDED:
+            return True
+        return bool(self._desktop) and all(map(self._is_desktop, self.processes_at(place)))
+
+
+def _as_ended(track: ProcessTrack) -> Process:
+    """With its peaks of memory, and without the figures that have stopped."""
+    last = track.process
+    return replace(
+        last,
+        state=ENDED,
+        error=None,
+        orphan=False,
+        gpu_memory_bytes=_peak(track, metrics.PROCESS_MEMORY),
+        host_memory_bytes=_peak(track, metrics.HOST_MEMORY),
+        utilization_percent=None,
+        cpu_percent=None,
+        worker_count=None,
+    )
+
+
+def _peak(track: ProcessTrack, metric: metrics.Metric) -> int | None:
+    peak = track.series.total(metric).peak
+    if peak is None:
+        return None
+    return round(peak)

@@ -1,0 +1,130 @@
+"""A GPU with its processes and findings, and the words that every layout uses for it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gputui.base import units
+from gputui.model.finding import Finding
+from gputui.model.gpu import EMPTY_BYTES, Gpu, Instance
+from gputui.model.process import Process
+from gputui.model.snapshot import Snapshot
+from gputui.render.findings import mark_of
+from gputui.render.line import ACCENT, DIM, PLAIN, WARNING, WORK, Span
+
+
+class ShownGpu(NamedTuple):
+    snapshot: Snapshot
+    gpu: Gpu
+    processes: list[Process]  # all of them, whatever the filter
+    findings: list[Finding]  # the most serious first
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.snapshot.host, self.gpu.index
+
+    @property
+    def mark(self) -> Span:
+        return mark_of(self.findings)
+
+    @property
+    def problem(self) -> str | None:
+        """Why it has no readings."""
+        error = self.gpu.error
+        if not error and self.snapshot.error:
+            error = "host unreachable"
+        if error and self.gpu.stale_seconds:
+            return f"{error}, no data for {units.duration(self.gpu.stale_seconds)}"
+        return error
+
+    @property
+    def lateness(self) -> str | None:
+        """For a GPU that has no fault, but whose readings are not fresh."""
+        if not self.gpu.stale_seconds:
+            return None
+        if self.gpu.utilization_percent is None and self.gpu.memory_used_bytes is None:
+            return "not read yet"
+        if self.gpu.stale_seconds < 1:
+            return None
+        return f"{units.duration(self.gpu.stale_seconds)} old"
+
+    @property
+    def only_job(self) -> str | None:
+        jobs = {p.array_job or p.job for p in self.processes if p.type != "G"}
+        if len(jobs) == 1:
+            return jobs.pop()
+        return None
+
+    def users(self, short_names: Mapping[str, str] = {}) -> Span:
+        """Who is on it, after the age of that news if it is late."""
+        text, style = self._users(short_names)
+        if self.lateness:
+            return f"{self.lateness}, {text}".removesuffix(f", {units.UNKNOWN}"), WARNING
+        return text, style
+
+    def _users(self, short_names: Mapping[str, str]) -> Span:
+        gpu = self.gpu
+        if gpu.free:
+            return "free", WORK
+        names, style = self._names(self.processes, short_names)
+        unseen = gpu.memory_unaccounted_bytes or 0
+        if unseen > EMPTY_BYTES:
+            names.append(f"{units.size(unseen)} unseen")
+        if names:
+            return ", ".join(names), style
+        if gpu.allocated_to and gpu.process_count == 0:
+            return "unused", PLAIN
+        if gpu.processes_error:
+            return "list n/a", DIM
+        if gpu.mig_mode:
+            return "MIG", DIM
+        return units.UNKNOWN, DIM
+
+    def users_of_slice(self, part: Instance, short_names: Mapping[str, str] = {}) -> Span:
+        if part.free:
+            return "free", WORK
+        processes = [process for process in self.processes if process.instance == part.index]
+        names, style = self._names(processes, short_names)
+        if names:
+            return ", ".join(names), style
+        return units.UNKNOWN, DIM
+
+    def _names(self, processes: list[Process], short_names: Mapping[str, str]) -> tuple[list[str], str]:
+        others = set()
+        mine = False
+        for process in processes:
+            if self.snapshot.is_mine(process):
+                mine = True
+            else:
+                others.add(process.user or "unknown")
+        names = [short_names.get(name, name) for name in sorted(others)]
+        if mine:
+            return ["you", *names], ACCENT
+        return names, PLAIN
+
+
+def utilization_text(gpu: Gpu) -> str:
+    if gpu.mig_mode and gpu.utilization_percent is None:
+        return "n/a"
+    return units.percent(gpu.utilization_percent)
+
+
+def memory_text(device: Gpu | Instance) -> str:
+    text = units.size_of_total(device.memory_used_bytes, device.memory_total_bytes)
+    if isinstance(device, Gpu) and device.memory_shared:
+        return f"shared {text}"
+    return text
+
+
+def power_text(gpu: Gpu) -> str:
+    return units.power_of_limit(gpu.power_watts, gpu.power_limit_watts)
+
+
+def slice_name(gpu: Gpu, part: Instance) -> str:
+    return f"{gpu.index}:{part.index} {part.profile}"
+
+
+def free_slices_text(gpu: Gpu) -> str:
+    free = sum(part.free for part in gpu.instances)
+    return f"MIG {free}/{len(gpu.instances)} free"

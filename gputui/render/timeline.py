@@ -1,0 +1,85 @@
+"""What happened when: findings that began and ended, and processes that came and went."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gputui.base import units
+from gputui.base.text import listed, shorten
+from gputui.history.hosts import Event
+from gputui.model.finding import Finding
+from gputui.render.findings import headline
+from gputui.render.line import DIM, PLAIN, WORK, Line, line_width
+from gputui.render.scene import Scene
+
+
+class _Entry(NamedTuple):
+    time: float
+    line: Line
+
+
+def timeline(scene: Scene, findings: Iterable[Finding], width: int) -> list[Line]:
+    """Newest first."""
+    history = scene.graphs.history
+    if not history.hosts:
+        return []
+    entries = [_Entry(history.start, [("   first sample", DIM)])]
+    for finding in findings:
+        if _is_shown(scene, finding):
+            entries += _of_finding(finding, scene.several_hosts, width)
+    entries += _of_processes(scene)
+    entries.sort(key=attrgetter("time"))
+    lines = []
+    for entry in reversed(entries):
+        lines.append([(f" {units.time_of_day(entry.time, scene.now)}", DIM), *entry.line])
+    return lines
+
+
+def _is_shown(scene: Scene, finding: Finding) -> bool:
+    query = scene.query
+    for place in finding.places:
+        host = scene.graphs.history.hosts.get(place.host)
+        if host is None or not query.admits_host(place.host):
+            continue
+        if not query.gpus:
+            return True
+        for gpu in host.snapshot.gpus:
+            if gpu.index in place.gpus and query.admits_gpu(gpu):
+                return True
+    return False
+
+
+def _of_finding(finding: Finding, with_host: bool, width: int) -> Iterator[_Entry]:
+    lead = headline(finding, with_host)
+    message = shorten(finding.message, width - line_width(lead) - 11)
+    yield _Entry(finding.since, [*lead, (f" {message}", PLAIN)])
+    if finding.until:
+        lasted = f" after {units.duration(finding.until - finding.since)}"
+        if finding.gpus:
+            lasted = f" on GPU {listed(finding.gpus)},{lasted}"
+        yield _Entry(finding.until, [(f"   {finding.kind} ended", WORK), *lead[1:], (lasted, PLAIN)])
+
+
+def _is_admitted(scene: Scene, event: Event) -> bool:
+    query = scene.query
+    alone = replace(scene.graphs.history.hosts[event.host].snapshot, processes=(event.process,))
+    return query.admits_host(event.host) and bool(query.narrow(alone).processes)
+
+
+def _of_processes(scene: Scene) -> Iterator[_Entry]:
+    """Ranks that start or end together share a line."""
+    events = [event for event in scene.graphs.history.events if _is_admitted(scene, event)]
+    for _, group in groupby(events, attrgetter("time", "host", "started", "process.program")):
+        together = list(group)
+        first = together[0]
+        pids = listed(dict.fromkeys(event.process.pid for event in together), 3)
+        text = f"PID {pids} ({first.process.user or 'unknown'})"
+        if scene.several_hosts:
+            text += f" on {first.host}"
+        verb = "started" if first.started else "ended"
+        yield _Entry(first.time, [(f"   {verb:<8}", DIM), (f"{text}: {first.process.program}", PLAIN)])

@@ -1,0 +1,100 @@
+"""When to ring the bell, and what the terminal's title says."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gputui.base import units
+from gputui.history.grouping import JobKey, job_key, job_name
+from gputui.model.finding import Finding
+from gputui.model.query import Query
+from gputui.notify.warnings import NewWarnings
+from gputui.render.scene import Scene, is_mine
+from gputui.tui.feed import Feed
+
+# A script that runs one program after another leaves the GPU for a moment between them.
+_GONE_SECONDS = 10
+
+
+class News(NamedTuple):
+    warnings: list[Finding]  # the new ones, whoever they concern
+    rings: bool
+    title: str
+
+
+class _MyJob(NamedTuple):
+    name: str
+    last_seen: float
+
+
+class Alerts:
+    """Follows the present under the command line's filter, whatever the user is looking at."""
+
+    def __init__(self, feed: Feed, query: Query) -> None:
+        self._feed = feed
+        self._query = query
+        self._new_warnings = NewWarnings()
+        self._my_jobs: dict[JobKey, _MyJob] = {}
+        self._last_ended = ""
+        self._source_has_ended = False
+
+    def news(self) -> News:
+        """Call it under the feed's lock, after new samples."""
+        analysis = self._feed.analysis
+        snapshots = [host.snapshot for host in analysis.history.hosts.values()]
+        scene = Scene(snapshots, analysis.ledger.active(), self._query)
+        warnings = self._new_warnings.among(scene.findings)
+        has_ended = self._note_endings(scene)
+        rings = has_ended or any(self._is_mine(finding, scene) for finding in warnings)
+        return News(warnings, rings, f"gputui: {self._status(scene)}")
+
+    def _is_mine(self, finding: Finding, scene: Scene) -> bool:
+        if self._feed.source.title:  # the job that was asked for, whoever owns it
+            return True
+        return any(is_mine(finding, snapshot) for snapshot in scene.narrowed)
+
+    def _note_endings(self, scene: Scene) -> bool:
+        source = self._feed.source
+        if source.final_time:
+            is_news = not self._source_has_ended
+            self._source_has_ended = True
+            return is_news
+        for snapshot in scene.narrowed:
+            for process in snapshot.processes:
+                if process.uid == snapshot.uid and process.type != "G" and snapshot.is_mine(process):
+                    key = job_key(snapshot.host, process)
+                    name = self._my_jobs[key].name if key in self._my_jobs else job_name(process)
+                    self._my_jobs[key] = _MyJob(name, snapshot.time)
+        if source.title or not _sees_every_process(scene):
+            return False
+        ended = [key for key, job in self._my_jobs.items() if scene.now - job.last_seen > self._grace(scene)]
+        for key in ended:
+            self._last_ended = self._my_jobs.pop(key).name
+        return bool(ended)
+
+    @staticmethod
+    def _grace(scene: Scene) -> float:
+        return max(_GONE_SECONDS, scene.whole[0].gap_seconds)
+
+    def _status(self, scene: Scene) -> str:
+        for finding in scene.findings:
+            if finding.is_trouble and self._is_mine(finding, scene):
+                return f"! {finding.kind} since {units.time_of_day(finding.since)[:5]}"
+        if self._source_has_ended:
+            return "the job has ended"
+        running = [job.name for job in self._my_jobs.values()]
+        if len(running) > 1:
+            return f"{len(running)} jobs running"
+        if running:
+            return f"{running[0]} running"
+        if self._last_ended:
+            return f"{self._last_ended} ended"
+        return "no job of yours"
+
+
+def _sees_every_process(scene: Scene) -> bool:
+    """Otherwise a job that is missing may well be running."""
+    for snapshot in scene.whole:
+        if snapshot.error or any(gpu.process_count is None and not gpu.error for gpu in snapshot.gpus):
+            return False
+    return bool(scene.whole)

@@ -1,0 +1,1 @@
+"""Modal screens. They are imported as they open, which keeps them off the first frame."""

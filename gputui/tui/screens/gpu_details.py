@@ -1,0 +1,131 @@
+"""One GPU: large graphs, how much room it has, and everything that the driver says about it."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from gputui.model import metrics
+from gputui.model.gpu import EMPTY_BYTES
+from gputui.model.requests import Answer, Holders, ListHolders, MeasurePcie
+from gputui.render.charts import Charts
+from gputui.render.findings import in_full
+from gputui.render.gpu_details import Traffic, holder_lines, reading_lines
+from gputui.render.line import BOLD, CRITICAL, PLAIN, SPACE, Line, paragraph, spread
+from gputui.render.shown_gpu import ShownGpu
+from gputui.tui.keys import key
+from gputui.tui.screens.page import TextPage
+from gputui.tui.state import Poller, ViewState
+
+GPU_KEYS = [
+    key("left", "other_gpu(-1)", "the previous GPU"),
+    key("right,tab", "other_gpu(1)", "the next GPU", "next GPU"),
+]
+_POLL_SECONDS = 1
+_LEAST_CHART_LINES = 7
+
+
+class _Extras:
+    """What is too costly to read on every tick, for one GPU."""
+
+    def __init__(self, state: ViewState, host: str) -> None:
+        self.pcie: Traffic = (None, None)
+        self.holders: Holders | None = None
+        self._pcie_poller = Poller(state, host, self._take_pcie)
+        self._holder_poller = Poller(state, host, self._take_holders)
+
+    def ask(self, shown: ShownGpu) -> None:
+        gpu = shown.gpu
+        if gpu.pcie_sent_bytes_per_second is None:
+            self._pcie_poller.ask(MeasurePcie(gpu.index))
+        if (gpu.memory_unaccounted_bytes or 0) > EMPTY_BYTES:
+            self._holder_poller.ask(ListHolders(gpu.minor))
+        else:
+            self.holders = None
+
+    def _take_pcie(self, answer: Answer) -> None:
+        self.pcie = answer.pcie or (None, None)
+
+    def _take_holders(self, answer: Answer) -> None:
+        self.holders = answer.holders
+
+
+class GpuDetails(TextPage):
+    BINDINGS: ClassVar[list[BindingType]] = [*GPU_KEYS]
+
+    def __init__(self, state: ViewState, host: str, index: int) -> None:
+        super().__init__(state)
+        self._key = (host, index)
+        self._extras = _Extras(state, host)
+
+    def on_mount(self) -> None:
+        self.set_interval(_POLL_SECONDS, self._poll)
+        self._poll()
+
+    @property
+    def _is_present(self) -> bool:
+        return self.state.playhead.moment is None
+
+    def _poll(self) -> None:
+        shown = self.state.scene.gpu_at(*self._key)
+        can_ask = self.state.source.can_inspect and self._is_present and self.is_current
+        if can_ask and shown and not shown.problem:
+            self._extras.ask(shown)
+
+    def hints(self) -> dict[str, str]:
+        return {"back": "", "other_gpu(1)": "", "zoom_out": "longer time", "zoom_in": "shorter"}
+
+    def action_other_gpu(self, by: int) -> None:
+        keys = [shown.key for shown in self.state.scene.gpus]
+        if self._key in keys:
+            self._key = keys[(keys.index(self._key) + by) % len(keys)]
+            self._extras = _Extras(self.state, self._key[0])
+
+    def draw_body(self, width: int, height: int) -> None:
+        shown = self.state.scene.gpu_at(*self._key)
+        if shown is None:
+            self.title_view.show([])
+            self.text_view.show(paragraph(f"There is no data for GPU {self._key[1]} at this time.", width))
+            return
+        self.title_view.show([self._title(shown, width)])
+        verdicts = self._verdicts(shown, width)
+        readings = reading_lines(shown, self._pcie(shown), width - 1)
+        room = max(height - 1 - len(verdicts) - len(readings), _LEAST_CHART_LINES)
+        self.text_view.show(verdicts + self._charts(shown, width - 1, room) + readings)
+
+    def _title(self, shown: ShownGpu, width: int) -> Line:
+        name = f"GPU {shown.gpu.index}"
+        if self.state.scene.several_hosts:
+            name = f"{shown.snapshot.host} {name}"
+        left = [(f" {name} ", BOLD), (f" {shown.gpu.name or 'unknown GPU'} ", PLAIN)]
+        return spread(left, [shown.users(), SPACE], width)
+
+    def _verdicts(self, shown: ShownGpu, width: int) -> list[Line]:
+        scene = self.state.scene
+        lines = []
+        if shown.problem:
+            lines += paragraph(shown.problem, width, style=CRITICAL)
+        for finding in shown.findings:
+            lines += in_full(finding, scene.now, width, scene.several_hosts)
+        if self._extras.holders and self._is_present:
+            listed_pids = {process.pid for process in shown.processes}
+            lines += holder_lines(self._extras.holders, listed_pids, width)
+        return lines
+
+    def _pcie(self, shown: ShownGpu) -> Traffic:
+        gpu = shown.gpu
+        if gpu.pcie_sent_bytes_per_second is None and self._is_present:
+            return self._extras.pcie
+        return gpu.pcie_sent_bytes_per_second, gpu.pcie_received_bytes_per_second
+
+    def _charts(self, shown: ShownGpu, width: int, room: int) -> list[Line]:
+        scene = self.state.scene
+        track = scene.track(shown)
+        if track is None:
+            return []
+        series = track.series
+        known = [metric for metric in metrics.OF_GPUS if series.total(metric).peak is not None]
+        plot = partial(scene.plot, shown)
+        return Charts(series, known, shown.gpu, plot, shown.snapshot.time, self.span()).lines(width, room)

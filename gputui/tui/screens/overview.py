@@ -1,0 +1,226 @@
+"""The first screen: GPUs above, processes below."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from typing import ClassVar
+
+from msgspec.structs import replace
+from textual import events
+from textual.binding import BindingType
+from textual.widget import Widget
+
+from gputui.base import units
+from gputui.model.arrangement import Grouping
+from gputui.model.query import Query
+from gputui.render.findings import in_brief
+from gputui.render.gpu_layout import Item
+from gputui.render.line import WARNING, Line, paragraph
+from gputui.render.scene import Scene
+from gputui.tui.keys import key
+from gputui.tui.screens.table_keys import PageWithTable
+from gputui.tui.state import ViewState
+from gputui.tui.widgets.gpu_area import GpuArea
+from gputui.tui.widgets.lines import LineView
+
+OVERVIEW_KEYS = [
+    key("enter", "open", "inspect a process, group, GPU or host", "inspect"),
+    key("l", "inspect('log')", "the process's log", "log"),
+    key("w", "stacks", "where each rank of its job is", "stacks"),
+    key("e", "inspect('environment')", "the process's environment"),
+    key("t", "inspect('tree')", "its parents and workers"),
+    key("tab,shift+tab", "switch", "between processes and GPUs", "GPUs"),
+    key("space", "tag", "tag for a signal; pause a replay"),
+    key("x,f9", "signal", "send a signal", "signal"),
+    key("x,f9", "explain_no_signals"),
+]
+_USUAL_PROCESS_LINES = 10
+_LEAST_BODY_LINES = 5  # before a notice takes any
+_MOST_FINDING_LINES = 3
+_WIDTH_FOR_ONE_LINE_FINDINGS = 180
+
+
+class Overview(PageWithTable):
+    BINDINGS: ClassVar[list[BindingType]] = [*OVERVIEW_KEYS]
+
+    def __init__(self, state: ViewState) -> None:
+        super().__init__(state)
+        self.gpus = GpuArea()
+        self._notices = LineView()
+        self._titles = LineView()
+        self._notices_for: object = None
+        # A job that is watched from afar is the subject, not a filter that Esc clears.
+        self._unfiltered = Query()
+        if state.source.title:
+            self._unfiltered = Query(jobs=state.query.jobs)
+
+    def compose_body(self) -> Iterable[Widget]:
+        return [self.gpus, self._notices, self._titles, self.table]
+
+    def on_mount(self) -> None:
+        self.set_focus(self.table, scroll_visible=False)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self.state.post(lambda: None)
+
+    @property
+    def _is_on_gpus(self) -> bool:
+        return self.focused is self.gpus
+
+    def draw_body(self, width: int, height: int) -> None:
+        state = self.state
+        scene = state.scene
+        self._draw_notices(scene, width, height)
+        notice_lines = len(self._notices.lines)
+        # Room is kept for a finding, so that the GPUs do not change their layout when one comes.
+        kept = min(max(height - 16, 0), 1 if width >= _WIDTH_FOR_ONE_LINE_FINDINGS else 2)
+        room = height - max(notice_lines, kept) - 1 - _process_lines(scene, height)
+        self.gpus.draw(scene, width, room)
+        if self.focused is not self.table and self.gpus.selected not in self.gpus.items:
+            self.set_focus(self.table)
+        left = height - len(self.gpus.lines) - notice_lines
+        has_titles = left > 1 and bool(state.history.hosts)
+        self.table.draw(state, width, left - has_titles, self._why_empty(scene))
+        self._titles.show([self.table.titles(width)] if has_titles else [])
+
+    def _draw_notices(self, scene: Scene, width: int, height: int) -> None:
+        notice = self._notice(scene)
+        if self._notices_for == (scene, notice, width, height):
+            return
+        self._notices_for = (scene, notice, width, height)
+        lines: list[Line] = []
+        if scene.findings:
+            most = min(max(height // 7, 1), _MOST_FINDING_LINES)
+            lines += in_brief(scene.findings, scene.now, width, most, scene.several_hosts)
+        if notice:
+            lines += paragraph(notice, width, style=WARNING)[:2]
+        self._notices.show(lines[: max(height - _LEAST_BODY_LINES, 0)])
+
+    def _notice(self, scene: Scene) -> str:
+        if self.state.source.notice:
+            return self.state.source.notice
+        for shown in scene.gpus:
+            if shown.gpu.processes_error:
+                return f"GPU {shown.gpu.index}: {shown.gpu.processes_error}"
+        return ""
+
+    def _why_empty(self, scene: Scene) -> str:
+        state = self.state
+        if not state.history.hosts:
+            waited = units.duration(time.monotonic() - state.opened_at)
+            return f"Waiting for {state.source.waiting_for} ({waited})."
+        if not scene.whole and not scene.query.describe():
+            return "Nothing was recorded at this time."
+        if scene.query != self._unfiltered or state.opened_group:
+            return "No process matches. Esc clears the filter."
+        return "No GPU process is visible."
+
+    def hints(self) -> dict[str, str]:
+        state = self.state
+        hints = self.time_hints()
+        if state.scene.findings:
+            hints["app.toggle_findings"] = ""
+        hints["open"] = "open" if self.table.listing.groups else ""
+        if any(finding.kind in ("stalled", "waiting") for finding in state.scene.findings):
+            hints["stacks"] = ""
+        hints["filter"] = ""
+        if state.query.mine:
+            hints["toggle_mine"] = "all"
+        hints["signal"] = ""
+        if self.table.tagged:
+            hints["signal"] = f"signal {len(self.table.tagged)} tagged"
+        hints["group"] = _GROUP_HINTS[state.arrangement.grouping]
+        hints.setdefault("toggle_mine", "")
+        hints["switch"] = "processes" if self._is_on_gpus else ""
+        for action in ("inspect('log')", "stacks", "pick_order", "pick_columns", "command_palette"):
+            hints[action] = ""
+        return hints
+
+    def action_switch(self) -> None:
+        items = self.gpus.items
+        if self._is_on_gpus or not items:
+            self.set_focus(self.table)
+            return
+        self.gpus.selected = items[0]
+        for row in self.table.current[:1]:
+            if (under_cursor := Item(row.host, row.process.gpu)) in items:
+                self.gpus.selected = under_cursor
+        self.set_focus(self.gpus)
+
+    async def action_open(self) -> None:
+        selected = self.gpus.selected
+        if not self._is_on_gpus or selected is None:
+            await self._open_row()
+        elif selected.gpu is None:
+            self.change_query(host=selected.host)
+            self.set_focus(self.table)
+        else:
+            from gputui.tui.screens.gpu_details import GpuDetails
+
+            await self.app.push_screen(GpuDetails(self.state, selected.host, selected.gpu))
+
+    async def _open_row(self) -> None:
+        if group := self.table.current_group:
+            self.state.opened_group = group
+            self.table.action_move(-len(self.table.listing.rows))
+        else:
+            await self.action_inspect("summary")
+
+    async def action_inspect(self, tab: str) -> None:
+        from gputui.tui.screens.inspector import Inspector
+
+        if rows := self.table.current:
+            await self.app.push_screen(Inspector(self.state, rows[0], tab))
+
+    async def action_stacks(self) -> None:
+        from gputui.tui.screens.stacks import Stacks
+
+        if rows := self.table.current:
+            await self.app.push_screen(Stacks(self.state, rows))
+
+    def action_tag(self) -> None:
+        if self.state.source.recorded:
+            self.state.playhead.toggle()
+        else:
+            self.table.toggle_tag()
+
+    async def action_signal(self) -> None:
+        from gputui.tui.dialogs.signal import offer_signal
+
+        rows = self.table.tagged_rows
+        if not rows and not self._is_on_gpus:
+            rows = self.table.current
+        await offer_signal(self, rows, on_sent=self.table.clear_tags)
+
+    def action_back(self) -> None:
+        """Undoes one thing, the latest first."""
+        state = self.state
+        is_live = not state.source.recorded and not state.source.final_time
+        if self._is_on_gpus:
+            self.set_focus(self.table)
+        elif is_live and state.playhead.moment is not None:
+            state.playhead.go_to_now()
+        elif group := state.opened_group:
+            state.opened_group = None
+            self.redraw()
+            self.table.go_to_key(group.key)
+        elif state.query.search:
+            state.query = replace(state.query, search="")
+        elif state.query.host:
+            state.query = replace(state.query, host=None)
+        elif state.query != self._unfiltered:
+            state.query = self._unfiltered
+        else:
+            self.table.clear_tags()
+
+
+_GROUP_HINTS = {Grouping.NONE: "by job", Grouping.JOB: "by user", Grouping.USER: "ungroup"}
+
+
+def _process_lines(scene: Scene, height: int) -> int:
+    """Processes come before graphs. The count ignores the filter, so that typing moves no pane."""
+    count = sum(len(snapshot.processes) for snapshot in scene.whole)
+    needed = max(count + -count % 4, 4)  # in fours, so that one process more seldom matters
+    usual = max(_USUAL_PROCESS_LINES, min(height - 23, height * 2 // 5))
+    return min(needed, usual, height * 3 // 5 + 1)

@@ -1,0 +1,92 @@
+"""Where each rank of a job is. Stacks are taken only when the user asks."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from gputui.base import units
+from gputui.base.text import counted
+from gputui.history.grouping import job_key, job_name
+from gputui.model.columns import Row
+from gputui.model.order import rows_of
+from gputui.model.stacks import StackGroup
+from gputui.render.line import BOLD, DIM, Line, paragraph, spread
+from gputui.render.stacks import stack_lines
+from gputui.sources.stacks import ask_for_stacks
+from gputui.tui.keys import key
+from gputui.tui.screens.page import TextPage
+from gputui.tui.state import ViewState
+
+STACK_KEYS = [
+    key("w", "look(False)", "take the stacks again", "again"),
+    key("W", "look(True)", "native stacks; pauses the job briefly", "native (pauses the job briefly)"),
+]
+
+
+class Stacks(TextPage):
+    BINDINGS: ClassVar[list[BindingType]] = [*STACK_KEYS]
+
+    def __init__(self, state: ViewState, rows: Sequence[Row]) -> None:
+        """For the whole of each job that `rows` are part of."""
+        super().__init__(state)
+        self._jobs = {job_key(row.host, row.process): job_name(row.process) for row in rows}
+        self._groups: list[StackGroup] = []
+        self._taken_at: float | None = None
+        self._is_looking = False
+
+    def on_mount(self) -> None:
+        self.action_look(native=False)
+
+    def _ranks(self) -> list[Row]:
+        """As they are now, whatever the filter and the moment on show."""
+        with self.state.feed.lock:
+            snapshots = [host.snapshot for host in self.state.history.hosts.values()]
+        ranks = []
+        for snapshot in snapshots:
+            ranks += [row for row in rows_of(snapshot) if job_key(row.host, row.process) in self._jobs]
+        return ranks
+
+    def action_look(self, native: bool) -> None:
+        ranks = self._ranks()
+        if self._is_looking or not ranks or not self.state.source.can_inspect:
+            return
+        self._is_looking = True
+
+        def done(groups: list[StackGroup]) -> None:
+            self.state.post(partial(self._take, groups))
+
+        ask_for_stacks(self.state.source, ranks, done, native)
+
+    def _take(self, groups: list[StackGroup]) -> None:
+        self._groups = groups
+        self._taken_at = time.time()
+        self._is_looking = False
+
+    def hints(self) -> dict[str, str]:
+        return {"back": "", "look(False)": "", "look(True)": ""}
+
+    def draw_body(self, width: int, height: int) -> None:
+        subject = counted(len(self._jobs), "job")
+        if len(self._jobs) == 1:
+            subject = f"job {next(iter(self._jobs.values()))}"
+        status = ""
+        if self._is_looking:
+            status = "looking… "
+        elif self._taken_at:
+            status = f"taken at {units.time_of_day(self._taken_at)} "
+        self.title_view.show([spread([(f" Stacks of {subject}", BOLD)], [(status, DIM)], width)])
+        self.text_view.show(self._lines(width - 1))
+
+    def _lines(self, width: int) -> list[Line]:
+        if self._groups:
+            return stack_lines(self._groups, width, full=True)
+        if not self.state.source.can_inspect:
+            return paragraph("Stacks are not recorded. They can be taken only of a running job.", width)
+        if self._is_looking:
+            return paragraph("Taking two looks at each rank, without pausing any.", width, style=DIM)
+        return paragraph("Its processes have ended.", width)

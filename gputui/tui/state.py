@@ -1,0 +1,119 @@
+"""What all the screens share: the data, the filter, and the moment on show."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from gputui.history.hosts import History
+from gputui.model.arrangement import Arrangement
+from gputui.model.finding import Finding
+from gputui.model.query import Query
+from gputui.model.requests import Answer, Request
+from gputui.model.snapshot import Snapshot
+from gputui.render.groups import Group
+from gputui.render.scene import Graphs, Scene
+from gputui.tui.feed import Feed
+from gputui.tui.playhead import Playhead
+from gputui.tui.zoom import growing_span
+
+
+class ViewState:
+    def __init__(self, feed: Feed, query: Query, arrangement: Arrangement, readonly: bool = False) -> None:
+        self.feed = feed
+        self.source = feed.source
+        self.query = query
+        self.arrangement = arrangement
+        self.opened_group: Group | None = None
+        self.chosen_span: float | None = None  # until the user zooms, the span grows by itself
+        self.playhead = Playhead(feed)
+        self.opened_at = time.monotonic()
+        # The app replaces this with a hop to its own thread, followed by a repaint.
+        self.post: Callable[[Callable[[], object]], object] = lambda action: action()
+        self._readonly = readonly
+        self._scene: Scene | None = None
+        self._scene_settings: object = None
+
+    @property
+    def history(self) -> History:
+        return self.feed.analysis.history
+
+    @property
+    def can_signal(self) -> bool:
+        return self.source.can_signal and not self._readonly
+
+    @property
+    def is_in_the_past(self) -> bool:
+        return self.source.recorded or self.playhead.moment is not None
+
+    @property
+    def span(self) -> float:
+        return self.scene.graphs.span
+
+    @property
+    def scene(self) -> Scene:
+        """The same object for as long as nothing in it changes, which is what caches go by."""
+        settings = (self.query, self.chosen_span, self.playhead.moment)
+        if self._scene is None or settings != self._scene_settings:
+            self._scene_settings = settings
+            with self.feed.lock:
+                self._scene = self._new_scene()
+        return self._scene
+
+    def _new_scene(self) -> Scene:
+        moment = self.playhead.moment
+        ledger = self.feed.analysis.ledger
+        findings = ledger.active() if moment is None else ledger.active_at(moment)
+        span = self.chosen_span or self._growing_span(findings)
+        graphs = Graphs(self.history, span, self.feed.prelude)
+        return Scene(self._snapshots(), findings, self.query, graphs, moment)
+
+    def _growing_span(self, findings: list[Finding]) -> float:
+        history = self.history
+        start = (self.feed.prelude or history).start
+        seen = history.now - min(start, history.start)
+        return growing_span(seen, findings, self.playhead.moment or history.now, self.feed.patience)
+
+    def _snapshots(self) -> list[Snapshot]:
+        """In the order in which the hosts were named. A job that was requeued has left some."""
+        by_host = {snapshot.host: snapshot for snapshot in self.playhead.snapshots()}
+        if self.source.hosts and self.playhead.moment is None:
+            return [by_host[host] for host in self.source.hosts if host in by_host]
+        places = {host: place for place, host in enumerate(self.source.hosts)}
+        return sorted(by_host.values(), key=lambda snapshot: (places.get(snapshot.host, 0), snapshot.host))
+
+    def every_finding(self) -> list[Finding]:
+        with self.feed.lock:
+            return self.feed.analysis.ledger.all()
+
+    def take_new_data(self) -> None:
+        self.playhead.advance()
+        if self.playhead.moment is None:
+            self._scene = None
+
+    def ask(self, host: str, request: Request, then: Callable[[Answer], object]) -> None:
+        """`then` runs on the app's thread."""
+
+        def reply(answer: Answer) -> None:
+            self.post(lambda: then(answer))
+
+        self.source.ask(host, request, reply)
+
+
+class Poller:
+    """Asks a node again and again, but never before it has answered."""
+
+    def __init__(self, state: ViewState, host: str, then: Callable[[Answer], object]) -> None:
+        self._state = state
+        self._host = host
+        self._then = then
+        self._waiting = False
+
+    def ask(self, request: Request) -> None:
+        if not self._waiting:
+            self._waiting = True
+            self._state.ask(self._host, request, self._answered)
+
+    def _answered(self, answer: Answer) -> None:
+        self._waiting = False
+        self._then(answer)

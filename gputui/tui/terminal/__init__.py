@@ -1,0 +1,1 @@
+"""What stands between Textual and the terminal. Only here are private parts of Textual used."""

@@ -1,0 +1,167 @@
+"""The process table's cursor, scrolling and tags. Only the rows in view are formatted."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import ClassVar
+
+from textual import events
+from textual.binding import BindingType
+from textual.geometry import Region, Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from gputui.model.arrangement import Arrangement
+from gputui.model.columns import Row
+from gputui.model.query import Query
+from gputui.render.groups import Group
+from gputui.render.line import DIM, Line, highlighted, spread
+from gputui.render.listing import Listing
+from gputui.render.scene import Scene
+from gputui.render.table import Table, command_of
+from gputui.tui.keys import MOVEMENT_KEYS, key
+from gputui.tui.state import ViewState
+from gputui.tui.widgets.lines import StripCache
+
+COMMAND_KEYS = [
+    key("left", "scroll_command(-1)", "scroll the command left"),
+    key("right", "scroll_command(1)", "scroll the command right"),
+]
+_COMMAND_STEP = 8
+_LEAST_WIDTH_FOR_POSITION = 50
+
+
+class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
+    BINDINGS: ClassVar[list[BindingType]] = [*MOVEMENT_KEYS, *COMMAND_KEYS]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.listing = Listing(Scene([], [], Query()), Arrangement())
+        self.table = Table(self.listing, Arrangement(), 80, several_hosts=False)
+        self.tagged: set[Hashable] = set()
+        self._cursor = 0
+        self._shows_cursor = True
+        self._command_scroll = 0
+        self._height = 1
+        self._if_empty = ""
+        self._drawn_for: object = None
+        self._lines: dict[int, Line] = {}
+        self._strips = StripCache()
+
+    @property
+    def current(self) -> list[Row]:
+        """The process under the cursor, or the processes of the group there."""
+        if not self.listing.rows:
+            return []
+        return self.listing.processes_at(self._cursor)
+
+    @property
+    def current_group(self) -> Group | None:
+        if not self.listing.groups:
+            return None
+        return self.listing.groups[self._cursor]
+
+    @property
+    def tagged_rows(self) -> list[Row]:
+        rows = []
+        for place in range(len(self.listing.rows)):
+            if self.listing.key_at(place) in self.tagged:
+                rows += self.listing.processes_at(place)
+        return rows
+
+    def draw(self, state: ViewState, width: int, height: int, if_empty: str) -> None:
+        scene = state.scene
+        shows_cursor = self.screen.focused is self
+        settings = (scene, state.arrangement, state.opened_group, width, height, shows_cursor, if_empty)
+        if settings == self._drawn_for:
+            return
+        self._drawn_for = settings
+        self._shows_cursor = shows_cursor
+        self._height = max(height, 1)
+        self._if_empty = if_empty
+        followed = self.listing.key_at(self._cursor) if self.listing.rows else None
+        self.listing = Listing(scene, state.arrangement, state.opened_group)
+        self.table = Table(self.listing, state.arrangement, width, len(scene.whole) > 1)
+        self.virtual_size = Size(0, len(self.listing.rows))
+        if self.tagged:  # a row that the filter hides must not take a signal
+            self.tagged &= set(map(self.listing.key_at, range(len(self.listing.rows))))
+        self.go_to_key(followed)
+        self._reformat()
+
+    def titles(self, width: int) -> Line:
+        count = len(self.listing.rows)
+        if count <= self._height or width < _LEAST_WIDTH_FOR_POSITION:
+            return self.table.titles()
+        return spread(self.table.titles(), [(f" {self._cursor + 1}/{count} ", DIM)], width)
+
+    def go_to_key(self, key: Hashable) -> None:
+        """The cursor stays where it is if there is no such row."""
+        place = self.listing.place_of(key, likely=self._cursor)
+        self._go_to(self._cursor if place is None else place)
+
+    def _go_to(self, place: int) -> None:
+        self.refresh_line(self._cursor)
+        self._cursor = max(min(place, len(self.listing.rows) - 1), 0)
+        self.refresh_line(self._cursor)
+        self._keep_cursor_in_view()
+
+    def _keep_cursor_in_view(self) -> None:
+        top = max(min(self.scroll_offset.y, self._cursor), self._cursor - self._height + 1)
+        top = max(min(top, len(self.listing.rows) - self._height), 0)
+        if top != self.scroll_offset.y:
+            self.scroll_to(y=top, force=True, animate=False)
+
+    def on_resize(self) -> None:
+        self._keep_cursor_in_view()
+
+    def action_move(self, rows: int) -> None:
+        self._go_to(self._cursor + rows)
+
+    def action_move_page(self, pages: int) -> None:
+        self.action_move(pages * self._height)
+
+    def action_scroll_command(self, steps: int) -> None:
+        top = self.scroll_offset.y
+        commands = map(command_of, self.listing.rows[top : top + self._height])
+        furthest = max(map(len, commands), default=0) - self.table.command_width
+        self._command_scroll = max(min(self._command_scroll + steps * _COMMAND_STEP, furthest), 0)
+        self._reformat()
+
+    def toggle_tag(self) -> None:
+        if self.listing.rows:
+            self.tagged ^= {self.listing.key_at(self._cursor)}
+            self.action_move(1)
+            self._reformat()
+
+    def clear_tags(self) -> None:
+        self.tagged.clear()
+        self._reformat()
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._go_to(self.scroll_offset.y + event.y)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.prevent_default()
+        self.action_move(1)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.prevent_default()
+        self.action_move(-1)
+
+    def _reformat(self) -> None:
+        self._lines.clear()
+        self.refresh()
+
+    def _line(self, place: int, width: int) -> Line:
+        if place >= len(self.listing.rows):
+            return [] if place else [(f"  {self._if_empty}", DIM)]
+        if place not in self._lines:
+            tagged = bool(self.tagged) and self.listing.key_at(place) in self.tagged
+            self._lines[place] = self.table.line(place, tagged, self._command_scroll)
+        if place == self._cursor and self._shows_cursor:
+            return highlighted(self._lines[place], width)
+        return self._lines[place]
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        top = self.scroll_offset.y
+        return [self._strips.strip(y, self._line(top + y, crop.right), crop) for y in crop.line_range]

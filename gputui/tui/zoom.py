@@ -1,0 +1,41 @@
+"""How much time the graphs span."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gputui.model.finding import Finding
+
+_MINUTE = 60
+_HOUR = 3600
+_DAY = 86400
+SPANS = (
+    *(30, _MINUTE, 2 * _MINUTE, 5 * _MINUTE, 10 * _MINUTE, 30 * _MINUTE),
+    *(_HOUR, 3 * _HOUR, 6 * _HOUR, 12 * _HOUR, _DAY, 7 * _DAY, 31 * _DAY),
+)
+_USUAL_SECONDS = 10 * _MINUTE
+# No rule looks further back than this many times the patience before it announces a finding.
+_LONGEST_LOOK_BACK = 30
+
+
+def span_covering(seconds: float) -> float:
+    return next((span for span in SPANS if span >= seconds), SPANS[-1])
+
+
+def growing_span(seen: float, findings: Iterable[Finding], now: float, patience: float) -> float:
+    """Grows with what has been `seen`, and further for a trouble whose start would be off the screen."""
+    wanted: float = _USUAL_SECONDS
+    for finding in findings:
+        if finding.is_trouble:
+            wanted = max(wanted, min(now - finding.since, _LONGEST_LOOK_BACK * patience))
+    return span_covering(min(seen, wanted))
+
+
+def shorter(span: float) -> float:
+    return max((other for other in SPANS if other < span), default=SPANS[0])
+
+
+def longer(span: float, seen: float) -> float:
+    if span >= max(seen, _HOUR):
+        return span
+    return min((other for other in SPANS if other > span), default=span)
