@@ -1,10 +1,13 @@
-"""Decides what to watch: this node, the demo, other hosts, or a Slurm job."""
+"""Decides what to watch: this node, the demo, other hosts, or a Slurm job.
+
+Each branch imports only what it needs, since start-up time is most of a snapshot's cost.
+"""
 
 from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -12,6 +15,9 @@ from gputui.base.errors import BadUsage, NoGpu
 from gputui.cli.options.source import SourceOptions
 from gputui.model.query import Query
 from gputui.sources.source import Source
+
+if TYPE_CHECKING:
+    from gputui.sources.slurm.routing import Found, Reach
 
 T = TypeVar("T")
 Choose = Callable[[Sequence[str]], int]
@@ -22,38 +28,6 @@ class Subject(NamedTuple):
     query: Query
 
 
-def _choose(
-    options: SourceOptions, query: Query, interval: float | None, warm_up: float, choose: Choose | None
-) -> Subject:
-    # Each branch imports only what it needs, since start-up time is most of a snapshot's cost.
-    if options.demo and options.host:
-        raise BadUsage("--demo simulates one node, and cannot be combined with --host.")
-    if options.demo:
-        from gputui.sources.demo.source import Demo
-
-        return Subject(Demo(interval), query)
-    if options.host:
-        from gputui.base import hostlist
-        from gputui.sources.remote import routes
-        from gputui.sources.remote.source import Remote
-
-        hosts = hostlist.expand(",".join(options.host))
-        targets = [routes.host_target(host, options.interval, options.remote_command) for host in hosts]
-        return Subject(Remote(targets, options.interval), query)
-    if len(query.jobs) == 1 and shutil.which("squeue"):
-        from gputui.sources.slurm.routing import Reach, named_job
-
-        if found := named_job(query.jobs[0], Reach(options.interval, options.remote_command, choose)):
-            return _of_job(*found, query)
-    from gputui.sources.local import Local
-
-    return Subject(Local(interval, warm_up), query)
-
-
-def _of_job(source: Source, number: str, query: Query) -> Subject:
-    return Subject(source, replace(query, jobs=(number,)))
-
-
 def with_subject(
     options: SourceOptions,
     use: Callable[[Subject], T],
@@ -61,27 +35,93 @@ def with_subject(
     warm_up: float = 0,
     choose: Choose | None = None,
 ) -> T:
-    """Calls `use` on what the options name; and on a login node, which has no GPU, on the user's own job."""
-    query = options.query()
+    """Calls `use` on what the options name; and on a login node, which has no GPU, on the user's job."""
+    finder = _Finder(options, options.query(), interval, warm_up, choose)
     try:
-        return use(_choose(options, query, interval, warm_up, choose))
+        return use(finder.named())
     except NoGpu as no_gpu:
-        if query.jobs[1:] and shutil.which("squeue"):
-            raise BadUsage(
-                "-j/--job: there is no GPU here, and jobs on other nodes are watched one at a time."
-            ) from None
-        if query.jobs or not shutil.which("squeue"):
-            raise
-        from gputui.sources.slurm.routing import Reach, own_job
+        return use(finder.own_job(no_gpu))
 
-        return use(_of_job(*own_job(no_gpu, Reach(options.interval, options.remote_command, choose)), query))
+
+def hosts_source(lists: Sequence[str], interval: float, remote_command: str | None) -> Source:
+    """`lists` are the values of --host, such as gpu[01-04],box."""
+    from gputui.base.hostlist import expand
+    from gputui.sources.remote.routes import host_target
+    from gputui.sources.remote.source import Remote
+
+    hosts = expand(",".join(lists))
+    return Remote([host_target(host, interval, remote_command) for host in hosts], interval)
 
 
 def mention_other_jobs(source: Source) -> None:
     """A login on a compute node is adopted into one job, and may see only that job's GPUs."""
     from gputui.collect.proc.jobs import own_job
 
-    if source.can_signal and not source.hosts and (job := own_job()) and shutil.which("squeue"):
+    is_this_node = source.can_signal and not source.hosts
+    if is_this_node and (job := own_job()) and _has_slurm():
         from gputui.sources.slurm.routing import other_jobs_notice
 
         source.notice = other_jobs_notice(job)
+
+
+def _has_slurm() -> bool:
+    return shutil.which("squeue") is not None
+
+
+class _Finder(NamedTuple):
+    options: SourceOptions
+    query: Query
+    interval: float | None  # None for a single sample
+    warm_up: float
+    choose: Choose | None
+
+    def named(self) -> Subject:
+        if self.options.demo:
+            return Subject(self._demo(), self.query)
+        if self.options.host:
+            source = hosts_source(self.options.host, self.options.interval, self.options.remote_command)
+            return Subject(source, self.query)
+        if len(self.query.jobs) == 1 and _has_slurm():
+            from gputui.sources.slurm.routing import named_job
+
+            if found := named_job(self.query.jobs[0], self._reach()):
+                return self._of_job(found)
+        return Subject(self._this_node(), self.query)
+
+    def own_job(self, no_gpu: NoGpu) -> Subject:
+        if len(self.query.jobs) == 1 or not _has_slurm():
+            raise no_gpu
+        if self.query.jobs:
+            raise BadUsage("-j/--job: there is no GPU here, and jobs on other nodes are watched one at a time.")
+        from gputui.sources.slurm.routing import own_job
+
+        return self._of_job(own_job(no_gpu, self._reach()))
+
+    def _demo(self) -> Source:
+        if self.options.host:
+            raise BadUsage("--demo simulates one node, and cannot be combined with --host.")
+        from gputui.sources.demo.source import Demo
+
+        return Demo(self.interval)
+
+    def _this_node(self) -> Source:
+        from gputui.collect.proc.jobs import own_job
+        from gputui.sources.local import Local
+
+        job = own_job()
+        if job is None:
+            return Local(self.interval, self.warm_up)
+        from gputui.sources.slurm.allocation import Allocation
+        from gputui.sources.slurm.local import LocalWithJob
+
+        return LocalWithJob(self.interval, self.warm_up, Allocation.of_own_job(job))
+
+    def _reach(self) -> Reach:
+        from gputui.sources.remote.routes import Launch
+        from gputui.sources.slurm.routing import Reach
+
+        launch = Launch(self.options.interval, self.options.remote_command)
+        return Reach(launch, self.interval, self.warm_up, self.choose)
+
+    def _of_job(self, found: Found) -> Subject:
+        return Subject(found.source, replace(self.query, jobs=(found.number,)))

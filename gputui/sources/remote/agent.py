@@ -1,4 +1,4 @@
-"""The far end of a link: prints snapshots, answers questions, and leaves when the viewer is gone."""
+"""The far end of a link: prints snapshots, answers requests, and leaves when the viewer is gone."""
 
 from __future__ import annotations
 
@@ -6,27 +6,20 @@ import os
 import select
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from gputui.collect.proc import jobs
+from gputui.base.units import MIB
 from gputui.model import codec
-from gputui.model.query import allotted
 from gputui.model.requests import Answer, Answered, Asked
 from gputui.model.snapshot import Snapshot
+from gputui.sources.remote import protocol
 from gputui.sources.source import Source
 
 # srun passes on neither end-of-file nor a broken pipe once its own process group has been killed.
 _ORPHANED_SECONDS = 10
-
-
-def job_view(snapshot: Snapshot, job: str, slurm_indices: Sequence[int]) -> Snapshot:
-    """The GPUs that a job was given or uses. Other people's processes on them stay, since they explain a lot."""
-    in_use = frozenset(process.gpu for process in snapshot.processes if process.in_job(job))
-    # An ssh login that Slurm adopted into another job sees that job's GPUs.
-    given = jobs.given_gpus(snapshot.gpus, slurm_indices, in_use) if jobs.own_job() in (None, job) else set()
-    return allotted(snapshot, job, given, set(in_use))
+_LONGEST_REQUEST_BYTES = MIB
 
 
 class Agent:
@@ -35,22 +28,52 @@ class Agent:
         self._output = threading.Lock()
         threading.Thread(target=self._listen, name="viewer", daemon=True).start()
 
-    def send(self, message: object) -> None:
-        with self._output:
-            sys.stdout.buffer.write(codec.encode(message))
-            sys.stdout.buffer.flush()
+    def send(self, snapshot: Snapshot) -> None:
+        self._write(codec.encode(snapshot))
 
-    def _reply(self, ticket: int, answer: Answer) -> None:
-        self.send(Answered(ticket, answer))
+    def _write(self, line: bytes) -> None:
+        with self._output:
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
 
     def _listen(self) -> None:
         try:
-            unfinished = b""
-            while select.select([0], [], [], _ORPHANED_SECONDS)[0] and (chunk := os.read(0, 4096)):
-                *lines, unfinished = (unfinished[-4096:] + chunk).split(b"\n")
-                for line in filter(None, lines):
-                    with suppress(codec.Unreadable):
-                        asked = codec.decode(line, Asked)
-                        self._source.ask("", asked.request, partial(self._reply, asked.ticket))
+            for line in _input_lines():
+                self._serve(line)
         finally:
             os._exit(0)  # every other thread may be blocked, on the driver or on a full pipe
+
+    def _serve(self, line: bytes) -> None:
+        try:
+            asked = codec.decode(line, Asked)
+        except codec.Unreadable:
+            self._refuse(line)
+            return
+        if asked == protocol.PROBE:
+            greeting = protocol.Greeting(asked.ticket, Answer(), protocol.REQUESTS)
+            self._write(codec.encode(greeting))
+        else:
+            self._source.ask("", asked.request, partial(self._reply, asked.ticket))
+
+    def _refuse(self, line: bytes) -> None:
+        """A newer viewer must not be left waiting."""
+        with suppress(codec.Unreadable):
+            ticket = codec.decode(line, protocol.Ticket).ticket
+            self._reply(ticket, Answer(error=protocol.TOO_OLD))
+
+    def _reply(self, ticket: int, answer: Answer) -> None:
+        line = codec.encode(Answered(ticket, answer))
+        if len(line) > codec.MAX_LINE_BYTES:  # the viewer would hang up
+            line = codec.encode(Answered(ticket, Answer(error="the answer is too long to send")))
+        self._write(line)
+
+
+def _input_lines() -> Iterator[bytes]:
+    """Until the input ends or the heartbeats, which are empty lines, stop."""
+    unfinished = b""
+    while select.select([0], [], [], _ORPHANED_SECONDS)[0]:
+        chunk = os.read(0, 65536)
+        if not chunk:
+            return
+        *lines, unfinished = (unfinished[-_LONGEST_REQUEST_BYTES:] + chunk).split(b"\n")
+        yield from filter(None, lines)

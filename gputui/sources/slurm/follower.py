@@ -1,0 +1,111 @@
+"""Keeps up with a job's state. Only squeue can say that a job has ended: srun says so of any time-out."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from typing import NamedTuple
+
+from gputui.collect.scheduler import Unreachable
+from gputui.sources.slurm import squeue
+from gputui.sources.slurm.shares import Share, shares_of
+from gputui.sources.slurm.squeue import Job
+
+ENDED = "ENDED"
+ENDING = "ENDING"
+REQUEUED = "REQUEUED"
+_SHORTEST_PAUSE_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 60.0
+_BETWEEN_HINTS_SECONDS = 30.0
+# Slurm may still requeue a job that it is cleaning up after, but a sick node can keep it at that for hours.
+_LONGEST_ENDING_SECONDS = 30.0
+
+
+class Status(NamedTuple):
+    state: str  # Slurm's own, or one of the three above
+    job: Job  # as it last ran
+    shares: dict[str, Share]  # the same object for as long as it runs in the same place
+
+    @property
+    def is_running(self) -> bool:
+        return self.state == "RUNNING"
+
+    def describe(self) -> str:
+        if self.is_running:
+            return self.job.describe()
+        return f"{self.job.heading}  {self.state}"
+
+
+class Follower:
+    """Asks once a minute, and more often for a little while after a hint or a change."""
+
+    def __init__(self, job: Job, shares: dict[str, Share]) -> None:
+        self.status = Status(job.state, job, shares)
+        self._hint = threading.Event()
+        self._hinted_at = -math.inf
+        self._changed_at = time.monotonic()
+
+    def start(self) -> None:
+        threading.Thread(target=self._follow, name="squeue", daemon=True).start()
+
+    def hint(self) -> bool:
+        """Says that the job may have ended. False if it is too soon after the last hint to be taken."""
+        if time.monotonic() - self._hinted_at < _BETWEEN_HINTS_SECONDS:
+            return False
+        self._hinted_at = time.monotonic()
+        self._hint.set()
+        return True
+
+    def look(self) -> bool:
+        """True if the state has changed. A scheduler that does not answer changes nothing."""
+        before = self.status
+        try:
+            self.status = self._next_status(before)
+        except Unreachable:
+            return False
+        if self.status.state == before.state:
+            return False
+        self._changed_at = time.monotonic()
+        return True
+
+    def _follow(self) -> None:
+        pause = _LONGEST_PAUSE_SECONDS
+        while self.status.state != ENDED:
+            was_hinted = self._hint.wait(pause)
+            self._hint.clear()
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            if self.look() or was_hinted:
+                pause = _SHORTEST_PAUSE_SECONDS
+
+    def _next_status(self, status: Status) -> Status:
+        job = self._find(status.job)
+        if job is None or job.has_ended:
+            return status._replace(state=ENDED)
+        is_same_run = job.start == status.job.start
+        if job.is_running and status.is_running and is_same_run and job.nodes == status.job.nodes:
+            return status._replace(job=job)
+        if job.is_running:
+            return self._in_new_place(job) or status
+        if job.state == "COMPLETING" and is_same_run:
+            return status._replace(state=self._while_completing(status))
+        if job.state in ("PENDING", "COMPLETING"):
+            return status._replace(state=REQUEUED)
+        return status._replace(state=job.state)
+
+    def _in_new_place(self, job: Job) -> Status | None:
+        shares = shares_of(job)
+        if not shares:  # it has stopped again meanwhile
+            return None
+        return Status(job.state, job, shares)
+
+    def _while_completing(self, status: Status) -> str:
+        if status.state == ENDING and time.monotonic() - self._changed_at > _LONGEST_ENDING_SECONDS:
+            return ENDED
+        return ENDING
+
+    def _find(self, job: Job) -> Job | None:
+        for found in squeue.find(job.id):
+            if found.number == job.number:
+                return found
+        return None

@@ -1,0 +1,36 @@
+"""Why a job cannot be watched, and what to do instead."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from gputui.base.errors import Failure
+from gputui.model.query import Query
+from gputui.sources.slurm.squeue import Job
+
+
+def why_not(job_id: str, found: Sequence[Job]) -> Failure:
+    name = f"job {job_id}"
+    if not found:
+        if hint := _report_hint(job_id):
+            return Failure(f"{name} has finished.{hint}")
+        return Failure(f"{name} is unknown to Slurm. `squeue --me` lists yours.")
+    job = min(found, key=lambda element: element.has_ended)  # of an array, one that has a future
+    state = job.state.lower()
+    if job.is_running:
+        return Failure(f"{name} belongs to another user, {job.user}. Slurm lets you enter only your own.")
+    if job.has_ended or job.state == "COMPLETING":
+        return Failure(f"{name} has finished ({state}).{_report_hint(job_id)}")
+    return Failure(f"{name} is {state}. Try again when it is running.")
+
+
+def _report_hint(job_id: str) -> str:
+    from gputui.recording import catalog
+    from gputui.recording.format import default_folder
+
+    with suppress(Failure):
+        parts = catalog.open_parts(default_folder(), lambda _: None)
+        if catalog.entries(parts, catalog.Selection(Query(jobs=(job_id,)))):
+            return f" It was recorded: see `gputui report --job {job_id}`."
+    return ""

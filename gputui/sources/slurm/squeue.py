@@ -1,0 +1,158 @@
+"""Jobs, as squeue lists them."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections import defaultdict
+from typing import NamedTuple
+
+from gputui.base import units
+from gputui.base.text import clean
+from gputui.collect.scheduler import TIMEOUT_SECONDS, ask
+
+_JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
+_FORMAT = "%i|%A|%T|%U|%u|%S|%M|%L|%N|%j"  # the name comes last, since it may hold a |
+_DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
+_FINAL_STATES = {
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "REVOKED",
+    "TIMEOUT",
+}
+
+
+class Component(NamedTuple):
+    """An ordinary job is one component. Each of a heterogeneous job's has a number of its own."""
+
+    number: str  # as scontrol and cgroups want it
+    het_group: str | None = None
+
+
+class Job(NamedTuple):
+    id: str  # as users see it: 123, 123_4 or 123+1
+    number: str  # as srun and SLURM_JOB_ID want it: for a heterogeneous job, its leader's
+    components: tuple[Component, ...]
+    state: str
+    uid: str
+    user: str
+    start: str  # as Slurm writes it. A requeue changes it.
+    running_since: float  # by our clock, as is the next
+    deadline: float | None
+    nodes: str
+    name: str
+
+    @property
+    def is_running(self) -> bool:
+        return self.state == "RUNNING"
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in _FINAL_STATES
+
+    @property
+    def numbers(self) -> list[str]:
+        """All that its processes may go by."""
+        numbers = [component.number for component in self.components]
+        return list(dict.fromkeys([*numbers, self.number]))
+
+    @property
+    def heading(self) -> str:
+        return f"job {self.id} {self.name[:24]}"
+
+    def describe(self) -> str:
+        now = time.time()
+        text = f"{self.heading}  {units.age(now - self.running_since)}"
+        if self.deadline is None:
+            return text
+        return f"{text}, {units.age(self.deadline - now)} left"
+
+
+def find(job_id: str, timeout: float = TIMEOUT_SECONDS) -> list[Job]:
+    """Several for an array's own number, and none for a job that Slurm does not know."""
+    if not _JOB_ID.fullmatch(job_id):
+        return []
+    rows = _rows(["--states=all", f"--jobs={job_id}"], timeout)
+    if "+" in job_id:  # squeue lists the other components too
+        return [row for row in rows if row.id == job_id]
+    return _joined(rows)
+
+
+def my_running_jobs(timeout: float = TIMEOUT_SECONDS) -> list[Job]:
+    return _joined(_rows(["--states=RUNNING", f"--user={os.getuid()}"], timeout))
+
+
+def my_numbers_that_name_gpus() -> set[str]:
+    columns = ["JobID:32"]
+    for kind in ("alloc", "per-node", "per-job", "per-task", "per-socket"):
+        columns.append(f"tres-{kind}:300")
+    lines = _squeue([f"--user={os.getuid()}", f"--Format={','.join(columns)}"], TIMEOUT_SECONDS)
+    return {line.split()[0] for line in lines if re.search("gpu|shard", line)}
+
+
+def _squeue(options: list[str], timeout: float) -> list[str]:
+    # Without --all it leaves out hidden partitions.
+    return ask(["squeue", "--all", "--noheader", *options], timeout).split("\n")
+
+
+def _rows(options: list[str], timeout: float) -> list[Job]:
+    lines = _squeue([f"--format={_FORMAT}", *options], timeout)
+    return list(filter(None, map(parse_row, lines)))
+
+
+def parse_row(line: str) -> Job | None:
+    separators = _FORMAT.count("|")
+    fields = clean(line).split("|", separators)
+    if len(fields) <= separators or not fields[1].isdecimal():
+        return None
+    job_id, number, state, uid, user, start, elapsed, left, nodes, name = fields
+    component = Component(number)
+    if "+" in job_id:
+        leader, _, het_group = job_id.partition("+")
+        component, number = Component(number, het_group), leader
+    now = time.time()
+    running_since = now - (_seconds(elapsed) or 0)
+    deadline = None
+    if (seconds_left := _seconds(left)) is not None:
+        deadline = now + seconds_left
+    elif left == "INVALID":  # past its limit, where the site allows some overtime
+        deadline = now
+    return Job(job_id, number, (component,), state, uid, user, start, running_since, deadline, nodes, name)
+
+
+def _seconds(text: str) -> int | None:
+    found = _DURATION.fullmatch(text)
+    if found is None:
+        return None
+    days, hours, minutes, seconds = map(int, found.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def _joined(rows: list[Job]) -> list[Job]:
+    """squeue gives a row to each component of a heterogeneous job."""
+    jobs = []
+    rows_of_leader = defaultdict(list)
+    for row in rows:
+        if "+" in row.id:
+            rows_of_leader[row.number].append(row)
+        else:
+            jobs.append(row)
+    return jobs + list(map(_as_one_job, rows_of_leader.values()))
+
+
+def _as_one_job(rows: list[Job]) -> Job:
+    if len(rows) == 1:
+        return rows[0]
+    rows.sort(key=lambda row: int(row.components[0].number))
+    # Components can be cancelled one by one.
+    job, *others = [row for row in rows if row.is_running] or rows
+    for other in others:
+        job = job._replace(components=job.components + other.components, nodes=f"{job.nodes},{other.nodes}")
+    return job._replace(id=job.number)
