@@ -72,7 +72,9 @@ def _figure(title: str, plot: Plot, axis: Axis, show: Show, unit: str = "") -> l
     whole = plot.curve.whole()
     if whole is None:
         return []
-    summary = f"mean {show(whole.mean)}, peak {show(whole.high)}"
+    summary = f"peak {show(whole.high)}"
+    if plot.kind != "memory":
+        summary = f"mean {show(whole.mean)}, {summary}"
     if plot.top and plot.kind != "utilization":
         summary += f" of {show(plot.top)}"
     summary += unit

@@ -38,6 +38,8 @@ def graph(plot: Plot, axis: Axis, top_label: str, description: str) -> Element:
     for tick in axis.ticks:
         frame.append(tag("line.grid", x1=f"{tick.percent}%", x2=f"{tick.percent}%", y2="100%"))
     frame.append(_shapes(plot, axis, with_range=True))
+    if plot.kind == "utilization":
+        frame.extend(_flag(finding, axis) for finding in plot.findings)
     frame.append(tag("text.scale", top_label, x=-6, y=4))
     frame.append(tag("text.scale", "0", x=-6, y="100%", dy=3))
     frame.append(_times(axis, y="100%"))
@@ -57,6 +59,13 @@ def ruler(axis: Axis) -> Element:
 def finding_strip(finding: Finding, axis: Axis) -> Element:
     shapes = _canvas(_shade(finding, axis))
     return tag("svg.strip.held", shapes, role="img", aria_label=f"when {finding.kind} held")
+
+
+def _flag(finding: Finding, axis: Axis) -> Element:
+    """A bar above the graph, so that a finding's shade is not taken for a reading."""
+    flag = _canvas(_shade(finding, axis))
+    flag.attrib.update({"class": "flag", "y": "-5", "height": "3"})
+    return flag
 
 
 def _times(axis: Axis, y: str) -> Element:

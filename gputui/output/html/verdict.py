@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
@@ -10,7 +11,7 @@ from gputui.base.text import counted
 from gputui.model.finding import Finding
 from gputui.output.html.axis import Axis
 from gputui.output.html.graph import finding_strip, ruler
-from gputui.output.html.markup import tag
+from gputui.output.html.markup import Content, tag
 from gputui.render.findings import when
 from gputui.report.reporter import Report
 
@@ -72,11 +73,17 @@ def _finding(finding: Finding, report: Report, axis: Axis) -> Element:
     return tag(
         f"article.card.finding.{finding.severity}",
         heading,
-        tag("p", finding.message),
-        tag("p.faint", finding.advice),
+        tag("p", *_with_code(finding.message)),
+        tag("p.faint", *_with_code(finding.advice)),
         finding_strip(finding, axis),
         ruler(axis),
     )
+
+
+def _with_code(sentence: str) -> list[Content]:
+    pieces: list[Content] = list(re.split(r"`([^`]+)`", sentence))
+    pieces[1::2] = [tag("code", piece) for piece in pieces[1::2]]
+    return pieces
 
 
 def _advice(report: Report) -> list[Element]:
@@ -84,5 +91,5 @@ def _advice(report: Report) -> list[Element]:
         return []
     card = tag("div.card")
     for sentence in report.advice:
-        card.append(tag("p", sentence))
+        card.append(tag("p", *_with_code(sentence)))
     return [tag("section", tag("h2", "Next time"), card)]
