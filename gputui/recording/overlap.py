@@ -13,7 +13,7 @@ from gputui.model.process import Process, ProcessKey
 from gputui.model.snapshot import Snapshot
 
 # A join costs as much as there are writers. One for each of their samples would cost the square of that.
-_JOINS_IN_AN_INTERVAL = 4
+_JOINS_IN_AN_INTERVAL = 2
 
 
 class Overlap:

@@ -42,4 +42,14 @@ class Selection(Struct, frozen=True):
         query = self.query
         if query.jobs and (run_id in query.jobs or f"node:{snapshot.host}" in query.jobs):
             query = replace(query, jobs=())
+        elif self._is_all_of(snapshot):
+            return snapshot
         return query.scope(snapshot)
+
+    def _is_all_of(self, snapshot: Snapshot) -> bool:
+        """A job that fills its node is the usual case of a long report, and needs no cutting."""
+        jobs = self.query.jobs
+        if self.query != Query(jobs=jobs):
+            return False
+        used = {process.gpu for process in snapshot.processes if process.job in jobs}
+        return len(used) == len(snapshot.gpus) == len(snapshot.processes)

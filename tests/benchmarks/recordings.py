@@ -1,19 +1,24 @@
-"""What recording, reporting and replaying cost: python -m tests.benchmarks.recordings"""
+"""What recording, reporting and replaying cost: python -m tests.benchmarks.recordings [PART...]"""
 
+import gzip
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import psutil
 
+from gputui.model import codec
+from gputui.recording.format import Header
 from tests.benchmarks.measure import cpu_seconds, first_frame
 from tests.benchmarks.synthetic import snapshots
 from tests.commands import GPUTUI, live
+from tests.recording import smi
 from tests.standin.node import running
 from tests.standin.scenarios import busy
-from tests.timelines import START, record
+from tests.timelines import START, gpu, process, record, snapshot
 
 DAY = 86400
 
@@ -32,11 +37,34 @@ def report(label, *arguments):
     with subprocess.Popen([GPUTUI, "report", *arguments], stdout=subprocess.DEVNULL) as child:
         _, status, usage = os.wait4(child.pid, 0)
     assert status == 0
-    print(f"{label}: {time.monotonic() - began:.1f} s, {usage.ru_maxrss / 1024:.0f} MiB", flush=True)
+    times = f"{time.monotonic() - began:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s of CPU)"
+    print(f"{label}: {times}, {usage.ru_maxrss / 1024:.0f} MiB", flush=True)
 
 
-def main(folder):
-    recorder_cpu(folder / "live")
+def logs(folder):
+    """nvidia-smi's CSV of 8 GPUs at 5 s. A report's memory should be the same for both."""
+    for hours in (6, 24):
+        path = folder / f"{hours}h.csv"
+        with path.open("w") as file:
+            print(smi.HEADER, file=file)
+            for row in smi.each_reading(8, hours * 720):
+                print(row.row, file=file)
+        report(f"the report of {hours} hours of nvidia-smi's CSV", path)
+
+
+def many_writers(folder):
+    """Tasks that are each confined to one GPU of one host, for five minutes."""
+    for count in (32, 128, 1024):
+        for task in range(count):
+            own = [gpu(uuid=f"GPU-{task}")], [process(task + 1)]
+            samples = [snapshot(t + 5 * task / count, *own, interval=5) for t in range(0, 300, 5)]
+            lines = map(codec.encode, [Header.new("run", "7"), *samples])
+            (folder / str(count)).mkdir(exist_ok=True)
+            (folder / f"{count}/{task}.jsonl.gz").write_bytes(b"".join(map(gzip.compress, lines)))
+        report(f"the report of {count} writers at once", folder / str(count), "--job", "7")
+
+
+def month(folder):
     for day in range(30):
         # Only the job's own day is read in full, so the others can be sparse.
         files = record(folder, snapshots(8, 1, 5 if day == 15 else 60, DAY - 5, START + day * DAY, str(day)))
@@ -46,6 +74,8 @@ def main(folder):
     report("listing a month", folder)
     for _ in range(5):
         report("the report of a one-day job", folder, "--job", "15")
+    report("its web page", folder, "--job", "15", "--html", folder / "day.html")
+    print(f"the page's size: {(folder / 'day.html').stat().st_size / 1e6:.2f} MB", flush=True)
     report("the report of the whole month", folder, "--all")
     with live("replay", folder, "--job", "15", size=(160, 50)) as terminal:
         print(f"opening its replay: {first_frame(terminal, [10_000]):.1f} s", flush=True)
@@ -55,5 +85,7 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+    PARTS = {part.__name__: part for part in (recorder_cpu, month, logs, many_writers)}
+    for name in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[name](Path(scratch))

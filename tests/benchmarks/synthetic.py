@@ -5,37 +5,93 @@ import random
 from msgspec.structs import replace
 
 from gputui.base.clock import Instant
-from gputui.base.units import MIB
-from gputui.sources.demo import source as demo
+from gputui.base.units import GIB, MIB
+from gputui.sources.demo import node as demo
 from tests.timelines import START
 
 TEMPLATE = demo.snapshot(START, 100, 1)
+TIME_LIMIT_SECONDS = 2 * 86400
+SLOW_TICKS = 6  # as often as the collector reads the activity counters
 
 
 def snapshots(gpu_count, each, interval, seconds, start=START, job="8054170", lifetime=None):
     """With a `lifetime`, each process is replaced by a new one after that many seconds."""
     noise = random.Random(0).randint
     gpus = [replace(TEMPLATE.gpus[0], index=i, minor=i, uuid=f"GPU-{noise(0, 2**128):032x}") for i in range(gpu_count)]
-    count, model = gpu_count * each, TEMPLATE.processes[0]
+    count = gpu_count * each
     for tick in range(int(seconds / interval) + 1):
         now = tick * interval
-        if tick % 6 == 0:  # as often as the collector reads them
-            gpus = [
-                replace(gpu, sm_activity_percent=noise(62, 86), occupancy_percent=noise(25, 37), tensor_activity_percent=noise(33, 51),
-                        pcie_sent_bytes_per_second=noise(100, 700) * MIB, pcie_received_bytes_per_second=noise(1000, 3000) * MIB,
-                        nvlink_sent_bytes_per_second=noise(32_000, 50_000) * MIB, nvlink_received_bytes_per_second=noise(32_000, 50_000) * MIB)
-                for gpu in gpus
-            ]  # fmt: skip
-        gpus = [
-            replace(gpu, utilization_percent=noise(70, 100), power_watts=float(noise(470, 650)), temperature_celsius=noise(61, 67),
-                    memory_bandwidth_percent=noise(30, 60), process_count=each)
-            for gpu in gpus
-        ]  # fmt: skip
-        processes = tuple(
-            replace(model, pid=10_000 + n + (count * int(now / lifetime + n / count) if lifetime else 0), gpu=n // each, job=job,
-                    utilization_percent=gpus[n // each].utilization_percent // each, cpu_percent=float(95 + (tick * 7 + n * n) % 11),
-                    running_seconds=int(now))
-            for n in range(count)
-        )  # fmt: skip
+        if tick % SLOW_TICKS == 0:
+            gpus = [_with_new_counters(gpu, noise) for gpu in gpus]
+        gpus = [_with_new_readings(gpu, noise, each) for gpu in gpus]
+        model = _job_process(job, count, now, noise)
+        processes = []
+        for rank in range(count):
+            generation = int(now / lifetime + rank / count) if lifetime else 0
+            process = replace(
+                model,
+                pid=10_000 + rank + count * generation,
+                gpu=rank // each,
+                rank=rank,
+                utilization_percent=gpus[rank // each].utilization_percent // each,
+                cpu_percent=float(95 + (tick * 7 + rank * rank) % 11),
+            )
+            processes.append(_with_workers(process, noise))
         moment = Instant(start + now + noise(0, 9) / 1000)
-        yield replace(TEMPLATE, time=moment, interval_seconds=interval, gpus=tuple(gpus), processes=processes)
+        yield replace(TEMPLATE, time=moment, interval_seconds=interval, gpus=tuple(gpus), processes=tuple(processes))
+
+
+def _with_new_counters(gpu, noise):
+    return replace(
+        gpu,
+        sm_activity_percent=noise(62, 86),
+        occupancy_percent=noise(25, 37),
+        tensor_activity_percent=noise(33, 51),
+        pcie_sent_bytes_per_second=noise(100, 700) * MIB,
+        pcie_received_bytes_per_second=noise(1000, 3000) * MIB,
+        nvlink_sent_bytes_per_second=noise(32_000, 50_000) * MIB,
+        nvlink_received_bytes_per_second=noise(32_000, 50_000) * MIB,
+    )
+
+
+def _with_new_readings(gpu, noise, process_count):
+    return replace(
+        gpu,
+        utilization_percent=noise(70, 100),
+        power_watts=float(noise(470, 650)),
+        temperature_celsius=noise(61, 67),
+        memory_bandwidth_percent=noise(30, 60),
+        process_count=process_count,
+    )
+
+
+def _job_process(job, count, now, noise):
+    """What all the job's processes have in common at one moment."""
+    return replace(
+        TEMPLATE.processes[0],
+        job=job,
+        running_seconds=int(now),
+        rank_count=count,
+        rank_group=f"{job}.0",
+        stacks_readable=True,
+        cores=64,
+        job_cores=64,
+        job_memory_limit_bytes=512 * GIB,
+        oom_kills=0,
+        time_limit_seconds=TIME_LIMIT_SECONDS,
+        time_left_seconds=max(TIME_LIMIT_SECONDS - int(now), 0),
+        job_memory_bytes=noise(200_000, 204_000) * MIB,
+        log_age_seconds=noise(0, 20),
+    )
+
+
+def _with_workers(process, noise):
+    return replace(
+        process,
+        worker_count=6,
+        workers_active=noise(5, 6),
+        workers_blocked=noise(0, 4) // 4,
+        worker_cpu_percent=float(noise(280, 420)),
+        worker_read_bytes_per_second=noise(40, 90) * 1_000_000,
+        worker_written_bytes_per_second=0,
+    )

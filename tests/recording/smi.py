@@ -33,14 +33,17 @@ def when(seconds):
     return datetime.fromtimestamp(START + seconds, timezone.utc)
 
 
-def readings(gpu_count=2, rounds=40, interval=5, stagger=0.004):
+def each_reading(gpu_count=2, rounds=40, interval=5, stagger=0.004):
     """Each GPU has a range of its own in every figure, so that a row given to the wrong one shows."""
     noise = random.Random(gpu_count).randrange
-    return [
-        Reading(n * interval + i * stagger, i, 10 * i + noise(1, 10), 1000 * (i + 1) + noise(900), 100 + 20 * i + noise(1000) / 100)
-        for n in range(rounds)
-        for i in range(gpu_count)
-    ]  # fmt: skip
+    for n in range(rounds):
+        for i in range(gpu_count):
+            util, mib, watts = 10 * i + noise(1, 10), 1000 * (i + 1) + noise(900), 100 + 20 * i + noise(1000) / 100
+            yield Reading(n * interval + i * stagger, i, util, mib, watts)
+
+
+def readings(*shape, **named):
+    return list(each_reading(*shape, **named))
 
 
 def expected(rows):
