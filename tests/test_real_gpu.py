@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from gputui.base.units import MIB
-from tests.commands import eventually, expect, json_of, live
+from tests.commands import eventually, expect, gputui, json_of, live
 
 WORKLOAD = """
 import ctypes
@@ -39,14 +39,16 @@ while True:
 """
 
 
-def nvidia_smi(query):
-    done = subprocess.run(["nvidia-smi", query, "--format=csv,noheader,nounits"], capture_output=True, text=True)
-    return [line.split(", ") for line in done.stdout.splitlines()] if done.returncode == 0 else []
+def has_gpu():
+    if not shutil.which("nvidia-smi"):
+        return False
+    return subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout.startswith(b"GPU ")
 
 
 pytestmark = [
     pytest.mark.gpu,
-    pytest.mark.skipif(not (shutil.which("nvidia-smi") and nvidia_smi("--query-gpu=index")), reason="no NVIDIA GPU"),
+    pytest.mark.xdist_group("gpu"),  # on one worker, since two workloads disturb each other's readings
+    pytest.mark.skipif(not has_gpu(), reason="no NVIDIA GPU"),
 ]
 
 
@@ -60,26 +62,40 @@ def workload():
             child.kill()
 
 
-def test_devices_and_memory_agree(workload):
-    theirs = nvidia_smi("--query-gpu=index,uuid,name,memory.total,memory.used")
-    ours = json_of()["gpus"]
-    assert [[str(gpu["index"]), gpu["uuid"], gpu["name"]] for gpu in ours] == [row[:3] for row in theirs]
-    for gpu, (*_, total, used) in zip(ours, theirs):
-        assert gpu["memory_total_bytes"] / MIB == pytest.approx(int(total), abs=1)
-        assert gpu["memory_used_bytes"] / MIB == pytest.approx(int(used), abs=64)
+@pytest.fixture
+def row(workload):
+    """The workload's process, as gputui sees it."""
+    snapshot = json_of()
+    for process in snapshot["processes"]:
+        if process["pid"] == workload.pid and not process["error"]:
+            return process
+    assert snapshot["in_container"], snapshot
+    pytest.skip("this driver does not list processes by their PIDs in this container")
 
 
-def test_pids_owners_and_their_memory_agree(workload):
-    theirs = {int(pid): memory for pid, memory in nvidia_smi("--query-compute-apps=pid,used_memory")}
-    ours = {process["pid"]: process for process in json_of()["processes"] if "C" in process["type"]}
-    assert ours.keys() == theirs.keys()
-    if workload.pid not in theirs:
-        pytest.skip("this driver does not list processes by their PIDs in this container")
-    assert ours[workload.pid]["uid"] == os.getuid()
-    assert ours[workload.pid]["gpu_memory_bytes"] / MIB == pytest.approx(int(theirs[workload.pid]), abs=2)
+def test_every_figure_agrees_with_nvidia_smi(workload):
+    done = gputui("doctor")
+    assert done.returncode == 0, done.stdout
+    assert "agree with nvidia-smi" in done.stdout
 
 
-def test_the_load_shows(workload):
-    busy = eventually(lambda: [gpu for gpu in json_of()["gpus"] if (gpu["utilization_percent"] or 0) > 50])
-    with live("--id", busy[0]["uuid"]) as terminal:
-        expect(terminal, "util", "COMMAND")
+def test_the_workload_has_its_owner_and_memory(row):
+    assert row["uid"] == os.getuid()
+    if row["gpu_memory_bytes"] is None:
+        pytest.skip("this driver gives no memory for each process")
+    assert 512 <= row["gpu_memory_bytes"] / MIB < 2048  # with its context
+
+
+def test_its_gpu_is_not_free_and_shows_the_load(row):
+    (gpu,) = json_of("--id", row["gpu"])["gpus"]
+    if gpu["mig_mode"]:  # which has no utilization
+        (part,) = [part for part in gpu["instances"] if part["index"] == row["instance"]]
+        assert (part["free"], gpu["utilization_percent"]) == (False, None)
+    else:
+        assert gpu["free"] is False
+        eventually(lambda: json_of("--id", row["gpu"])["gpus"][0]["utilization_percent"] > 50)
+
+
+def test_the_live_view_shows_it(row):
+    with live("--pid", row["pid"]) as terminal:
+        expect(terminal, row["pid"], "COMMAND")

@@ -57,7 +57,7 @@ class BackgroundCalls(Generic[K, V]):
         deadline = time.monotonic() + timeout
         with self._all_done:
             queued = len(self._queue)
-            while self._awaited and (left := deadline - time.monotonic()) > 0:
+            while self._awaited and not self._bug and (left := deadline - time.monotonic()) > 0:
                 taken = queued - len(self._queue)
                 if self._queue and taken < _BRISK_CALLS:
                     self._add_worker()
@@ -86,7 +86,9 @@ class BackgroundCalls(Generic[K, V]):
             try:
                 result = self._work(key)
             except Exception as bug:
-                self._bug = bug
+                with self._all_done:
+                    self._bug = bug
+                    self._all_done.notify()
                 return
             with self._all_done:
                 self._results[key] = result

@@ -16,6 +16,7 @@ COMMANDS = {
     "record": "record the node until stopped",
     "replay": "the live view, on a recording",
     "report": "list recorded jobs, or report on one: peak memory, and which GPU to ask for",
+    "doctor": "hold gputui against the driver and nvidia-smi, for a bug report",
     "completion": "print a completion script for bash or zsh",
 }
 _SUMMARY = "Watch NVIDIA GPUs and the processes on them, and learn whether a job uses them well."

@@ -287,3 +287,16 @@ def odd() -> Scenario:
         Process([1], ["gmx", "mdrun"], 300, NEWS, types="M", share=0.5),
     ]  # fmt: skip
     return Scenario([working_h100(0), working_h100(1)], processes)
+
+
+def distinct_gpu(**values: Any) -> dict[str, Any]:
+    """No two of its numbers are equal, so that no mix-up can pass."""
+    numbers = {
+        "minor": 6, "memory_reserved": 480 * MIB, "memory_unowned": 37 * MIB, "utilization": 83,
+        "memory_utilization": 41, "encoder": 12, "decoder": 23, "temperature": 64, "fan": 55, "power": 512_300,
+        "clock": 1755, "clock_max": 1980, "memory_clock": 1593, "memory_clock_max": 2619, "pstate": 2,
+        "clock_reasons": POWER_CAP | 0x100, "pcie_gen": 4, "pcie_gen_max": 5, "pcie_width": 8, "pcie_width_max": 16,
+        "ecc_corrected": 19, "ecc_uncorrected": 9, "compute_mode": 3, "pcie_tx": 7100, "pcie_rx": 9300,
+        "gpm_2": 74, "gpm_3": 31, "gpm_5": 47, "gpm_20": 390, "gpm_21": 1950, "gpm_60": 41_000, "gpm_61": 38_000,
+    }  # fmt: skip
+    return gpu(0, "NVIDIA H100 80GB HBM3", 81559, 700, **{**numbers, **values})

@@ -24,6 +24,7 @@ VERSION_MISMATCH = 25
 UNKNOWN = 999
 
 _MEANINGS = {
+    0: "ok",
     NOT_SUPPORTED: "not supported",
     NO_PERMISSION: gpu.NO_PERMISSION,
     NOT_FOUND: "nothing found",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import NamedTuple
 
-from gputui.collect.nvml.calls import Calls, GpuFailed, raw_field
+from gputui.collect.nvml.calls import Calls, CallTimer, GpuFailed, raw_field
 from gputui.collect.nvml.device import Device
 
 _POWER_SAMPLES = 0
@@ -26,9 +26,9 @@ class Recent(NamedTuple):
     milliwatts: list[Sample]
 
 
-def measure_pcie(device: Device) -> tuple[int | None, int | None]:
+def measure_pcie(device: Device, timer: CallTimer | None = None) -> tuple[int | None, int | None]:
     """Bytes a second, sent and received. The driver takes 20 ms over each."""
-    call = Calls(device.handle)
+    call = Calls(device.handle, timer)
     if call.handle is None:
         return None, None
     try:
@@ -39,8 +39,8 @@ def measure_pcie(device: Device) -> tuple[int | None, int | None]:
     return sent_kib and sent_kib * 1024, received_kib and received_kib * 1024
 
 
-def read_recent(device: Device) -> Recent:
-    call = Calls(device.handle)
+def read_recent(device: Device, timer: CallTimer | None = None) -> Recent:
+    call = Calls(device.handle, timer)
     if call.handle is not None:
         with suppress(GpuFailed):
             return Recent(_samples(call, _UTILIZATION_SAMPLES), _samples(call, _POWER_SAMPLES))

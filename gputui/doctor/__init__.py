@@ -1,0 +1,1 @@
+"""`gputui doctor`: gputui held against the real driver and nvidia-smi."""
