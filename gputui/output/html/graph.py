@@ -72,6 +72,8 @@ def _times(axis: Axis, y: str) -> Element:
     times = tag("g.times")
     for tick in axis.ticks:
         label = tag("text", tick.label, x=f"{tick.percent}%", y=y, dy=14)
+        if tick.percent < 3:
+            label.set("class", "first")
         if tick.percent > 95:
             label.set("class", "last")
         times.append(label)

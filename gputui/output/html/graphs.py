@@ -16,6 +16,7 @@ from gputui.report.reporter import Report
 
 _MOST_OPEN_GPUS = 8
 _MOST_OPEN_HOSTS = 2
+_MOST_TALL_ROWS = 16
 _MOST_WIDE_GPUS = 2  # whose graphs each take the page's width
 
 
@@ -89,6 +90,8 @@ def _legend(views: list[GpuView]) -> Element:
 
 def _overview(views: list[GpuView], axis: Axis) -> Element:
     rows = tag("div.overview")
+    if len(views) > _MOST_TALL_ROWS:
+        rows = tag("div.overview.tight")
     for view in views:
         mean = units.percent(view.use.utilization_mean_percent)
         link = tag("a", view.label, href=f"#{view.anchor}", title=view.label)

@@ -55,7 +55,7 @@ def table(headings: Sequence[Heading], rows: Iterable[Sequence[Content | None]])
                 cell = units.UNKNOWN
             line.append(tag(f"td.{heading.kind}", cell, data_title=heading.title))
         body.append(line)
-    return tag("table", tag("thead", head), body)
+    return tag("div.table", tag("table", tag("thead", head), body))
 
 
 def document(title: str, contents: Iterable[Element]) -> bytes:

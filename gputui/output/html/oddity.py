@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
@@ -42,18 +43,24 @@ def oddities(gpus: Sequence[GpuUse], findings: Sequence[Finding]) -> dict[int, O
 
 
 def _by_findings(gpus: Sequence[GpuUse], findings: Sequence[Finding]) -> list[tuple[int, Oddity]]:
-    positions = {(use.host, use.index): position for position, use in enumerate(gpus)}
-    found = []
+    """A trouble that most GPUs have makes none of them odd, even if each has a finding of its own."""
+    by_reason: dict[str, dict[int, Oddity]] = defaultdict(dict)
     for finding in findings:
-        blamed = [(rank.host, rank.gpu) for rank in finding.waits_for]
-        reason = "the others wait for it"
-        if not blamed:
-            blamed = [(place.host, index) for place in finding.places for index in place.gpus]
-            reason = finding.kind
+        reason = "the others wait for it" if finding.waits_for else finding.kind
+        for position, use in enumerate(gpus):
+            if _blames(finding, use):
+                by_reason[reason][position] = Oddity(2 + finding.rank, reason)
+    found: list[tuple[int, Oddity]] = []
+    for blamed in by_reason.values():
         if len(blamed) <= len(gpus) / 2:
-            oddity = Oddity(2 + finding.rank, reason)
-            found += [(positions[gpu], oddity) for gpu in blamed if gpu in positions]
+            found += blamed.items()
     return found
+
+
+def _blames(finding: Finding, use: GpuUse) -> bool:
+    if finding.waits_for:
+        return any(rank.host == use.host and rank.gpu == use.index for rank in finding.waits_for)
+    return finding.concerns_gpu(use.host, use.index)
 
 
 def _by_figure(gpus: Sequence[GpuUse], figure: _Figure) -> list[tuple[int, Oddity]]:
