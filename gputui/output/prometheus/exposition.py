@@ -73,7 +73,7 @@ def _add_host(samples: _Samples, snapshot: Snapshot) -> None:
             samples.add(families.JOB_GPU_INFO, labels | _labels_of(gpu), 1)
     for finding in snapshot.findings:
         labels = host | {"kind": finding.kind, "severity": finding.severity}
-        for concerned in _concerned(finding, snapshot):
+        for concerned in _concerned(finding.seen_from(snapshot.host), snapshot):
             samples.add(families.FINDING, labels | concerned, 1)
 
 
@@ -92,7 +92,7 @@ def _add_gpu(samples: _Samples, labels: Labels, gpu: Gpu) -> None:
 def _concerned(finding: Finding, snapshot: Snapshot) -> Iterator[Labels]:
     """The labels of each GPU that a finding names, with each job on it that it names."""
     if not finding.gpus:
-        yield {}
+        yield {"jobid": finding.job or ""}
     for gpu in snapshot.gpus:
         if gpu.index not in finding.gpus:
             continue
@@ -100,5 +100,5 @@ def _concerned(finding: Finding, snapshot: Snapshot) -> Iterator[Labels]:
         for process in snapshot.processes:
             if process.gpu == gpu.index and process.pid in finding.pids:
                 owners.append(owner_of(process))
-        for owner in owners or [Owner(gpu.allocated_to or "")]:
+        for owner in owners or [Owner(finding.job or gpu.allocated_to or "")]:
             yield _labels_of(gpu) | owner._asdict()

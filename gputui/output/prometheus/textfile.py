@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gputui.base.errors import BadUsage, Failure
 from gputui.findings.analysis import Analysis
+from gputui.findings.thresholds import PATIENCE_SECONDS
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
 from gputui.output.prometheus.exposition import exposition
@@ -21,12 +22,14 @@ _READABLE_BY_ALL = 0o644  # node_exporter runs under an account of its own
 class Textfile:
     """Close it in the end: node_exporter would go on serving a file that nobody updates."""
 
-    def __init__(self, name: str, query: Query, host_count: int, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, name: str, query: Query, host_count: int, warn: Callable[[str], None], patience: float = PATIENCE_SECONDS
+    ) -> None:
         self._path = Path(name).expanduser()
         self._query = query
         self._host_count = host_count
         self._warn = warn
-        self._analysis = Analysis()
+        self._analysis = Analysis(patience)
         self._latest: dict[str, Snapshot] = {}
         self._unwritten: set[str] = set()
         self._check_name()

@@ -1,0 +1,11 @@
+from msgspec.structs import replace
+
+from gputui.model.finding import Finding
+from gputui.output.prometheus.exposition import exposition
+from tests.golden.timeline import SECONDS, node_at
+
+
+def test_a_node_with_a_stalled_job(golden):
+    node = node_at(SECONDS)
+    stalled = Finding("stalled", "warning", (2,), (6303,), node.time, "", "", node.host)
+    golden("prometheus", exposition([replace(node, findings=(stalled,))]).decode())
