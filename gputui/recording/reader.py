@@ -36,7 +36,7 @@ class Reader:
         self._warn = warn
         self._recognized = False
         self._bad_lines = 0
-        self._complaint = ""  # about the first of them
+        self._complaint = ""  # about the first of them that is JSON
         self._clocks: dict[str, Steady] = defaultdict(Steady)
 
     @property
@@ -61,8 +61,14 @@ class Reader:
                 raise self._refusal()
 
     def _refusal(self) -> Failure:
-        reason = self._complaint or "it is empty"
-        return Failure(f"{self._name} is not a gputui recording, nor nvidia-smi's CSV or table: {reason}")
+        if not self._bad_lines:
+            return Failure(f"{self._name} is not a gputui recording: it is empty")
+        if self._complaint:
+            return Failure(f"{self._name} is not a gputui recording: {self._complaint}")
+        return Failure(
+            f"{self._name} is not a gputui recording, nor a log of `nvidia-smi -l` "
+            "or of `nvidia-smi --query-gpu=… --format=csv`."
+        )
 
     def _parse(self, line: bytes) -> Snapshot | None:
         line = line.removeprefix(codecs.BOM_UTF8)
@@ -98,7 +104,8 @@ class Reader:
                 f"Try `jq -c {jq_filter} FILE | gputui report -`."
             )
         self._bad_lines += 1
-        self._complaint = self._complaint or reason
+        if line.startswith(b"{"):
+            self._complaint = self._complaint or reason
         if self._recognized or line.startswith(b'{"version"'):
             self._warn(f"{self._name} has lines that are not samples; skipping them")
         if not self._recognized and self._bad_lines > _PREAMBLE_LINES:
