@@ -5,16 +5,16 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from gputui.findings.ledger import Ledger
-from gputui.findings.thresholds import PATIENCE_SECONDS
 from gputui.history.hosts import History
 from gputui.history.tracks import LIVE, Depth
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
+from gputui.model.thresholds import PATIENCE_SECONDS
 
 
 class Analysis:
     def __init__(self, patience: float = PATIENCE_SECONDS, depth: Depth = LIVE) -> None:
-        self.history = History(depth)
+        self.history = History(depth, patience)
         self.ledger = Ledger(patience)
 
     def add(self, snapshot: Snapshot) -> bool:

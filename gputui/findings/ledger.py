@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from msgspec.structs import replace
 
 from gputui.base.clock import Instant
-from gputui.findings.activity import idle, stalled
-from gputui.findings.growth import memory
+from gputui.findings.episodes import Episode, in_hindsight, merged
 from gputui.findings.hardware import hardware
-from gputui.findings.sizing import shallow, underused
-from gputui.findings.speed import straggler, throttled
+from gputui.findings.idle import unowned_memory
+from gputui.findings.rules import SIZING_KINDS, judge
+from gputui.findings.speed import throttled_graphics
 from gputui.findings.verdict import Verdict
 from gputui.history.hosts import History, HostHistory
-from gputui.history.tracks import RECENT_SAMPLES
+from gputui.history.jobs import JobTrack
+from gputui.model import thresholds
 from gputui.model.finding import Finding
 
-# By how many samples may pass between two runs. Means over minutes are dear to work out, and slow to change.
-RULES = {4: (stalled, idle, throttled, memory), 12: (underused, shallow)}
-_STRAGGLER_SAMPLES = 4
+# How many samples may pass between two runs of the rules.
+_JOB_SAMPLES = 4
+_SIZING_SAMPLES = 12
 # These are plainly over once they stop holding. The others hover around a threshold, and are held for a while.
-_END_AT_ONCE = {"stalled", "idle", "hardware"}
-_ENDED_KEPT = 1000
-
-_Key = tuple[str, object]
+_END_AT_ONCE = {"stalled", "idle", "leftover", "hardware"}
+_ENDED_KEPT = 2000
 
 
 def by_seriousness(findings: Iterable[Finding]) -> list[Finding]:
@@ -36,69 +35,130 @@ def by_seriousness(findings: Iterable[Finding]) -> list[Finding]:
 class Ledger:
     def __init__(self, patience: float) -> None:
         self.patience = patience
-        self.ended: deque[Finding] = deque(maxlen=_ENDED_KEPT)
-        self._open: dict[str, dict[_Key, tuple[Finding, float]]] = {}  # by host; with when each last held
-        self._judged_at: dict[object, float] = {}
+        self._open: dict[Hashable, Episode] = {}
+        self._ended: deque[Episode] = deque(maxlen=_ENDED_KEPT)
+        self._judged_at: dict[tuple[str, int], float] = {}
+        self._raised = 0
 
     def active(self, host: str | None = None) -> list[Finding]:
-        books = self._open.values() if host is None else [self._open.get(host, {})]
-        return by_seriousness(finding for book in books for finding, _ in book.values())
+        """With a host, those that concern it, each as seen from there."""
+        findings = [episode.finding for episode in self._open.values()]
+        if host is not None:
+            findings = [finding.seen_from(host) for finding in findings if finding.concerns_host(host)]
+        return by_seriousness(findings)
 
     def active_at(self, moment: float) -> list[Finding]:
-        return by_seriousness(f for f in self.all() if f.since <= moment < (f.until or math.inf))
+        findings = [episode.finding for episode in self._episodes()]
+        return by_seriousness(each for each in findings if each.since <= moment < (each.until or math.inf))
 
     def all(self) -> list[Finding]:
-        return sorted([*self.ended, *self.active()], key=lambda finding: finding.since)
+        """The story so far, oldest first."""
+        return sorted(merged(self._episodes()), key=lambda finding: finding.since)
 
     def update(self, history: History, host: HostHistory) -> None:
-        name, now = host.snapshot.host, host.snapshot.time
-        if not host.snapshot.error:
-            self._note(hardware(host, self.patience), now)
-        judged = {"hardware", "straggler"}
-        for samples, rules in RULES.items():
-            for rule in rules if self._due((name, samples), samples, host) else ():
-                self._note(rule(host, self.patience), now)
-                judged.add(rule.__name__)
-        if self._due("across hosts", _STRAGGLER_SAMPLES, host, eager=len(history.hosts) == 1):
-            self._note(straggler(history), now)
-            self._close_absent_hosts(history)
-        if self._open.get(name):
-            self._close_lapsed(host, judged)
+        snapshot = host.snapshot
+        if not snapshot.error:
+            self._note_of_host(host, hardware(host, self.patience))
+        is_due = self._is_due(host, _JOB_SAMPLES)
+        with_sizing = is_due and self._is_due(host, _SIZING_SAMPLES)
+        if is_due and not snapshot.error:
+            self._judge(history, host, with_sizing)
+        for episode in list(self._open.values()):
+            kind = episode.finding.kind
+            was_judged = kind == "hardware" or (with_sizing if kind in SIZING_KINDS else is_due)
+            has_lapsed = episode.host == snapshot.host and self._has_lapsed(episode, host, was_judged)
+            if has_lapsed or (is_due and self._is_abandoned(episode, history)):
+                self._close(episode)
 
-    def _due(self, key: object, samples: int, host: HostHistory, eager: bool = True) -> bool:
+    def _episodes(self) -> list[Episode]:
+        return in_hindsight([*self._ended, *self._open.values()])
+
+    def _is_due(self, host: HostHistory, samples: int) -> bool:
         """Goes by the snapshots' own time, so that a replay agrees with the live view."""
-        now, interval = host.snapshot.time, host.snapshot.interval_seconds or 1
-        pause = (samples - 0.5) * min(interval, self.patience / 24)
-        starting = eager and host.samples <= 2 * RECENT_SAMPLES
-        if not starting and now - self._judged_at.get(key, -math.inf) < pause:
+        snapshot = host.snapshot
+        key = (snapshot.host, samples)
+        pause = (samples - 0.5) * min(snapshot.interval_seconds or 1, self.patience / 24)
+        is_starting = host.samples <= 2 * thresholds.LEAST_SAMPLES
+        if not is_starting and snapshot.time - self._judged_at.get(key, -math.inf) < pause:
             return False
-        self._judged_at[key] = now
+        self._judged_at[key] = snapshot.time
         return True
 
-    def _note(self, verdicts: Iterable[Verdict], now: float) -> None:
+    def _judge(self, history: History, host: HostHistory, with_sizing: bool) -> None:
+        roster = history.roster
+        self._note_of_host(host, unowned_memory(roster, host, self.patience))
+        self._note_of_host(host, throttled_graphics(roster, host, self.patience))
+        jobs = [job for job in roster.on(host) if job.pacer is host]
+        for job, rule, finding in judge(jobs, self.patience, with_sizing):
+            self._note(host, (job, rule), finding, job)
+
+    def _note_of_host(self, host: HostHistory, verdicts: Iterable[Verdict]) -> None:
         for subject, finding in verdicts:
-            book, key = self._open.setdefault(finding.host, {}), (finding.kind, subject)
-            since = book[key][0].since if key in book else finding.since
-            book[key] = (replace(finding, since=since, id=f"{finding.kind}-{finding.host}-{since}"), now)
+            self._note(host, (finding.host, finding.kind, subject), finding)
 
-    def _close_lapsed(self, host: HostHistory, judged: set[str]) -> None:
-        snapshot = host.snapshot
-        hold = max(self.patience / 4, 5 * (snapshot.interval_seconds or 1))
-        for key, (finding, held_at) in list(self._open[snapshot.host].items()):
-            if held_at == snapshot.time or finding.kind not in judged:
-                continue
-            gone = finding.pids and not finding.concerns_any(snapshot.processes)
-            unknown = snapshot.error or any(gpu.stale_seconds for gpu in snapshot.gpus if gpu.index in finding.gpus)
-            if gone or snapshot.time - held_at > hold or (finding.kind in _END_AT_ONCE and not unknown):
-                self._close(snapshot.host, key)
+    def _note(self, host: HostHistory, subject: Hashable, finding: Finding, job: JobTrack | None = None) -> None:
+        name, now = host.snapshot.host, host.snapshot.time
+        episode = self._open.get(subject)
+        if episode and job and episode.run is not job.progress:
+            self._close(episode)
+            episode = None
+        if episode is None:
+            episode = Episode(subject, finding, name, now, now, job, job.progress if job else None)
+            self._begin(episode)
+        episode.finding = replace(finding, since=episode.finding.since, id=episode.finding.id)
+        episode.host = name
+        episode.held_at = now
+        if episode.seconds > episode.news_after_seconds:
+            episode.finding = replace(episode.finding, id=self._new_id(finding))
+            episode.news_after_seconds = math.inf
 
-    def _close_absent_hosts(self, history: History) -> None:
-        for name, book in self._open.items():
-            latest = history.hosts[name].snapshot
-            if book and history.now - latest.time > max(latest.gap_seconds, self.patience):
-                for key in list(book):
-                    self._close(name, key)
+    def _begin(self, episode: Episode) -> None:
+        """A trouble that comes back keeps its identity, so that it is announced once, unless it gets much worse."""
+        self._open[episode.subject] = episode
+        earlier = [each for each in self._ended if episode.job and each.trouble == episode.trouble]
+        finding = episode.finding
+        if not earlier:
+            episode.finding = replace(finding, id=self._new_id(finding))
+            return
+        since = max(finding.since, earlier[-1].finding.until or finding.since)
+        episode.finding = replace(finding, since=since, id=earlier[-1].finding.id)
+        episode.news_after_seconds = 2 * max(self.patience, *(each.seconds for each in earlier))
 
-    def _close(self, host: str, key: _Key) -> None:
-        finding, held_at = self._open[host].pop(key)
-        self.ended.append(replace(finding, until=Instant(held_at + 1e-3)))
+    def _new_id(self, finding: Finding) -> str:
+        self._raised += 1
+        return f"{finding.kind}-{self._raised}"
+
+    def _has_lapsed(self, episode: Episode, host: HostHistory, was_judged: bool) -> bool:
+        snapshot, finding, job = host.snapshot, episode.finding, episode.job
+        if episode.held_at == snapshot.time:
+            return False
+        if job and (job.has_ended or job.progress is not episode.run):
+            return True
+        if job and finding.kind in SIZING_KINDS and self._is_stopped(job):
+            return True
+        if not was_judged:
+            return False
+        if snapshot.time - episode.held_at > max(self.patience / 4, 5 * (snapshot.interval_seconds or 1)):
+            return True
+        if job and finding.kind == "waiting" and (job, "stalled") in self._open:
+            return True
+        return finding.kind in _END_AT_ONCE and not _is_unread(finding, host)
+
+    def _is_stopped(self, job: JobTrack) -> bool:
+        return any((job, rule) in self._open for rule in ("stalled", "waiting", "idle", "orphans"))
+
+    def _is_abandoned(self, episode: Episode, history: History) -> bool:
+        """Its host gives no more samples."""
+        latest = history.hosts[episode.host].snapshot
+        return history.now - latest.time > max(latest.gap_seconds, self.patience)
+
+    def _close(self, episode: Episode) -> None:
+        del self._open[episode.subject]
+        episode.finding = replace(episode.finding, until=Instant(episode.held_at + 1e-3))
+        self._ended.append(episode)
+
+
+def _is_unread(finding: Finding, host: HostHistory) -> bool:
+    if host.snapshot.error:
+        return True
+    return any(gpu.stale_seconds for gpu in host.snapshot.gpus if finding.concerns_gpu(host.snapshot.host, gpu.index))

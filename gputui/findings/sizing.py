@@ -2,95 +2,176 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from statistics import fmean
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from gputui.base import units
-from gputui.findings import thresholds
-from gputui.findings.speed import slowdowns
-from gputui.findings.verdict import Verdict, finding, readable, tenants
-from gputui.history.hosts import HostHistory
-from gputui.history.tracks import GpuTrack
+from gputui.findings.room import smaller_gpu
+from gputui.findings.speed import is_held_back
+from gputui.findings.starvation import starvation
+from gputui.findings.verdict import job_finding
+from gputui.findings.wording import agreeing, gpus_named, sentences
+from gputui.history.activity import Activity
+from gputui.history.grouping import Role
+from gputui.history.jobs import JobTrack
+from gputui.history.seats import Seat
+from gputui.history.totals import Totals
+from gputui.model import metrics, thresholds
+from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu
-from gputui.model.metrics import CPU, MEMORY, POWER, SM_ACTIVITY, UTILIZATION
+
+_BURSTS_ADVICE = "It works in bursts, so look at what it does between them: input, CPU work or communication."
+_SERVER_ADVICE = "It has room for more requests at once."
 
 
-def smaller_gpu(peak_bytes: float, total_bytes: float) -> str | None:
-    """The smallest common card or slice that holds the peak with headroom, if it is smaller than this one."""
-    needed = peak_bytes * thresholds.MEMORY_HEADROOM
-    return next((name for size, name in thresholds.SIZES if needed <= size < total_bytes * 0.9), None)
+class _Shallowness(NamedTuple):
+    seat: Seat
+    sm_activity: float | None
+    watts: float | None
 
 
-def _working(host: HostHistory, patience: float) -> Iterator[tuple[GpuTrack, float, float, float]]:
-    """GPUs with enough work to judge: the tenants' arrival, and the start and end of the window.
-
-    The window leaves out start-up and a present pause, which would only drag the mean down.
-    """
-    now = host.snapshot.time
-    for gpu in readable(host):
-        if gpu.active_since is None or not (present := tenants(gpu)):
-            continue
-        end = now if gpu.quiet_since is None else gpu.quiet_since - 1e-3
-        arrival = max(min(track.first_seen for track in present), gpu.active_since)
-        if end - arrival >= patience and now - end < patience:
-            yield gpu, arrival, max(arrival, end - thresholds.MEAN_PATIENCES * patience), end
-
-
-def underused(host: HostHistory, patience: float) -> Iterator[Verdict]:
-    for gpu, arrival, start, end in _working(host, patience):
-        if gpu.series.stays_above(UTILIZATION, start, end, thresholds.HALF_UTILIZATION_PERCENT):
-            continue
-        use = gpu.series.between(UTILIZATION, start, end)
-        video = gpu.gpu.encoder_percent or gpu.gpu.decoder_percent
-        if use.mean is None or use.mean >= thresholds.HALF_UTILIZATION_PERCENT or video or not use.peak:
-            continue
-        if use.mean < thresholds.LOADING_PERCENT and any(end - t.grew_at < patience / 2 for t in tenants(gpu)):
-            continue  # still loading, so its peak is yet to come
-        peak, total = gpu.series.between(MEMORY, arrival - 1e-3, gpu.last_seen).peak, gpu.gpu.memory_total_bytes
-        small = peak is not None and total and peak < total * thresholds.HALF_MEMORY
-        if not small and use.mean >= thresholds.LOW_UTILIZATION_PERCENT:
-            continue
-        message = f"GPU {gpu.gpu.index} averages {use.mean:.0f}% utilization (peak {use.peak:.0f}%)"
-        advice = "Try a larger batch, or more work on this GPU at once."
-        if peak is not None and total:
-            message += f" and its memory peaked at {units.size(peak)} of {units.size(total)}"
-            if fitting := smaller_gpu(peak, total):
-                advice = f"That peak fits {fitting} with headroom: ask for one next time, or try a larger batch."
-        low, high = thresholds.ONE_CORE_PERCENT
-        pinned = [t.process.pid for t in tenants(gpu) if low <= (t.series.between(CPU, start, end).mean or 0) <= high]
-        if pinned:
-            advice += f" PID {pinned[0]} is pinned at one full core, so the CPU or the input may be the limit."
-        yield gpu.gpu.key, finding("underused", "note", host, [gpu], arrival, message + ".", advice)
-
-
-def _shallow_evidence(gpu: GpuTrack, start: float, end: float) -> str | None:
-    if gpu.series.stays_above(SM_ACTIVITY, start, end, thresholds.LOW_SM_ACTIVITY_PERCENT):
+def _recent_work(job: JobTrack, patience: float) -> Totals | None:
+    """The window leaves out start-up and a present pause, which would only drag the mean down."""
+    progress = job.progress
+    if progress.began_at is None or not job.seats or progress.is_stopped() or job.is_breaking_up():
         return None
-    activity = gpu.series.between(SM_ACTIVITY, start, end).mean
-    if activity is not None:
-        return f"its SMs are only {activity:.0f}% active" if activity <= thresholds.LOW_SM_ACTIVITY_PERCENT else None
-    power, limit = gpu.series.between(POWER, start, end).mean, gpu.gpu.power_limit_watts
-    if power is not None and limit and power <= limit * thresholds.LOW_POWER_SHARE:
-        return f"it draws only {power:.0f}W of {limit:.0f}W"
+    recent = progress.account.recent
+    if recent.seconds < patience or recent.samples < thresholds.LEAST_SAMPLES:
+        return None
+    return recent
+
+
+def _in_use(job: JobTrack, recent: Totals) -> list[Seat]:
+    return [seat for seat in job.seats if seat.worked_at >= recent.start] or job.seats
+
+
+def _peak(seats: list[Seat], metric: metrics.Metric, start: float) -> float | None:
+    peaks = [seat.track.series.between(metric, start, seat.track.last_seen).peak for seat in seats]
+    return max((peak for peak in peaks if peak is not None), default=None)
+
+
+def underused(job: JobTrack, patience: float) -> Finding | None:
+    recent = _recent_work(job, patience)
+    half = thresholds.HALF_UTILIZATION_PERCENT
+    if recent is None or recent.mean_load >= half:
+        return None
+    seats = _in_use(job, recent)
+    if any(seat.track.gpu.encoder_percent or seat.track.gpu.decoder_percent for seat in seats):
+        return None
+    whole = job.progress.account.whole
+    totals = whole if whole.mean_load < half else recent
+    mean = f"{totals.mean_load:.0f}%" if totals.mean_load >= 1 else "under 1%"
+    peak = _peak(seats, metrics.UTILIZATION, recent.start) or 0
+    message = f"{gpus_named(seats)} {agreeing(seats, 'averages', 'average')} {mean} utilization (peak {peak:.0f}%)"
+    memory = _peak(seats, metrics.MEMORY, job.progress.first_seen)
+    total = seats[0].track.gpu.memory_total_bytes
+    if memory is not None and total:
+        message += f", and memory peaked at {units.size(memory)} of {units.size(total)}"
+    since = job.progress.account.onset(lambda totals: half * totals.seconds - totals.load_integral)
+    cause = None if job.role is Role.SERVER else starvation(job, min(recent.seconds, 2 * patience))
+    if cause:
+        message, advice = f"{message}. {cause.evidence}", cause.advice
+    else:
+        message, advice = f"{message}.", _sizing_advice(job, totals.mean_load, peak, memory)
+    found = job_finding("underused", "note", job, seats, since, message, advice, with_neighbours=True)
+    return replace(found, cause=cause and cause.cause)
+
+
+def is_bursty(mean: float, peak: float) -> bool:
+    """Such a job is starved, and would be as starved on a smaller GPU."""
+    return peak >= thresholds.BURST_PERCENT or mean < thresholds.RESTING_PERCENT
+
+
+def _sizing_advice(job: JobTrack, mean: float, peak: float, memory: float | None) -> str:
+    if job.role is Role.SERVER:
+        return _SERVER_ADVICE
+    if is_bursty(mean, peak):
+        return _BURSTS_ADVICE
+    if len(job.seats) > 1:
+        return "Check that its input keeps up, and compare a run on fewer GPUs."
+    seat = job.seats[0]
+    gpu = seat.track.gpu
+    total = gpu.memory_total_bytes
+    if memory is None or not total or memory * thresholds.HEADROOM > total:
+        return "Check that its input keeps up, and profile a step to see what the GPU waits for."
+    advice = "Check that its input keeps up, and try a larger batch."
+    smaller = smaller_gpu(gpu, memory, total, mean)
+    if smaller and not seat.host.snapshot.is_workstation:
+        advice += f" As it is, it would fit {smaller}."
+    return advice
+
+
+def shallow(job: JobTrack, patience: float) -> Finding | None:
+    if not any(map(_may_be_shallow, job.seats)):
+        return None
+    recent = _recent_work(job, patience)
+    if recent is None or recent.mean_load < thresholds.HIGH_UTILIZATION_PERCENT:
+        return None
+    # Spinning draws little, and so would pass for shallow work.
+    if job.progress.pause or recent.waiting_share > thresholds.PASSING_SHARE / 2:
+        return None
+    in_use = _in_use(job, recent)
+    if any(seat.activity is Activity.SPINNING or is_held_back(seat.track.gpu) for seat in in_use):
+        return None
+    found = list(filter(None, (_shallowness(seat, recent.start) for seat in in_use)))
+    if len(found) < len(in_use) / 2:
+        return None
+    seats = [each.seat for each in found]
+    message = f"{gpus_named(seats)} {agreeing(seats, 'shows', 'show')} {recent.mean_load:.0f}% utilization"
+    message += f", but {_evidence(found)}."
+    fullest = min((seat.track.gpu for seat in seats), key=lambda gpu: gpu.memory_free_bytes or 0)
+    return job_finding("shallow", "note", job, seats, recent.start, message, _packing_advice(fullest), True)
+
+
+def _may_be_shallow(seat: Seat) -> bool:
+    """From the latest sample alone, which clears a healthy GPU at little cost."""
+    gpu = seat.track.gpu
+    if gpu.sm_activity_percent is not None:
+        return gpu.sm_activity_percent <= 2 * thresholds.LOW_SM_ACTIVITY_PERCENT
+    return (gpu.power_watts or 0) < (gpu.power_limit_watts or 0) * 1.5 * thresholds.LOW_POWER_SHARE
+
+
+def _shallowness(seat: Seat, start: float) -> _Shallowness | None:
+    track = seat.track
+    bandwidths = [reading.memory_bandwidth_percent or 0 for _, reading in track.recent]
+    if not bandwidths or fmean(bandwidths) >= thresholds.MEMORY_BOUND_PERCENT:
+        return None
+    sm_activity = track.series.between(metrics.SM_ACTIVITY, start, track.last_seen).mean
+    if sm_activity is not None:
+        return _Shallowness(seat, sm_activity, None) if sm_activity <= thresholds.LOW_SM_ACTIVITY_PERCENT else None
+    watts = track.series.between(metrics.POWER, start, track.last_seen).mean
+    limit = track.gpu.power_limit_watts
+    if watts and limit and watts <= limit * thresholds.LOW_POWER_SHARE:
+        return _Shallowness(seat, None, watts)
     return None
 
 
+def _evidence(found: list[_Shallowness]) -> str:
+    activities = [each.sm_activity for each in found if each.sm_activity is not None]
+    if activities:
+        return f"{agreeing(found, 'its', 'their')} SMs are only {fmean(activities):.0f}% active"
+    watts = fmean(each.watts or 0 for each in found)
+    limit = found[0].seat.track.gpu.power_limit_watts
+    return f"{agreeing(found, 'it draws', 'each draws')} only {units.watts(watts)} of {units.watts(limit)}"
+
+
 def _packing_advice(gpu: Gpu) -> str:
-    advice = "Utilization is the share of time in which any kernel ran, not how much of the GPU is used."
-    if gpu.memory_free_bytes is not None:
-        advice += f" {units.size(gpu.memory_free_bytes)} of memory is free, so more work may fit."
+    meaning = "Utilization is the share of time in which any kernel ran, not how much of the GPU is used."
+    free, used = gpu.memory_free_bytes, gpu.memory_used_bytes
+    if free is None or used is None:
+        return sentences(meaning, "Try a larger batch, if memory allows.")
+    if free < used * (thresholds.HEADROOM - 1):
+        return sentences(meaning, f"Only {units.size(free)} of memory is free, so try fusing kernels or CUDA graphs.")
+    if free < used:
+        return sentences(meaning, f"{units.size(free)} of memory is free, so try a larger batch.")
+    return sentences(meaning, f"{units.size(free)} of memory is free, so more work may fit.", _second_process(gpu))
+
+
+def _second_process(gpu: Gpu) -> str:
     if gpu.compute_mode == "default":
-        return advice + " The compute mode allows a second process; with MPS their kernels can overlap."
+        return "The compute mode allows a second process; with MPS their kernels can overlap."
     if gpu.compute_mode:
-        return advice + f" The compute mode is {gpu.compute_mode}, so a second process needs MPS."
-    return advice + " The compute mode is unknown; if it is exclusive, a second process needs MPS."
-
-
-def shallow(host: HostHistory, patience: float) -> Iterator[Verdict]:
-    for gpu, arrival, start, end in _working(host, patience):
-        evidence = _shallow_evidence(gpu, start, end)
-        if not evidence or slowdowns(gpu.gpu):
-            continue
-        mean = gpu.series.between(UTILIZATION, start, end).mean or 0
-        if mean >= thresholds.HIGH_UTILIZATION_PERCENT:
-            message = f"GPU {gpu.gpu.index} shows {mean:.0f}% utilization, but {evidence}."
-            yield gpu.gpu.key, finding("shallow", "note", host, [gpu], arrival, message, _packing_advice(gpu.gpu))
+        return f"The compute mode is {gpu.compute_mode}, so a second process needs MPS."
+    return "The compute mode is unknown; if it is exclusive, a second process needs MPS."

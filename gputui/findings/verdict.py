@@ -1,16 +1,19 @@
-"""What a rule returns, and what several rules need to know."""
+"""What a rule returns, and how it is made."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from gputui.base.clock import Instant
+from gputui.history.grouping import computes
 from gputui.history.hosts import HostHistory
+from gputui.history.jobs import JobTrack
+from gputui.history.seats import Seat
 from gputui.history.tracks import GpuTrack, ProcessTrack
-from gputui.model.finding import Finding
-from gputui.model.process import Process
+from gputui.model.finding import Finding, Place
 
-# The subject tells one finding of a kind from another on the same host, from one sample to the next.
+# Of a rule about a host's GPUs. The subject tells one finding of a kind from another, from one sample to the next.
 Verdict = tuple[object, Finding]
 
 
@@ -26,24 +29,49 @@ def finding(
 ) -> Finding:
     gpus = list(gpus)
     if processes is None:
-        processes = (track for gpu in gpus for track in gpu.processes if track.process.type != "G")
-    indices = tuple(gpu.gpu.index for gpu in gpus)
-    pids = tuple(sorted({track.process.pid for track in processes}))
-    return Finding(kind, severity, indices, pids, Instant(since), message, advice, host.snapshot.host)
+        processes = _computing_on(gpus)
+    place = _place(host, gpus, processes)
+    return Finding(kind, severity, place.gpus, place.pids, Instant(since), message, advice, place.host)
 
 
-def readable(host: HostHistory) -> list[GpuTrack]:
-    """The GPUs that answered on the latest sample."""
-    return [gpu for gpu in host.gpus if gpu.last_seen == host.snapshot.time]
+def job_finding(
+    kind: str,
+    severity: str,
+    job: JobTrack,
+    seats: Sequence[Seat],
+    since: float,
+    message: str,
+    advice: str,
+    with_neighbours: bool = False,
+) -> Finding:
+    """`with_neighbours` is for a trouble of the GPUs themselves, which concerns whoever computes on them."""
+    places = []
+    for host, group in groupby(sorted(seats, key=lambda seat: seat.place), key=lambda seat: seat.host):
+        gpus, processes = [], []
+        for seat in group:
+            gpus.append(seat.track)
+            processes += seat.processes
+        places.append(_place(host, gpus, _computing_on(gpus) if with_neighbours else processes))
+    first, *others = places
+    return Finding(
+        kind,
+        severity,
+        first.gpus,
+        first.pids,
+        Instant(since),
+        message,
+        advice,
+        first.host,
+        job=job.id,
+        other_hosts=tuple(others),
+    )
 
 
-def tenants(gpu: GpuTrack) -> list[ProcessTrack]:
-    """The processes that are there to compute. None under MPS, where load is credited to the wrong one."""
-    if any("M" in t.process.type or "nvidia-cuda-mps-server" in (t.process.command or "") for t in gpu.processes):
-        return []
-    return [track for track in gpu.processes if track.process.type == "C"]
+def _place(host: HostHistory, gpus: Iterable[GpuTrack], processes: Iterable[ProcessTrack]) -> Place:
+    indices = tuple(track.gpu.index for track in gpus)
+    pids = {track.process.pid for track in processes}
+    return Place(host.snapshot.host, indices, tuple(sorted(pids)))
 
 
-def workload(process: Process) -> object:
-    """What ties ranks together: their job, or else one user's one program."""
-    return process.job or (process.user or process.pid, process.program)
+def _computing_on(gpus: Iterable[GpuTrack]) -> list[ProcessTrack]:
+    return [each for track in gpus for each in track.processes if computes(each.process, track.gpu)]

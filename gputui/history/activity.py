@@ -6,6 +6,7 @@ in a kernel, so it reads 100%. What gives it away is that it moves no memory and
 
 from __future__ import annotations
 
+import math
 from enum import Enum
 
 from gputui.model import thresholds
@@ -35,7 +36,7 @@ class ActivityReader:
         self._power = power
         self._resting_watts: list[float] = []  # the last readings of the present rest
         self._rest_is_measured = False
-        self._moved_memory = False
+        self.moved_memory = False
 
     def read(self, gpu: Gpu) -> Activity:
         utilization = gpu.utilization_percent
@@ -49,17 +50,21 @@ class ActivityReader:
         if watts and watts > self._power.peak_watts:
             self._power.peak_watts = watts
         if (gpu.memory_bandwidth_percent or 0) > thresholds.STILL_MEMORY_PERCENT:
-            self._moved_memory = True
+            self.moved_memory = True
             return Activity.WORKING
         if utilization >= thresholds.SPINNING_PERCENT and self._spins(gpu):
             return Activity.SPINNING
         return Activity.WORKING
 
+    def is_near_idle(self, gpu: Gpu) -> bool:
+        """Whether its power alone would say that it spins."""
+        return (gpu.power_watts or math.inf) <= self._most_spinning_watts(gpu, thresholds.SPINNING_POWER_SHARE)
+
     def _read_rest(self, gpu: Gpu) -> Activity:
         memory = gpu.memory_used_bytes
         if memory is not None and memory < thresholds.CONTEXT_BYTES:
             self._end_rest()  # an empty card sleeps more deeply than one that waits
-            self._moved_memory = False
+            self.moved_memory = False
         elif gpu.power_watts and not self._rest_is_measured:
             self._learn_idle_power(gpu.power_watts, gpu.power_limit_watts)
         if gpu.utilization_percent or gpu.encoder_percent or gpu.decoder_percent:
@@ -88,20 +93,22 @@ class ActivityReader:
         has_second_sign = sm_activity is not None or gpu.memory_bandwidth_percent is not None
         if not gpu.power_watts:
             # A Jetson reads a bandwidth of 0 whatever it does.
-            return gpu.memory_bandwidth_percent == 0 and (self._moved_memory or sm_activity is not None)
+            return gpu.memory_bandwidth_percent == 0 and (self.moved_memory or sm_activity is not None)
         if not has_second_sign and (gpu.utilization_percent or 0) < thresholds.UNBROKEN_PERCENT:
             return False
-        return gpu.power_watts <= self._most_spinning_watts(gpu)
+        return gpu.power_watts <= self._most_spinning_watts(gpu, self._most_spinning_share(gpu))
 
-    def _most_spinning_watts(self, gpu: Gpu) -> float:
+    def _most_spinning_share(self, gpu: Gpu) -> float:
         """The more that memory traffic says, the less rests on power."""
-        top = gpu.power_limit_watts or self._power.peak_watts
         if gpu.memory_bandwidth_percent is None:
-            most = top * thresholds.SPINNING_POWER_SHARE
-        elif self._moved_memory:
-            most = top * thresholds.STOPPED_MEMORY_POWER_SHARE
-        else:
-            most = top * thresholds.STILL_MEMORY_POWER_SHARE
+            return thresholds.SPINNING_POWER_SHARE
+        if self.moved_memory:
+            return thresholds.STOPPED_MEMORY_POWER_SHARE
+        return thresholds.STILL_MEMORY_POWER_SHARE
+
+    def _most_spinning_watts(self, gpu: Gpu, share: float) -> float:
+        top = gpu.power_limit_watts or self._power.peak_watts
+        most = top * share
         idle = self._power.idle_watts
         if idle is None:
             return most

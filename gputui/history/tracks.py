@@ -7,13 +7,11 @@ from collections import deque
 from typing import NamedTuple
 
 from gputui.history.activity import Activity, ActivityReader, PowerRange
-from gputui.history.series import Series, Tally
-from gputui.model import metrics
+from gputui.history.incidents import Incidents
+from gputui.history.series import Series
+from gputui.model import metrics, thresholds
 from gputui.model.gpu import Gpu
 from gputui.model.process import Process
-
-RECENT_SAMPLES = 3
-_LAST_WORK_SECONDS = 600
 
 
 class Depth(NamedTuple):
@@ -33,78 +31,83 @@ class ProcessTrack:
         self.process = process
         self.first_seen = self.last_seen = now
         self.grew_at = -math.inf
+        self.blocked_share = 0.0  # of its latest samples, in which it waited for I/O
         self.ended = False
         # Uneven capacities keep a thousand series from all being thinned on the same tick.
-        self.series = Series(
-            metrics.OF_PROCESSES, depth.process_samples + process.pid % 200, depth.seconds, depth.exact
-        )
+        capacity = depth.process_samples + process.pid % 200
+        self.series = Series(metrics.OF_PROCESSES, capacity, depth.seconds, depth.exact)
 
     def add(self, process: Process, now: float, span: float) -> None:
-        memory = process.gpu_memory_bytes
-        if memory and (before := self.process.gpu_memory_bytes) and memory > before:
+        before = self.process.gpu_memory_bytes
+        if before and (process.gpu_memory_bytes or 0) > before:
             self.grew_at = now
-        self.process, self.last_seen = process, now
+        is_blocked = process.state == "disk-sleep"
+        if is_blocked or self.blocked_share:
+            self.blocked_share += (is_blocked - self.blocked_share) / (2 * thresholds.LEAST_SAMPLES)
+        self.process = process
+        self.last_seen = now
         self.series.add(now, span, process)
 
 
 class GpuTrack:
     def __init__(self, gpu: Gpu, depth: Depth, power: PowerRange) -> None:
         self.gpu = gpu
-        self.activity = Activity.UNKNOWN
-        self.spins = False
-        self.reader = ActivityReader(power)
-        self._spinning = Series((metrics.SPINNING,), depth.gpu_samples, depth.seconds)
         self.series = Series(metrics.OF_GPUS, depth.gpu_samples, depth.seconds, depth.exact)
         self.processes: list[ProcessTrack] = []
-        self.recent: deque[tuple[float, Gpu]] = deque(maxlen=RECENT_SAMPLES)
+        self.recent: deque[tuple[float, Gpu]] = deque(maxlen=thresholds.LEAST_SAMPLES)
         self.last_seen = -math.inf
         self.span = 0.0  # the time that the latest sample stands for
-        self.occupied_at = -math.inf
-        self.known_since: float | None = None  # utilization, without a gap
-        self.active_since: float | None = None  # the first work since then
-        self.quiet_since: float | None = None  # no kernels and no video work
-        self.last_work = Tally()  # just before that, kept here because the series gets thinned
-        self.left_at = -math.inf  # when a process last did
+        self.reader = ActivityReader(power)
+        self.measured = Activity.UNKNOWN  # from the GPU's readings alone
+        self.activity = Activity.UNKNOWN  # the same, or STARTING while its job is
         self.xids: dict[int, tuple[float, list[ProcessTrack]]] = {}  # when each was last raised, and who was there
+        self.incidents = Incidents()
         self.first_ecc_uncorrected: int | None = None
+        self._spinning: Series | None = None  # most GPUs never spin
+        self._depth = depth
+
+    @property
+    def spins(self) -> bool:
+        return self.measured is Activity.SPINNING
 
     def add(self, gpu: Gpu, now: float, gap_seconds: float) -> None:
         self.gpu = gpu
+        if gpu.xids:
+            present = [track.process.pid for track in self.processes if track.process.type != "G"]
+            self.incidents.add(gpu.xids, now, present)
         for xid in gpu.xids:
             self.xids[xid] = (now, self.processes)
         if gpu.error or gpu.stale_seconds:
-            self.activity = Activity.UNKNOWN
+            self.activity = self.measured = Activity.UNKNOWN
             return
-        span, self.last_seen = now - self.last_seen, now
-        utilization = gpu.utilization_percent
+        span = now - self.last_seen
         if span > gap_seconds:
             span = 0
             self.recent.clear()
-        if not span or utilization is None:
-            self.known_since = self.active_since = self.quiet_since = None
-        if utilization is not None:
-            if self.known_since is None:
-                self.known_since = now
-            if utilization or gpu.encoder_percent or gpu.decoder_percent:
-                self.quiet_since = None
-                self.active_since = self.active_since or now
-            elif self.quiet_since is None:
-                self.quiet_since = now
-                arrival = min((track.first_seen for track in self.processes), default=now)
-                self.last_work = self.series.between(metrics.UTILIZATION, max(arrival, now - _LAST_WORK_SECONDS), now)
-        errors = gpu.ecc_uncorrected
-        if errors is not None and (self.first_ecc_uncorrected is None or errors < self.first_ecc_uncorrected):
-            self.first_ecc_uncorrected = errors
+        self.last_seen = now
         self.span = span
+        if gpu.ecc_uncorrected != self.first_ecc_uncorrected:
+            self._note_ecc_errors(gpu.ecc_uncorrected)
         self.recent.append((now, gpu))
         self.series.add(now, span, gpu)
-        self.activity = self.reader.read(gpu)
-        self.spins = self.activity is Activity.SPINNING
-        if self.spins or self._spinning:  # most GPUs never spin, and so keep no such series
+        self.activity = self.measured = self.reader.read(gpu)
+        if self._spinning is None and self.measured is Activity.SPINNING:
+            self._spinning = Series((metrics.SPINNING,), self._depth.gpu_samples, self._depth.seconds)
+        if self._spinning is not None:
             self._spinning.add(now, span, self)
+
+    def spun_at(self, moment: float) -> bool:
+        sample = None if self._spinning is None else self._spinning.at(metrics.SPINNING, moment)
+        return sample is not None and sample[1] >= 0.5
 
     def spinning_shares(self, end: float, seconds: float, columns: int) -> list[float | None]:
         """For each column of a graph, the share of its time spent spinning. None counts as none."""
-        if not self._spinning:
+        if self._spinning is None:
             return [None] * columns
         return self._spinning.columns(metrics.SPINNING, end, seconds, columns)
+
+    def _note_ecc_errors(self, errors: int | None) -> None:
+        """The count falls when the GPU is reset."""
+        first = self.first_ecc_uncorrected
+        if errors is not None and (first is None or errors < first):
+            self.first_ecc_uncorrected = errors

@@ -3,7 +3,7 @@
 "The traces" are the public logs of real GPUs that docs/findings.md describes.
 """
 
-from gputui.base.units import MIB
+from gputui.base.units import GIB, MIB
 
 PATIENCE_SECONDS = 120.0
 # No verdict rests on fewer samples, however far apart they are.
@@ -22,8 +22,8 @@ STILL_MEMORY_PERCENT = 1
 SPINNING_SM_PERCENT = 25
 SPINNING_CLOCK_SHARE = 0.5
 # Waiting H100s drew 148 to 165 W against 120 W idle, and a waiting TITAN X 100 W against 78 W.
-NEAR_IDLE_FACTOR = 1.3
-NEAR_IDLE_SHARE = 0.2  # of the way from idle to the limit
+NEAR_IDLE_FACTOR = 1.35
+NEAR_IDLE_SHARE = 0.15  # of the way from idle to the limit
 # Shares of the power limit, or of the highest draw seen, for a card whose idle level is unknown.
 # Healthy traces are near 100% and under 35% of their limit in less than 1% of their samples.
 SPINNING_POWER_SHARE = 0.33
@@ -34,5 +34,94 @@ LEVEL_POWER_SPREAD = 1.05
 HIGHEST_IDLE_SHARE = 0.5
 # About the least that a CUDA context takes.
 CONTEXT_BYTES = 200 * MIB
-# Short spikes reach twice a card's limit. A reported 588 W on a 35 W card is a broken sensor.
-IMPOSSIBLE_POWER_FACTOR = 3
+# Drivers before 510 report up to this much of their own as used, and a context with its libraries stays under it.
+MORE_THAN_A_CONTEXT_BYTES = 1 * GIB
+# A desktop alone keeps a card under this.
+IN_USE_PERCENT = 10
+# Links and clocks drop at idle, and loading a model reads up to 15% in the traces.
+LOADED_PERCENT = 20
+
+# Start-up. Lengths are in patiences, so that `check` can judge in half a minute.
+
+# Training runs in the traces hold memory at 0% for two to six minutes first, with a blip or two of work.
+YOUNG_PATIENCES = 3  # of the process's age
+NEW_ON_THE_GPU_PATIENCES = 2  # of its time on the GPU, which follows its imports
+WORK_PATIENCES = 1 / 24  # of full load; the traces' blips add up to less than half of that
+LEAST_BURSTS = 5
+# A set-up that took longer gets a note.
+LONG_SET_UP_PATIENCES = 5
+
+# Pauses
+
+# Means span this long, so that one checkpoint does not decide them.
+WINDOW_PATIENCES = 5
+CHANCE_OF_A_FALSE_STALL = 1e-5
+# A job works in rare bursts if it is busy for less than this share of its time, and this long at a go.
+RARE_BURSTS_SHARE = 0.25
+BURST_PATIENCES = 2
+# Such a job has stalled only after this many times its longest earlier pause.
+UNUSUAL_PAUSE_FACTOR = 3
+# Shares of one core.
+SPINNING_CPU_PERCENT = 50
+ASLEEP_CPU_PERCENT = 0.5
+# Memory with no process. Where the driver's own part is unknown it can be over 1 GiB, as in one trace.
+LEFTOVER_BYTES = 512 * MIB
+LEFTOVER_WITH_RESERVED_BYTES = 2 * GIB
+
+# Waiting
+
+WAITING_NOTE_SHARE = 0.2
+WAITING_WARNING_SHARE = 0.5
+# Healthy ranks in the traces read 72 to 100% in the same second.
+SLOW_RANK_PERCENT = 70
+FAST_RANK_PERCENT = 90
+# Waiting drew up to a quarter more than idling, so ranks that do equal work are this close.
+SAME_WORK_POWER_FACTOR = 1.25
+AT_THE_LIMIT_SHARE = 0.9
+# A job that lost this share of its time to stalls or waits is not also underused or shallow.
+MAIN_TROUBLE_SHARE = 0.2
+# A note that held for less of a job's time than this was about a phase, and is left out of its report.
+PASSING_SHARE = 0.1
+
+# Sizing
+
+# Princeton's jobstats gives 50% as its target, and the Digital Research Alliance of Canada suggests a slice under it.
+HALF_UTILIZATION_PERCENT = 50
+# A starved job is mostly at 0% with bursts to 100%. A small one never gets this high.
+BURST_PERCENT = 80
+HEADROOM = 1.2
+# The next size of GPU down has about this share of the memory.
+SMALLER_GPU_SHARE = 0.6
+NEARLY_FULL_SHARE = 0.95
+# The example of Princeton's Job Defense Shield: utilization of at least 60% with SM activity of at most 30%.
+HIGH_UTILIZATION_PERCENT = 60
+LOW_SM_ACTIVITY_PERCENT = 30
+LOW_POWER_SHARE = 0.5
+# Above this, memory is the limit, however little the SMs do.
+MEMORY_BOUND_PERCENT = 60
+
+# Why a GPU is starved
+
+BUSY_CORES_SHARE = 0.85
+BLOCKED_SHARE = 0.4
+ONE_CORE_PERCENT = (90, 115)
+
+# Speed
+
+THROTTLED_CLOCK_SHARE = 0.95
+# A healthy card at its power cap ran at half its clock in the traces. A stuck GB10 was reported at 27%.
+STUCK_CLOCK_SHARE = 0.35
+# Under a lighter load, a desktop card lowers its clock by itself.
+STUCK_CLOCK_LOAD_PERCENT = 60
+STRAGGLER_CLOCK_SHARE = 0.85
+# A cap slows healthy cards too. A V100 held to half its limit was reported at 59% of its peers' clock.
+CAPPED_STRAGGLER_CLOCK_SHARE = 0.65
+STRAGGLER_POWER_LIMIT_SHARE = 0.95
+
+# Memory grows steadily if each of a window's parts grows at a fair share of the whole window's rate.
+
+GROWTH_PATIENCES = (1, 5, 25)  # the longer windows catch a leak that comes once an epoch
+GROWTH_PARTS = 4
+GROWTH_EVENNESS = 0.4
+GROWTH_LEAST_BYTES = 16 * MIB
+GROWTH_FULL_WITHIN_SECONDS = 2 * 86400

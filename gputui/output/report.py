@@ -6,26 +6,66 @@ from collections.abc import Sequence
 
 from gputui.base import units
 from gputui.base.text import listed
-from gputui.history.series import Series
+from gputui.history.tracks import GpuTrack
 from gputui.model import metrics
-from gputui.model.finding import Finding
 from gputui.model.process import Process
 from gputui.render.findings import in_full
-from gputui.render.graph import sparkline
-from gputui.render.line import BOLD, DIM, MEMORY, PLAIN, WORK, Line, paragraph
+from gputui.render.graph import SPINNING_GLYPH, sparkline_spans
+from gputui.render.line import BOLD, DIM, MEMORY, PLAIN, SPINNING, WORK, Line, paragraph
 from gputui.render.text_table import text_table
-from gputui.report.reporter import GpuUse, Report
+from gputui.report import sentences
+from gputui.report.figures import GpuUse, ProcessUse, Report
 
 _PROCESSES_SHOWN = 12
+_JOBS_SHOWN = 12
 _FINDINGS_SHOWN = 20
+_FIGURE_TITLES = ">MEAN|>PEAK|>PEAK MEMORY|>POWER|>IDLE"
+_WIDTH_BESIDE_A_GRAPH = 36
 
 
-def _named(use: GpuUse, several_hosts: bool) -> str:
-    return f"{use.host} {use.index}" if several_hosts else str(use.index)
+def report_lines(report: Report, tracks: Sequence[GpuTrack], title: str, width: int) -> list[Line]:
+    lines = [*_heading(report, title), *_job_lines(report, width)]
+    for use, track in zip(report.gpus, tracks):
+        lines += [*_gpu_lines(use, track, report, width), []]
+    lines += _process_lines(report, width)
+    return [*lines, *_finding_lines(report, width), [], *advice_lines(report, width)]
+
+
+def summary_lines(report: Report, title: str, width: int) -> list[Line]:
+    """Short enough for a job's log or a support ticket."""
+    rows = []
+    for use in report.gpus:
+        rows.append([_named(use, report), use.name, *_figures(use), _clock(use)])
+    table = text_table(f"GPU|NAME|{_FIGURE_TITLES}|>CLOCK", rows, width)
+    return [*_heading(report, title), *table, [], *_job_lines(report, width), *_finding_lines(report, width)]
+
+
+def advice_lines(report: Report, width: int) -> list[Line]:
+    if not report.advice:
+        return []
+    lead = " Next time: "
+    if not report.request:
+        return paragraph(" ".join(report.advice), width, [(lead, BOLD)])
+    # The flags stay on one line, to be copied.
+    words = " ".join(report.advice).removesuffix(report.request).rstrip()
+    return [*paragraph(words, width, [(lead, BOLD)]), [(" " * len(lead) + report.request, BOLD)]]
+
+
+def interval_lines(report: Report, title: str, width: int) -> list[Line]:
+    rows = []
+    for use in report.intervals:
+        rows.append([units.date_and_time(use.start), _named(use, report), *_figures(use)])
+    return [*_heading(report, title), *text_table(f"FROM|GPU|{_FIGURE_TITLES}", rows, width)]
 
 
 def _has_several_hosts(report: Report) -> bool:
-    return len({gpu.host for gpu in report.gpus}) > 1
+    return report.gpus[0].host != report.gpus[-1].host
+
+
+def _named(use: GpuUse, report: Report) -> str:
+    if _has_several_hosts(report):
+        return f"{use.host} {use.index}"
+    return str(use.index)
 
 
 def _heading(report: Report, title: str) -> list[Line]:
@@ -33,106 +73,120 @@ def _heading(report: Report, title: str) -> list[Line]:
     observed = max(gpu.observed_seconds for gpu in report.gpus)
     period = f"{units.date_and_time(report.start)} to {units.time_of_day(report.end, report.start)}"
     lines = [[(f" {title} on {hosts}", BOLD)], [(f" {period}, observed for {units.duration(observed)}", DIM)]]
-    if (missing := report.end - report.start - observed) > max(10, observed / 100):
+    missing = report.end - report.start - observed
+    if missing > max(10, observed / 100):
         reason = "no samples, or no process of it on a GPU" if report.job else "no samples"
         lines.append([(f" The figures leave out {units.duration(missing)} with {reason}.", PLAIN)])
+    if report.ending:
+        lines.append([(f" {sentences.how_it_ended(report.ending)}", BOLD if report.ending.failed else PLAIN)])
     return [*lines, []]
 
 
-def _findings(findings: Sequence[Finding], report: Report, width: int) -> list[Line]:
-    if not findings:
-        return [[(" No findings.", PLAIN)]]
-    gravest = sorted(findings, key=lambda finding: -finding.rank)[:_FINDINGS_SHOWN]
-    lines = [
-        line
-        for finding in sorted(gravest, key=lambda finding: finding.since)
-        for line in in_full(finding, report.end, width, _has_several_hosts(report))
+def _job_lines(report: Report, width: int) -> list[Line]:
+    longest = sorted(report.per_job, key=lambda use: use.start - use.end)[:_JOBS_SHOWN]
+    lines = []
+    for use in sorted(longest, key=lambda use: use.start):
+        facts = list(filter(None, [sentences.time_spent(use), sentences.limits(use)]))
+        lead = f" {sentences.job_title(use)}: "
+        for fact in facts:
+            lines += paragraph(fact, width, [(lead, BOLD)])
+            lead = " " * len(lead)
+    more = len(report.per_job) - len(longest)
+    if more:
+        lines.append([(f" and {more} shorter jobs, which --json lists", DIM)])
+    return [*lines, []] if lines else []
+
+
+def _finding_lines(report: Report, width: int) -> list[Line]:
+    gravest = sorted(report.findings, key=lambda finding: -finding.rank)[:_FINDINGS_SHOWN]
+    lines = []
+    for finding in sorted(gravest, key=lambda finding: finding.since):
+        lines += in_full(finding, report.end, width, _has_several_hosts(report))
+    more = len(report.findings) - len(gravest)
+    if more:
+        lines.append([(f" and {more} more, which --json lists", DIM)])
+    if not report.not_judged:
+        return lines or [[(" No findings.", PLAIN)]]
+    if lines:
+        lines.append([])
+    lines += paragraph(" ".join(report.not_judged), width, [(" Not judged: ", BOLD)])
+    if not report.findings:
+        lines.append([(" What could be judged showed nothing wrong.", PLAIN)])
+    return lines
+
+
+def _figures(use: GpuUse) -> list[str]:
+    return [
+        units.percent(use.utilization_mean_percent),
+        units.percent(use.utilization_peak_percent),
+        units.size_of_total(use.memory_peak_bytes, use.memory_total_bytes),
+        units.watts(use.power_mean_watts),
+        units.duration(use.idle_seconds),
     ]
-    more = len(findings) - len(gravest)
-    return [*lines, [(f" and {more} more, which --json lists", DIM)]] if more else lines
 
 
-def _figures(uses: Sequence[GpuUse], lead: str, leads: Sequence[Sequence[object]], width: int) -> list[Line]:
-    rows = [
-        [
-            *first,
-            units.percent(use.utilization_mean_percent),
-            units.percent(use.utilization_peak_percent),
-            units.size_of_total(use.memory_peak_bytes, use.memory_total_bytes),
-            units.watts(use.power_mean_watts),
-            units.duration(use.idle_seconds),
-        ]
-        for first, use in zip(leads, uses)
-    ]
-    return text_table(f"{lead}|>MEAN|>PEAK|>PEAK MEMORY|>POWER|>IDLE", rows, width)
+def _clock(use: GpuUse) -> str | None:
+    if use.clock_mean_mhz is None:
+        return None
+    if use.clock_max_mhz:
+        return f"{use.clock_mean_mhz}/{use.clock_max_mhz} MHz"
+    return f"{use.clock_mean_mhz} MHz"
 
 
-def summary_lines(report: Report, title: str, width: int) -> list[Line]:
-    """Short enough for a job's log or a support ticket."""
-    several = _has_several_hosts(report)
-    table = _figures(report.gpus, "GPU|NAME", [[_named(gpu, several), gpu.name] for gpu in report.gpus], width)
-    return [*_heading(report, title), *table, [], *_findings(report.findings, report, width)]
-
-
-def advice_lines(report: Report, width: int) -> list[Line]:
-    return paragraph(" ".join(report.advice), width, [(" Next time: ", BOLD)]) if report.advice else []
-
-
-def interval_lines(report: Report, title: str, width: int) -> list[Line]:
-    several = _has_several_hosts(report)
-    leads = [[units.date_and_time(use.start), _named(use, several)] for use in report.intervals]
-    return [*_heading(report, title), *_figures(report.intervals, "FROM|GPU", leads, width)]
-
-
-def _gpu_lines(use: GpuUse, series: Series, report: Report, width: int) -> list[Line]:
-    columns = max(width - 36, 10)
+def _gpu_lines(use: GpuUse, track: GpuTrack, report: Report, width: int) -> list[Line]:
+    columns = max(width - _WIDTH_BESIDE_A_GRAPH, 10)
     seconds = max(report.end - report.start, 1) * columns / (columns - 1)
-
-    def graph(label: str, metric: metrics.Metric, scale: float | None, style: str, figures: str) -> Line:
-        values = series.columns(metric, report.end, seconds, columns)
-        return [(f"   {label:<5}", DIM), (sparkline(values, scale or 1), style), (f"  {figures}", PLAIN)]
-
+    utilization = track.series.columns(metrics.UTILIZATION, report.end, seconds, columns)
+    spinning = track.spinning_shares(report.end, seconds, columns)
     busy = f"mean {units.percent(use.utilization_mean_percent)}, peak {units.percent(use.utilization_peak_percent)}"
-    memory = f"peak {units.size(use.memory_peak_bytes)} of {units.size(use.memory_total_bytes)}"
-    host = f"{use.host} " if _has_several_hosts(report) else ""
-    totals = f"  idle {units.duration(use.idle_seconds)}, energy {units.energy(use.energy_joules)}"
+    memory = track.series.columns(metrics.MEMORY, report.end, seconds, columns)
+    memory_scale = use.memory_total_bytes or use.memory_peak_bytes or 1
+    full = f"peak {units.size(use.memory_peak_bytes)}"
+    if use.memory_total_bytes:
+        full += f" of {units.size(use.memory_total_bytes)}"
     lines = [
-        [(f" {host}GPU {use.index} ", BOLD), (use.name or "", PLAIN), (totals, DIM)],
-        graph("util", metrics.UTILIZATION, 100, WORK, busy),
-        graph("mem", metrics.MEMORY, use.memory_total_bytes, MEMORY, memory),
+        _gpu_heading(use, report),
+        [("   util ", DIM), *sparkline_spans(utilization, 100, WORK, spinning), (f"  {busy}", PLAIN)],
+        [("   mem  ", DIM), *sparkline_spans(memory, memory_scale, MEMORY), (f"  {full}", PLAIN)],
     ]
     if use.shared_seconds:
-        note = (
-            f"It was shared with other processes for {units.duration(use.shared_seconds)}; these figures include them."
-        )
+        shared = units.duration(use.shared_seconds)
+        note = f"It was shared with other processes for {shared}; these figures include them."
         lines += paragraph(note, width, [("   ", PLAIN)])
     return lines
 
 
-def report_lines(report: Report, series: Sequence[Series], title: str, width: int) -> list[Line]:
-    lines = _heading(report, title)
-    for use, values in zip(report.gpus, series):
-        lines += [*_gpu_lines(use, values, report, width), []]
+def _gpu_heading(use: GpuUse, report: Report) -> Line:
+    host = f"{use.host} " if _has_several_hosts(report) else ""
+    totals = f"  idle {units.duration(use.idle_seconds)}, energy {units.energy(use.energy_joules)}"
+    line = [(f" {host}GPU {use.index} ", BOLD), (use.name or "", PLAIN), (totals, DIM)]
+    if use.spinning_seconds:
+        line += [(", ", DIM), (f"{SPINNING_GLYPH} spinning {units.duration(use.spinning_seconds)}", SPINNING)]
+    return line
+
+
+def _process_lines(report: Report, width: int) -> list[Line]:
     largest = sorted(report.processes, key=lambda use: -(use.gpu_memory_peak_bytes or 0))[:_PROCESSES_SHOWN]
-    rows = [
-        [
-            use.pid,
-            use.user,
-            f"{use.host} {use.gpu}" if _has_several_hosts(report) else use.gpu,
-            units.number(use.utilization_mean_percent),
-            units.size(use.gpu_memory_peak_bytes),
-            units.number(use.cpu_mean_percent),
-            units.size(use.host_memory_peak_bytes),
-            units.duration(use.end - use.start),
-            Process(0, 0, command=use.command).short_command[:200] or None,
-        ]
-        for use in largest
+    if not largest:
+        return []
+    rows = [_process_row(use, report) for use in largest]
+    legend = " Means of GPU% and CPU%, and peaks of memory."
+    more = len(report.processes) - len(rows)
+    if more:
+        legend += f" --json lists {more} more."
+    table = text_table(">PID|USER|>GPU|>GPU%|>GPU MEM|>CPU%|>RAM|>TIME|COMMAND", rows, width)
+    return [*table, [(legend, DIM)], []]
+
+
+def _process_row(use: ProcessUse, report: Report) -> list[object]:
+    return [
+        use.pid,
+        use.user,
+        f"{use.host} {use.gpu}" if _has_several_hosts(report) else use.gpu,
+        units.number(use.utilization_mean_percent),
+        units.size(use.gpu_memory_peak_bytes),
+        units.number(use.cpu_mean_percent),
+        units.size(use.host_memory_peak_bytes),
+        units.duration(use.end - use.start),
+        Process(0, 0, command=use.command).short_command[:200] or None,
     ]
-    if rows:
-        lines += text_table(">PID|USER|>GPU|>GPU%|>GPU MEM|>CPU%|>RAM|>TIME|COMMAND", rows, width)
-        more = len(report.processes) - len(rows)
-        lines += [
-            [(" Means of GPU% and CPU%, and peaks of memory." + f" --json lists {more} more." * bool(more), DIM)],
-            [],
-        ]
-    return [*lines, *_findings(report.findings, report, width), [], *advice_lines(report, width)]

@@ -15,6 +15,6 @@ def test_check(node, scenario, status, words):
 
 
 def test_check_forgives_a_pause_that_ended(node):
-    scenario = Scenario([working_h100(0, utilization=lambda t: 0 if 2 < t < 5 else 90)], [trainer(0)])
-    found = json_of("check", "--for", 7, "--patience", 1, "-n", 0.2, env=node(scenario).env)
+    scenario = Scenario([working_h100(0, utilization=lambda t: 0 if 4.5 < t < 8 else 90)], [trainer(0)])
+    found = json_of("check", "--for", 10, "--patience", 1, "-n", 0.2, env=node(scenario).env)
     assert {f["severity"] for f in found["findings"] if f["kind"] in ("stalled", "idle")} == {"note"}

@@ -1,9 +1,8 @@
 import csv
 
-from gputui.base.units import GIB
-from gputui.model.gpu import Gpu, Instance
+from gputui.model.gpu import Gpu
 from tests.reports import figures
-from tests.timelines import gpu, process, record, save, snapshot
+from tests.timelines import gpu, record, save, snapshot
 
 
 def test_uneven_intervals_and_a_gap(report, tmp_path):
@@ -23,24 +22,8 @@ def test_unknown_stays_unknown(report, tmp_path):
     assert figures(report(tmp_path, "--json")["gpus"][0]) == [4, None, None, None]
 
 
-def test_a_shared_gpu_and_advice_are_mentioned(report, two_jobs):
+def test_a_shared_gpu_is_mentioned(report, two_jobs):
     assert "shared with other processes for 20m" in report(two_jobs, "--job", "7")
-    assert "ask for a 1g.5gb MIG slice" in report(two_jobs, "--job", "8", "-i", "1")
-
-
-def test_advice_leaves_out_what_others_held(report, tmp_path):
-    both = [process(1, gpu_memory_bytes=2 * GIB), process(2, job="8")]
-    record(tmp_path, [snapshot(t, [gpu(util=30, process_count=2)], both) for t in range(99)])
-    assert "Its own memory peaked at 2.0G" in report(tmp_path, "--job", "7", "--json")["advice"][0]
-
-
-def test_advice_for_a_mig_slice_and_for_video(report, tmp_path):
-    split = gpu(util=None, memory_used_bytes=None, instances=(Instance(0, memory_total_bytes=40 * GIB),))
-    on_slice = [process(instance=0, gpu_memory_bytes=3 * GIB)]
-    mig = save(tmp_path / "mig", [snapshot(t, [split], on_slice) for t in range(99)])
-    assert "3.0G of 40.0G: ask for a 1g.5gb" in report(mig, "--json")["advice"][0]
-    video = save(tmp_path / "video", [snapshot(t, [gpu(util=0, encoder_percent=80)]) for t in range(99)])
-    assert "did any work" not in report(video)
 
 
 def test_a_gpu_that_was_slow_to_wake_is_listed_once(report, tmp_path):

@@ -6,6 +6,7 @@ import signal
 import time
 from argparse import ArgumentParser
 from functools import partial
+from queue import Empty, SimpleQueue
 
 from msgspec.structs import replace
 
@@ -18,16 +19,23 @@ from gputui.cli.options.patience import PATIENCE_HELP
 from gputui.cli.options.source import SourceOptions, add_source_options
 from gputui.cli.subject import Subject, with_subject
 from gputui.model import codec
+from gputui.model.columns import Row
 from gputui.model.finding import Finding
 from gputui.model.snapshot import Snapshot
+from gputui.model.stacks import StackGroup
 from gputui.output import console
 from gputui.output.report import summary_lines
-from gputui.render.line import DIM, paragraph
+from gputui.render.line import DIM, Line, paragraph
+from gputui.render.stacks import stack_lines
+from gputui.report.figures import Report
 from gputui.report.reporter import Reporter
-from gputui.sources.source import WARM_UP_SECONDS
+from gputui.sources.source import WARM_UP_SECONDS, Source
+from gputui.sources.stacks import ask_for_stacks
 from gputui.sources.stream import Stream
 
-_LEAST_SAMPLES = 10
+_LEAST_SAMPLES = 20
+_STACKS_SECONDS = 10
+_WIDEST = 100
 _START_SECONDS = 30
 
 EXAMPLES = (
@@ -68,51 +76,94 @@ def main(options: Options) -> int:
     return with_subject(options, partial(_check, options), options.interval, WARM_UP_SECONDS)
 
 
-def _forgiving_pauses(finding: Finding, last: Snapshot) -> Finding:
-    """The patience here is short enough for a checkpoint or a start-up to outlast it."""
-    alive = finding.concerns_any(last.processes)
-    if finding.kind in ("stalled", "idle") and finding.until and alive:
-        return replace(finding, severity="note", advice="It then went to work, so this was probably only a pause.")
-    return finding
-
-
 def _check(options: Options, subject: Subject) -> int:
     source, query = subject
-    reporter, look = Reporter(options.patience or options.seconds / 3), options.look()
+    reporter = Reporter(options.patience or options.seconds / 3)
+    latest = _watch(options, subject, reporter)
+    silent = _silent_hosts(source, latest)
+    for host, reason in silent.items():
+        console.warn(f"{host}: {reason}")
+    report = reporter.report(",".join(query.jobs) or None)
+    if report is None and silent:
+        raise Failure("no host gave a sample.")
+    if report is None:
+        raise Failure(f"no GPU process matches {query.describe()}.")
+    report.findings = [_forgiving_pauses(finding, latest) for finding in report.findings]
+    report.not_judged += [f"{host}: {reason.rstrip('.')}." for host, reason in silent.items()]
+    report.stacks = _stacks_of_hung_jobs(source, report.findings, latest)
+    if options.json:
+        console.write(codec.encode(report))
+    else:
+        console.print_lines(_ticket_lines(report, source, latest), options.look())
+    if any(finding.is_trouble for finding in report.findings):
+        return NEGATIVE_ANSWER
+    return 1 if silent else 0
+
+
+def _watch(options: Options, subject: Subject, reporter: Reporter) -> dict[str, Snapshot]:
+    """Returns each host's last snapshot."""
+    source, query = subject
     latest: dict[str, Snapshot] = {}
     began = time.monotonic()
     stream = Stream(source, console.warn)
     signal.signal(signal.SIGINT, lambda *_: stream.interrupt())  # for a summary of what was seen so far
-    with console.ProgressBar("watching", look, delay=0) as progress:
+    with console.ProgressBar("watching", options.look(), delay=0) as progress:
         for snapshot in stream.read(options.seconds, _START_SECONDS):
             if not latest and not source.hosts:
                 check_filters(query, snapshot)
             latest[snapshot.host] = snapshot
             reporter.add(query.scope(snapshot))
             progress((time.monotonic() - began) / options.seconds)
-    silent = [host for host in source.hosts or latest if host not in latest or latest[host].error]
-    for host in silent:
-        console.warn(f"{host}: {latest[host].error if host in latest else 'no answer'}")
-    report = reporter.report(",".join(query.jobs) or None)
-    if report is None:
-        raise Failure("no host gave a sample." if silent else f"no GPU process matches {query.describe()}.")
-    report.findings = [_forgiving_pauses(finding, latest[finding.host]) for finding in report.findings]
-    if options.json:
-        console.write(codec.encode(report))
-    else:
-        width = min(console.width(100), 100)
-        lines = summary_lines(report, " ".join(filter(None, [source.label, "GPU check"])), width)
-        drivers = ", ".join(sorted({f"driver {s.driver}, CUDA {s.cuda}" for s in latest.values() if s.driver}))
-        troubled = {
-            (finding.host, index) for finding in report.findings for index in finding.gpus if finding.is_trouble
-        }
-        uuids = [
-            f"{gpu.host} GPU {gpu.index} is {gpu.uuid}"
-            for gpu in report.gpus
-            if (gpu.host, gpu.index) in troubled and gpu.uuid
-        ]
-        about = [*uuids, f"{drivers}, gputui {__version__}"]
-        console.print_lines([*lines, [], *(line for text in about for line in paragraph(text, width, style=DIM))], look)
-    if any(finding.is_trouble for finding in report.findings):
-        return NEGATIVE_ANSWER
-    return 1 if silent else 0
+    return latest
+
+
+def _silent_hosts(source: Source, latest: dict[str, Snapshot]) -> dict[str, str]:
+    """With the reason for each."""
+    silent = {}
+    for host in source.hosts or latest:
+        reason = latest[host].error if host in latest else "no answer"
+        if reason:
+            silent[host] = reason
+    return silent
+
+
+def _forgiving_pauses(finding: Finding, latest: dict[str, Snapshot]) -> Finding:
+    """The patience here is short enough for a checkpoint to outlast it."""
+    if finding.kind not in ("stalled", "idle") or finding.until is None or not finding.is_trouble:
+        return finding
+    if not finding.concerns_any(latest[finding.host].processes):
+        return finding
+    return replace(finding, severity="note", advice="It then went to work, so this was probably only a pause.")
+
+
+def _stacks_of_hung_jobs(source: Source, findings: list[Finding], latest: dict[str, Snapshot]) -> list[StackGroup]:
+    """Other users' processes cannot be read, and are not asked about."""
+    hung = [each for each in findings if each.kind in ("stalled", "waiting") and each.is_trouble and not each.until]
+    rows = []
+    for host, snapshot in latest.items():
+        for process in snapshot.processes:
+            is_ours = snapshot.is_mine(process) or snapshot.uid == 0
+            if is_ours and any(finding.concerns_process(host, process.pid) for finding in hung):
+                rows.append(Row(host, process, snapshot.is_mine(process)))
+    answers: SimpleQueue[list[StackGroup]] = SimpleQueue()
+    ask_for_stacks(source, rows, answers.put)
+    try:
+        return answers.get(timeout=_STACKS_SECONDS)
+    except Empty:
+        console.warn(f"the stacks were not read within {_STACKS_SECONDS}s. Try gputui stacks.")
+        return []
+
+
+def _ticket_lines(report: Report, source: Source, latest: dict[str, Snapshot]) -> list[Line]:
+    width = min(console.width(_WIDEST), _WIDEST)
+    lines = summary_lines(report, f"{source.label or ''} GPU check".strip(), width)
+    if report.stacks:
+        lines += [[], *stack_lines(report.stacks, width)]
+    lines.append([])
+    for gpu in report.gpus:
+        is_troubled = any(each.is_trouble and each.concerns_gpu(gpu.host, gpu.index) for each in report.findings)
+        if is_troubled and gpu.uuid:
+            lines += paragraph(f"{gpu.host} GPU {gpu.index} is {gpu.uuid}", width, style=DIM)
+    drivers = {f"driver {each.driver}, CUDA {each.cuda}" for each in latest.values() if each.driver}
+    versions = ", ".join([*sorted(drivers), f"gputui {__version__}"])
+    return lines + paragraph(versions, width, style=DIM)

@@ -1,0 +1,128 @@
+"""GPUs that are held and not used: `idle` and `leftover`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gputui.base import units
+from gputui.base.text import counted
+from gputui.findings import evidence
+from gputui.findings.stalled import holds_more_than_a_desktop, lasting_pause
+from gputui.findings.verdict import Verdict, finding, job_finding
+from gputui.findings.wording import agreeing, gpus_named, holders, sentences
+from gputui.history.activity import Activity
+from gputui.history.grouping import Role
+from gputui.history.hosts import HostHistory
+from gputui.history.jobs import JobTrack
+from gputui.history.roster import Roster
+from gputui.history.seats import Seat
+from gputui.history.unlisted import leftover_bytes
+from gputui.model import thresholds
+from gputui.model.finding import Finding
+
+_ADVICE = {
+    Role.BATCH: "Check the log, and that the program runs on the GPU. If it is no longer needed, end it.",
+    Role.NOTEBOOK: "Its kernel keeps the memory until it is restarted or shut down. Do that if you are done.",
+    Role.SHELL: "The session keeps the memory until it ends. Leave it if you are done.",
+    Role.SERVER: "That is normal between requests. Stop the server if nobody needs it.",
+}
+_MOST_PIDS_IN_A_COMMAND = 8
+
+
+def idle(job: JobTrack, patience: float) -> Finding | None:
+    """The whole job. One that was working and should still be is `stalled` instead."""
+    pause = lasting_pause(job)
+    if pause is None:
+        return None
+    if not job.seats:
+        return _given_and_unused(job, job.vacant, pause.start)
+    if job.role is Role.BATCH and (pause.spins or job.progress.began_at is not None):
+        return None
+    if not holds_more_than_a_desktop(job):
+        return None
+    has, its = agreeing(job.seats, "has", "have"), agreeing(job.seats, "its", "their")
+    if job.role is Role.BATCH:
+        message = f"{gpus_named(job.seats)} {has} done no work, while {holders(job.seats)}."
+        message = sentences(message, evidence.log_sentence(job, patience))
+    else:
+        message = f"{gpus_named(job.seats)} {has} had no work from {its} {job.role.value}, {job.name}"
+        message += f", while {holders(job.seats)}."
+    severity = "note" if job.role is Role.SERVER else "warning"
+    since = evidence.dated_by_the_log(job, pause.start)
+    return job_finding("idle", severity, job, [*job.seats, *job.vacant], since, message, _ADVICE[job.role])
+
+
+def unused_gpus(job: JobTrack, patience: float) -> Finding | None:
+    """Those that a job has and does not use, while it works on others."""
+    progress = job.progress
+    began_at = progress.began_at
+    if began_at is None or progress.wait or job.is_young():
+        return None
+    if progress.last_seen - began_at < patience or progress.account.whole.samples < thresholds.LEAST_SAMPLES:
+        return None
+    working_at = max((seat.worked_at for seat in job.seats), default=job.last_seen)
+    unused = []
+    for seat in job.vacant:
+        if working_at - seat.since >= patience and seat.track.measured is not Activity.UNKNOWN:
+            unused.append(seat)
+    long_ago = progress.account.recent.start
+    for seat in job.seats:
+        if seat.activity is Activity.IDLE and seat.worked_at < long_ago and working_at - seat.since >= patience:
+            unused.append(seat)
+    if not unused or (job.role is Role.SERVER and not job.vacant):
+        return None
+    since = min(max(seat.since, seat.worked_at) for seat in unused)
+    if all(seat.is_vacant for seat in unused):
+        return _given_and_unused(job, unused, since)
+    message = f"{gpus_named(unused)} {agreeing(unused, 'does', 'do')} no work while the job's other GPUs do"
+    message += f", and {holders([seat for seat in unused if not seat.is_vacant])} there."
+    advice = "Check that the program spreads its work over every GPU, or give it fewer."
+    return job_finding("idle", "warning", job, unused, since, message, advice)
+
+
+def _given_and_unused(job: JobTrack, seats: list[Seat], since: float) -> Finding:
+    was, it = agreeing(seats, "was", "were"), agreeing(seats, "it", "them")
+    message = f"{gpus_named(seats)} {was} given to job {job.key.name}, which runs nothing on {it}."
+    advice = "Check that the program uses every GPU that it asks for, or ask for fewer."
+    return job_finding("idle", "warning", job, seats, since, message, advice)
+
+
+def orphans(job: JobTrack, patience: float) -> Finding | None:
+    """Ranks that outlived their launcher and do no work."""
+    pause = job.progress.pause
+    if pause is None or pause.seconds < patience or pause.samples < thresholds.LEAST_SAMPLES:
+        return None
+    if not job.processes or not all(track.process.orphan for track in job.processes):
+        return None
+    pids = [str(track.process.pid) for track in job.processes]
+    message = (
+        f"The launcher of {counted(len(pids), 'rank')} has died, and {holders(job.seats)} "
+        f"on {gpus_named(job.seats)} without working."
+    )
+    advice = "End them: select the job in the live view and press k"
+    if len(pids) <= _MOST_PIDS_IN_A_COMMAND and job.seats[0].host is job.seats[-1].host:
+        advice += f", or run `kill {' '.join(pids)}` on {job.seats[0].place[0]}"
+    since = evidence.dated_by_the_log(job, pause.start)
+    return job_finding("leftover", "note", job, job.seats, since, message, advice + ".")
+
+
+def unowned_memory(roster: Roster, host: HostHistory, patience: float) -> Iterator[Verdict]:
+    held = []
+    since = now = float(host.snapshot.time)
+    for track in host.gpus:
+        use = None if track.processes else roster.unlisted_use(host, track)
+        if use and use.held_since and now - use.held_since >= patience and use.held_samples >= thresholds.LEAST_SAMPLES:
+            held.append(track)
+            since = min(since, use.held_since)
+    if not held:
+        return
+    seats = [Seat(host, track) for track in held]
+    size = units.size(sum(leftover_bytes(track.gpu) for track in held))
+    message = f"{gpus_named(seats)} {agreeing(seats, 'has', 'have')} {size} in use, and no process is listed."
+    advice = (
+        "Workers of a program that died often keep it. The GPU's details in the live view, "
+        "or `fuser -v /dev/nvidia*`, name those that have the device open: end them with kill."
+    )
+    if host.snapshot.in_container:
+        advice = "This is a container, so the processes may be outside it: look from the host. " + advice
+    yield "unowned", finding("leftover", "note", host, held, since, message, advice)

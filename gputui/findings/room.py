@@ -1,0 +1,54 @@
+"""How much room a GPU has for more work, and what smaller GPU would hold a job."""
+
+from __future__ import annotations
+
+import math
+
+from gputui.base import units
+from gputui.history.tracks import GpuTrack
+from gputui.model import metrics, thresholds
+from gputui.model.gpu import Gpu
+from gputui.model.mig import profiles_of
+
+_MEAN_SECONDS = 60
+_GB = 10**9
+
+
+def room_for_more(track: GpuTrack, gpu: Gpu, moment: float) -> str:
+    """One sentence on memory and compute, whatever the findings."""
+    free = gpu.memory_free_bytes
+    memory = "Free memory is unknown" if free is None else f"{units.size(free)} of memory is free"
+    return f"{memory}, and {_compute_room(track, gpu, moment)}."
+
+
+def _compute_room(track: GpuTrack, gpu: Gpu, moment: float) -> str:
+    def mean(metric: metrics.Metric) -> float | None:
+        return track.series.between(metric, moment - _MEAN_SECONDS, moment).mean
+
+    utilization, sm_activity = mean(metrics.UTILIZATION), mean(metrics.SM_ACTIVITY)
+    if utilization is None or gpu.utilization_percent is None:
+        return "how much compute is in use cannot be read"
+    if track.spun_at(moment):
+        return "its compute is taken up by a kernel that only waits"
+    if sm_activity is not None:
+        return f"about {100 - sm_activity:.0f}% of the compute is unused, going by SM activity"
+    watts, limit = mean(metrics.POWER), gpu.power_limit_watts
+    room = f"no kernel runs for {100 - utilization:.0f}% of the time"
+    if watts is not None and limit:
+        room += f", at {watts / limit:.0%} of the power limit"
+    return room
+
+
+def smaller_gpu(gpu: Gpu, peak_bytes: float, total_bytes: float, utilization: float | None) -> str | None:
+    """What holds the peak with headroom, if that is well under `total_bytes`.
+
+    A slice is named only from this card's own profiles, and only one with the compute that the job used.
+    """
+    needed = peak_bytes * thresholds.HEADROOM
+    if needed > total_bytes * thresholds.SMALLER_GPU_SHARE:
+        return None
+    compute_share = (utilization or 0) / 100 * thresholds.HEADROOM
+    for profile in profiles_of(gpu):
+        if needed <= profile.memory_bytes < total_bytes * 0.9 and compute_share <= profile.compute_share:
+            return f"a {profile.name} MIG slice"
+    return f"a GPU with at least {math.ceil(needed / _GB)} GB"

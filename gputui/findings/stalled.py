@@ -1,0 +1,138 @@
+"""A job that should be working, and is not: `stalled`."""
+
+from __future__ import annotations
+
+from statistics import fmean
+
+from gputui.base import units
+from gputui.findings import evidence
+from gputui.findings.verdict import job_finding
+from gputui.findings.wording import agreeing, gpu_named, gpus_named, sentences
+from gputui.history.activity import Activity
+from gputui.history.grouping import Role
+from gputui.history.jobs import JobTrack
+from gputui.history.progress import Pause
+from gputui.history.seats import Seat
+from gputui.model import thresholds
+from gputui.model.finding import Finding
+from gputui.model.metrics import POWER
+
+_RANKS_ADVICE = (
+    "Ranks that wait in a collective read 100%. Look in every rank's log, on every node, "
+    "for one that failed or took another branch. If it does not recover, end the job."
+)
+_KERNEL_ADVICE = "A kernel may be in an endless loop, or waiting for a peer. If it does not recover, end the job."
+
+
+def lasting_pause(job: JobTrack) -> Pause | None:
+    """The present pause, if neither start-up nor the job's own rhythm explains it."""
+    progress = job.progress
+    if not progress.is_stopped():
+        return None
+    if progress.began_at is None and job.is_loading():
+        return None
+    may_be_starting = progress.began_at is None or progress.has_only_warmed_up
+    if may_be_starting and job.is_young():
+        return None
+    return progress.pause
+
+
+def stalled(job: JobTrack, patience: float) -> Finding | None:
+    pause = lasting_pause(job)
+    if pause is None or job.role is not Role.BATCH or not job.seats:
+        return None
+    if pause.spins:
+        return _hung(job, pause, patience)
+    if job.progress.began_at is None or not holds_more_than_a_desktop(job):
+        return None
+    return _fell_silent(job, pause, patience)
+
+
+def holds_more_than_a_desktop(job: JobTrack) -> bool:
+    """With no process list, only the memory that it holds says that a job is still there."""
+    if job.processes:
+        return True
+    least = thresholds.MORE_THAN_A_CONTEXT_BYTES
+    if job.progress.began_at is None:
+        least = thresholds.LEFTOVER_WITH_RESERVED_BYTES
+    return any((seat.memory_bytes or 0) >= least for seat in job.seats)
+
+
+def _fell_silent(job: JobTrack, pause: Pause, patience: float) -> Finding:
+    before = job.progress.account.recent
+    message = f"{gpus_named(job.seats)} fell from {before.mean_load:.0f}% to 0%"
+    if not before.seconds or before.mean_load < thresholds.RESTING_PERCENT:
+        message = f"{gpus_named(job.seats)} worked now and then, and {agreeing(job.seats, 'has', 'have')} stopped"
+    states = evidence.states(job.processes, patience)
+    if states:
+        message += f"; {evidence.states_clause(states)}, {_company(job.seats)}"
+    message = sentences(message + ".", _departures(job, pause), evidence.log_sentence(job, patience))
+    advice = sentences(evidence.checks_for(states), evidence.stacks_advice(job))
+    return job_finding("stalled", "warning", job, job.seats, pause.start, message, advice)
+
+
+def _hung(job: JobTrack, pause: Pause, patience: float) -> Finding | None:
+    spinning = [seat for seat in job.seats if seat.activity is Activity.SPINNING]
+    if not spinning or not _is_sure_to_be_hung(job, spinning, patience):
+        return None
+    message = f"{gpus_named(spinning)} {agreeing(spinning, 'reads 100% but does', 'read 100% but do')} no work"
+    message += f", {_signs(spinning, pause)}"
+    idle = [seat for seat in job.seats if seat.activity is Activity.IDLE]
+    if idle:
+        message += f", and {gpus_named(idle)} {agreeing(idle, 'is', 'are')} at 0%"
+    states = evidence.states(job.processes, patience)
+    if states:
+        message += f"; {evidence.states_clause(states)}"
+    ranks = _departures(job, pause) or evidence.missing_ranks_sentence(job)
+    message = sentences(message + ".", ranks, evidence.log_sentence(job, patience))
+    advice = sentences(_RANKS_ADVICE if job.progress.has_peers else _KERNEL_ADVICE, evidence.stacks_advice(job))
+    since = evidence.dated_by_the_log(job, pause.start)
+    return job_finding("stalled", "warning", job, job.seats, since, message, advice)
+
+
+def _is_sure_to_be_hung(job: JobTrack, spinning: list[Seat], patience: float) -> bool:
+    """A small kernel that runs for hours draws little too, so a job never seen to do more needs a second sign."""
+    if job.progress.began_at is not None:
+        return True
+    if evidence.log_is_alive(job, patience):
+        return False
+    if job.progress.has_peers:
+        return True
+    gpu = spinning[0].track.gpu
+    return gpu.memory_bandwidth_percent is not None and spinning[0].track.reader.is_near_idle(gpu)
+
+
+def _signs(spinning: list[Seat], pause: Pause) -> str:
+    now = [seat.track.gpu.power_watts or 0 for seat in spinning]
+    if not all(now):
+        return "with no memory traffic"
+    signs = f"at {units.watts(fmean(now))}"
+    track = spinning[0].track
+    before = track.series.between(POWER, pause.start - thresholds.PATIENCE_SECONDS, pause.start - 1e-3).peak
+    if before and before > max(now) * thresholds.NEAR_IDLE_FACTOR:
+        signs += f" against up to {units.watts(before)} before"
+    elif track.gpu.power_limit_watts:
+        signs += f" of {units.watts(track.gpu.power_limit_watts)}"
+    return signs
+
+
+def _company(seats: list[Seat]) -> str:
+    sharing = max(len(seat.track.processes) for seat in seats)
+    which = agreeing(seats, "the", "each")
+    if sharing > 1:
+        return f"with {sharing} sharing {which} GPU"
+    return f"alone on {which} GPU"
+
+
+def ended_ranks(job: JobTrack, pause: Pause) -> list[Seat]:
+    """Those that ended about when the others stopped, or since."""
+    return [seat for seat in job.departed.values() if seat.last_seen >= pause.start - job.progress.patience]
+
+
+def _departures(job: JobTrack, pause: Pause) -> str | None:
+    ended = ended_ranks(job, pause)
+    if len(ended) > 1:
+        return f"Its processes on {gpus_named(ended)} have ended."
+    if ended:
+        return f"Its process on {gpu_named(ended[0], job)} has ended."
+    return None

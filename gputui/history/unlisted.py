@@ -1,0 +1,66 @@
+"""Whether something uses a GPU that lists no process, as in a container or in nvidia-smi's CSV."""
+
+from __future__ import annotations
+
+import math
+
+from gputui.model import thresholds
+from gputui.model.gpu import EMPTY_BYTES, Gpu
+
+
+class UnlistedUse:
+    def __init__(self, patience: float) -> None:
+        self.is_in_use = False
+        self.held_since: float | None = None  # memory with no load, on a GPU whose list is known and empty
+        self.held_samples = 0
+        self._patience = patience
+        self._loaded_at = -math.inf
+        self._resting_bytes = 0
+        self._peak_bytes = 0
+
+    def changes(self, gpu: Gpu, now: float) -> bool:
+        """Takes a sample, and says whether the answer is now another."""
+        was_in_use = self.is_in_use
+        self.is_in_use = not gpu.process_count and self._is_used(gpu, now)
+        if self.is_in_use or not leftover_bytes(gpu):
+            self.held_since = None
+            self.held_samples = 0
+        else:
+            self.held_since = self.held_since or now
+            self.held_samples += 1
+        return self.is_in_use != was_in_use
+
+    def _is_used(self, gpu: Gpu, now: float) -> bool:
+        memory = gpu.memory_used_bytes
+        is_loaded = (gpu.utilization_percent or 0) >= thresholds.IN_USE_PERCENT
+        if is_loaded:
+            self._loaded_at = now
+        if memory is None:
+            return now - self._loaded_at < thresholds.WINDOW_PATIENCES * self._patience
+        if gpu.process_count == 0 and now - self._loaded_at >= self._patience / 2:
+            return False  # memory with no load is a leftover, not a job
+        if self.is_in_use:
+            self._peak_bytes = max(self._peak_bytes, memory)
+            self._resting_bytes = memory
+            return is_loaded or not self._was_let_go(memory)
+        self._peak_bytes = memory
+        self._resting_bytes = min(self._resting_bytes, memory)
+        took_memory = memory - self._resting_bytes >= thresholds.MORE_THAN_A_CONTEXT_BYTES
+        return is_loaded or took_memory
+
+    def _was_let_go(self, memory: int) -> bool:
+        """What a desktop holds may be most of a small job's peak."""
+        if memory < thresholds.MORE_THAN_A_CONTEXT_BYTES:
+            return memory < max(self._peak_bytes - EMPTY_BYTES, EMPTY_BYTES)
+        return memory < self._peak_bytes / 4
+
+
+def leftover_bytes(gpu: Gpu) -> int:
+    """The memory in use on a GPU that is known to have no process, if it is more than a driver keeps."""
+    if gpu.process_count != 0 or gpu.free or gpu.instances or gpu.memory_shared:
+        return 0
+    least = thresholds.LEFTOVER_BYTES
+    if gpu.memory_reserved_bytes is None:
+        least = thresholds.LEFTOVER_WITH_RESERVED_BYTES
+    used = gpu.memory_used_bytes or 0
+    return used if used >= least else 0

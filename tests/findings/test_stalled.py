@@ -1,0 +1,161 @@
+import random
+
+import pytest
+
+from gputui.base.units import GIB
+from tests.findings.stories import (
+    OLD,
+    alone,
+    began,
+    empty,
+    findings,
+    kinds,
+    only,
+    rank,
+    ranks,
+    resting,
+    samples,
+    spinning,
+    training,
+)  # fmt: skip
+from tests.timelines import START, gpu, process, watched
+
+UNLISTED = {"power_limit_watts": None, "memory_bandwidth_percent": None, "uuid": None}
+
+
+def hangs(t, count=4, at=100, **values):
+    state = training if t < at else spinning
+    return [state(index, **values) for index in range(count)]
+
+
+@pytest.mark.parametrize("interval", [1, 5, 30])
+def test_ranks_that_all_spin_are_one_warning_from_when_they_stopped(interval):
+    found = only(lambda t: hangs(t, at=300), 600, interval)
+    assert (found.kind, found.severity, found.gpus, found.job) == ("stalled", "warning", (0, 1, 2, 3), "7")
+    assert began(found) == 300
+    assert "GPUs 0 to 3 read 100% but do no work, at 146W against up to 540W before" in found.message
+
+
+def test_a_hang_is_found_in_a_log_with_no_processes_limit_or_bandwidth():
+    found = only(lambda t: (hangs(t, **UNLISTED), []))
+    assert (found.kind, found.gpus, found.pids) == ("stalled", (0, 1, 2, 3), ())
+
+
+def test_a_job_found_hung_is_dated_by_its_log():
+    gpus = [spinning(0), resting(1), resting(2), resting(3)]
+    found = only(lambda t: (gpus, ranks(log_age_seconds=3600 + t, **OLD)), 150)
+    assert (found.kind, began(found)) == ("stalled", -3600)
+    assert "GPUs 1 to 3 are at 0%" in found.message
+    assert "Its log was last written 1h02m ago" in found.message
+
+
+def test_a_log_that_only_ever_held_its_first_lines_dates_nothing():
+    assert began(only(lambda t: (hangs(t, at=0), ranks(log_age_seconds=86000, **OLD)), 150)) == 0
+
+
+def test_a_hang_on_two_nodes_is_one_finding():
+    both = zip(samples(hangs, host="a"), samples(lambda t: (hangs(t, 2), [rank(0, start_ticks=9), rank(1)]), host="b"))
+    ledger = watched(sample for pair in both for sample in pair).ledger
+    (found,) = ledger.all()
+    assert [(place.host, place.gpus) for place in found.places] == [("a", (0, 1, 2, 3)), ("b", (0, 1))]
+    assert "6 GPUs on 2 nodes" in found.message
+    (seen,) = ledger.active("b")
+    assert (seen.host, seen.gpus, seen.pids, seen.id) == ("b", (0, 1), (100, 101), found.id)
+    assert found.concerns_gpu("a", 3)
+    assert not found.concerns_gpu("b", 3)
+
+
+@pytest.mark.parametrize(("readable", "advised"), [(True, True), (False, False), (None, False)])
+def test_stacks_are_advised_only_where_they_can_be_had(readable, advised):
+    found = only(lambda t: (hangs(t), ranks(stacks_readable=readable)))
+    assert ("gputui stacks --job 7" in found.advice) == advised
+
+
+@pytest.mark.parametrize(
+    ("state", "cpu", "words"),
+    [("running", 100, "spinning"), ("disk-sleep", 0, "blocked on I/O"), ("stopped", 0, "stopped"), ("sleeping", 0, "asleep")],
+)  # fmt: skip
+def test_a_fall_to_zero_says_what_the_processes_do(state, cpu, words):
+    processes = [process(10 + number, number // 2, state=state, cpu_percent=cpu) for number in range(4)]
+    found = only(lambda t: ([gpu(index, util=65 * (t < 80)) for index in range(2)], processes))
+    assert (found.kind, found.gpus, found.pids, began(found)) == ("stalled", (0, 1), (10, 11, 12, 13), 80)
+    assert f"fell from 65% to 0%; 4 processes are {words}" in found.message
+    assert "2 sharing each GPU" in found.message
+
+
+def test_a_trainer_that_also_draws_can_stall():
+    assert kinds(lambda t: ([gpu(util=80 * (t < 80))], [alone(type="C+G")])) == [("stalled", "warning")]
+
+
+def test_one_gpu_that_stops_moving_memory_has_stalled_without_a_power_reading():
+    assert "with no memory traffic" in only(lambda t: hangs(t, 1, power_watts=None)).message
+
+
+def test_a_stall_ends_when_work_resumes():
+    found = only(lambda t: [gpu(util=0 if 80 <= t < 300 else 90)])
+    assert found.until - START == pytest.approx(300, abs=8)
+
+
+def test_stalls_that_come_and_go_are_one_finding_with_their_share():
+    analysis = watched(samples(lambda t: [gpu(util=90 * (t % 1000 < 700))], 4000, 10))
+    (found,) = analysis.ledger.all()
+    assert [period.since - START for period in found.periods] == [700, 1700, 2700, 3700]
+    assert "came and went 4 times, for 29% of the job's time" in found.message
+    assert [len(analysis.ledger.active_at(START + t)) for t in (900, 1300, 1900)] == [1, 0, 1]
+
+
+def test_a_repeat_keeps_its_identity_until_it_is_much_longer():
+    analysis, ids = watched([]), {}
+    for sample in samples(lambda t: [gpu(util=90 * (t % 1000 < 800 and t < 2800))], 3600, 10):
+        analysis.add(sample)
+        for finding in analysis.ledger.active():
+            ids.setdefault(finding.id, sample.time - START)
+    assert list(ids.values()) == [pytest.approx(920, abs=20), pytest.approx(3200, abs=40)]
+
+
+def test_a_starved_job_that_stops_for_good_has_stalled():
+    found = findings(lambda t: [gpu(util=100 * (t % 10 == 0 and t < 400))], 700)
+    assert [(finding.kind, began(finding)) for finding in found] == [("stalled", 392)]
+
+
+def bursts(share, seed):
+    noise = random.Random(seed)
+    return lambda t: [gpu(util=80 * (noise.random() < share))]
+
+
+@pytest.mark.parametrize(
+    ("at", "interval"),
+    [(lambda t: [gpu(util=100 * (t % 400 < 20))], 5), (bursts(0.06, 1), 5), (bursts(0.3, 2), 60), (bursts(0.15, 3), 15)],
+)  # fmt: skip
+def test_rare_bursts_are_underused_and_not_stalled(at, interval):
+    assert kinds(at, 1000 * interval, interval) == [("underused", "note")]
+
+
+TINY = {"util": 100, "power_watts": 290.0, "memory_bandwidth_percent": 0}
+QUIET = {
+    "decoding moves memory": lambda t: [spinning(i, memory_bandwidth_percent=35, sm_activity_percent=40) for i in (0, 1)],
+    "busy SMs": lambda t: [spinning(i, sm_activity_percent=70) for i in (0, 1)],
+    "compute-bound, at full power": lambda t: [spinning(i, power_watts=640.0) for i in (0, 1)],
+    "a lone kernel that never drew more": lambda t: [gpu(**TINY)],
+    "a board that always reads no bandwidth": lambda t: [spinning(util=99, power_watts=None, power_limit_watts=None)],
+    "never seen to work, but its log is alive": lambda t: (hangs(t, at=0), ranks(log_age_seconds=2, **OLD)),
+    "a short hang": lambda t: [(spinning if 100 < t < 200 else training)(i) for i in (0, 1)] if t < 210 else None,
+    "a checkpoint": lambda t: [gpu(util=0 if 200 < t < 300 else 90)],
+    "video": lambda t: [gpu(util=90 * (t < 60), encoder_percent=40)],
+    "MIG": lambda t: [gpu(util=None, mig_mode=True)],
+    "MPS": lambda t: ([gpu(util=90 * (t < 60))], [process(type="M"), process(2)]),
+    "a gap": lambda t: None if 90 < t < 350 else [gpu(util=90 if t < 80 else 0)],
+    "stale": lambda t: [gpu(util=90 * (t < 80), stale_seconds=1 if t > 90 else None)],
+    "the job ended": lambda t: ([training()], [process()]) if t < 80 else ([empty()], []),
+    "an unlisted job ended": lambda t: ([training() if t < 80 else resting(memory_used_bytes=GIB // 3)], []),
+    "a warm-up, then set-up, then work": lambda t: [gpu(util=100 * (t < 14 or t > 220))],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", QUIET)
+def test_near_misses(case):
+    assert findings(QUIET[case]) == []
+
+
+def test_a_handful_of_samples_is_no_stall_however_far_apart():
+    assert findings(lambda t: [gpu(util=0 if 20_000 < t < 25_000 else 85)], 40_000, 1000) == []

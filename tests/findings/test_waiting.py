@@ -1,0 +1,118 @@
+import pytest
+
+from gputui.model.finding import Rank
+from tests.findings.stories import (
+    HOT,
+    alone,
+    began,
+    checkpointing,
+    empty,
+    findings,
+    kinds,
+    only,
+    rank,
+    ranks,
+    resting,
+    samples,
+    spinning,
+    training,
+)  # fmt: skip
+from tests.timelines import watched
+
+
+def saving(seconds_of_60, start=0):
+    return lambda t: (checkpointing(t >= start and t % 60 >= 60 - seconds_of_60), ranks())
+
+
+@pytest.mark.parametrize(("seconds", "severity", "share"), [(18, "note", "30%"), (42, "warning", "70%")])
+def test_the_share_of_time_decides_the_severity(seconds, severity, share):
+    found = only(saving(seconds), 1202)
+    assert (found.kind, found.severity, found.waits_for) == ("waiting", severity, (Rank("gpu01", 0, 100, 0),))
+    assert f"3 GPUs wait for rank 0 (GPU 0) {share} of the time" in found.message
+    assert "checkpoints" in found.advice
+
+
+def test_it_is_dated_from_the_first_wait():
+    assert began(only(saving(30, start=1200), 2000)) == 1230
+
+
+def test_one_wait_that_lasts_is_a_warning():
+    found = only(lambda t: (checkpointing(t >= 900), ranks(state="disk-sleep")), 1100)
+    assert (found.kind, found.severity, began(found)) == ("waiting", "warning", 900)
+    assert "has lasted 3m, while that rank is blocked on I/O" in found.message
+
+
+def test_a_rank_that_ended_is_named():
+    def at(t):
+        if t < 100:
+            return checkpointing(False), ranks()
+        return [spinning(0), empty(1, allocated_to="7"), spinning(2), spinning(3)], [rank(0), rank(2), rank(3)]
+
+    found = only(at)
+    assert (found.kind, found.severity, found.waits_for) == ("waiting", "warning", (Rank("gpu01", 1, 101, 1),))
+    assert "3 GPUs wait for rank 1 (GPU 1), which has ended" in found.message
+
+
+def behind(slow_watts=310.0, fast_watts=330.0, **slow):
+    fast = [training(index, util=99, power_watts=fast_watts, sm_activity_percent=40) for index in range(3)]
+    return [*fast, training(3, util=40, power_watts=slow_watts, **slow)]
+
+
+def test_a_slow_rank_is_found_by_the_power_of_the_others():
+    found = only(lambda t: (behind(), ranks()))
+    assert (found.severity, found.waits_for[0].gpu) == ("warning", 3)
+    assert "60% of the time" in found.message
+    assert "sets the pace" in found.advice
+
+
+def test_waiting_for_a_hot_gpu_is_one_trouble():
+    assert kinds(lambda t: (behind(**HOT), ranks())) == [("throttled", "warning")]
+
+
+def test_the_rank_may_be_on_another_node():
+    a = samples(lambda t: [(spinning if t % 60 > 20 else training)(index) for index in range(4)], host="a")
+    b = samples(lambda t: (checkpointing(t % 60 > 20), [rank(n, rank=n + 4) for n in range(4)]), host="b")
+    (found,) = watched(sample for pair in zip(a, b) for sample in pair).ledger.all()
+    assert found.waits_for == (Rank("b", 0, 100, 4),)
+    assert "7 GPUs wait for rank 4 (b GPU 0)" in found.message
+
+
+def test_no_rank_is_blamed_when_all_in_view_wait():
+    found = only(lambda t: [(spinning if t % 60 > 35 else training)(index) for index in range(4)], 900)
+    assert (found.kind, found.waits_for) == ("waiting", ())
+
+
+def test_a_log_with_no_processes_and_no_limit_names_the_gpu():
+    bare = {"power_limit_watts": None, "memory_bandwidth_percent": None}
+    gpus = [resting(0, util=3, power_watts=139.0, **bare), *(spinning(index, **bare) for index in (1, 2, 3))]
+    assert only(lambda t: (gpus, [])).waits_for == (Rank("gpu01", 0, None, None),)
+
+
+def test_a_wait_that_turns_into_a_hang_is_one_finding():
+    def at(t):
+        return checkpointing(t >= 300) if t < 450 else [spinning(index) for index in range(4)]
+
+    assert [kind for kind, _ in kinds(at, 900)][-1] == "stalled"
+    assert [finding.kind for finding in watched(samples(at, 900)).ledger.active()] == ["stalled"]
+
+
+SEEDS = [alone(f"python train.py --seed {n}", pid=n + 1, gpu=n) for n in range(4)]
+QUIET = {
+    "short checkpoints": saving(6),
+    "one checkpoint": lambda t: checkpointing(300 < t < 400),
+    "a barrier while rank 0 prepares the data": lambda t: (
+        [resting(0), *map(spinning, (1, 2, 3))] if t < 300 else checkpointing(False)
+    ),
+    "the others do more work": lambda t: behind(fast_watts=560.0),
+    "all at their power limit": lambda t: behind(660.0, 690.0),
+    "one of many spins": lambda t: [spinning(0), training(1), training(2), training(3)],
+}
+
+
+@pytest.mark.parametrize("case", QUIET)
+def test_near_misses(case):
+    assert findings(QUIET[case], 900) == []
+
+
+def test_separate_runs_do_not_wait_for_each_other():
+    assert "waiting" not in dict(kinds(lambda t: (behind(), SEEDS)))

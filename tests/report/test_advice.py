@@ -1,0 +1,143 @@
+import pytest
+
+from gputui.base.units import GIB
+from gputui.model.ending import Ending
+from gputui.model.gpu import Gpu, Instance
+from gputui.output.report import report_lines, summary_lines
+from gputui.render.line import text_of
+from gputui.report.reporter import Reporter
+from tests.findings.stories import alone, checkpointing, empty, ranks, resting, samples, spinning, training
+from tests.timelines import gpu, process
+
+SMALL = {"memory_used_bytes": 3 * GIB}
+
+
+def reported(at, seconds=400, ending=None):
+    reporter = Reporter(120)
+    for sample in samples(at, seconds):
+        reporter.add(sample)
+    return reporter.report("7", ending), reporter
+
+
+def advice(at, ending=None):
+    return " ".join(reported(at, ending=ending)[0].advice)
+
+
+def text(lines):
+    return "\n".join(map(text_of, lines))
+
+
+def test_a_jobs_time_is_split_four_ways():
+    def at(t):
+        if t <= 60 or 500 < t <= 540:
+            return [resting(index) for index in range(4)]
+        return checkpointing(300 < t <= 400)
+
+    report, reporter = reported(at, 602)
+    (use,) = report.per_job
+    assert use.times == {"working": 400, "waiting": 100, "idle": 40, "starting": 60}
+    assert [each.spinning_seconds for each in report.gpus] == [0, 100, 100, 100]
+    printed = text(report_lines(report, reporter.tracks(), "Job 7", 100))
+    assert "Job 7: working 6m40s (67%), waiting 1m40s (17%), idle 40s (7%), starting 1m (10%)" in printed
+    graphs = [line for line in printed.splitlines() if line.startswith("   util")]
+    assert [graph.count("░") for graph in graphs] == [0, 11, 11, 11]
+
+
+SPLIT = gpu(util=None, memory_used_bytes=None, instances=(Instance(0, memory_total_bytes=40 * GIB),))
+SHARED = [process(1, gpu_memory_bytes=2 * GIB)]
+SAYS = {
+    "small": (lambda t: [gpu(util=10, **SMALL)], "3.0G of 80.0G, at 10% mean utilization: ask for a 1g.10gb MIG slice"),
+    "no MIG": (lambda t: [gpu(util=10, name="NVIDIA A40", **SMALL)], "ask for a GPU with at least 4 GB"),
+    "small but busy": (lambda t: [gpu(**SMALL)], "at 90% mean utilization a smaller GPU may be slower"),
+    "unknown utilization": (
+        lambda t: ([SPLIT], [process(instance=0, gpu_memory_bytes=3 * GIB)]),
+        "3.0G of 40.0G, which fits a 1g.10gb MIG slice; but utilization is unknown",
+    ),
+    "shared": (lambda t: ([gpu(util=10, process_count=2)], SHARED), "Its own memory peaked at 2.0G"),
+    "nearly full": (lambda t: [gpu(memory_used_bytes=78 * GIB)], "78.0G of 80.0G, which is nearly full"),
+    "spare GPUs": (
+        lambda t: ([training(0, allocated_to="7"), empty(1, allocated_to="7")], [process()]),
+        "Only 1 of its 2 GPUs did any work: ask for 1 fewer",
+    ),
+    "nothing": (lambda t: [resting()], "No GPU did any work"),
+    "video": (lambda t: [gpu(util=0, encoder_percent=80)], "Memory peaked at 60.0G"),
+    "two jobs": (lambda t: ([gpu(0), gpu(1)], [process(), process(2, 1, job="8")]), "several jobs"),
+}
+
+
+@pytest.mark.parametrize("case", SAYS)
+def test_advice(case):
+    at, words = SAYS[case]
+    assert words in advice(at)
+
+
+NO_SMALLER = {
+    "starved": lambda t: [gpu(util=100 * (t % 8 == 0), **SMALL)],
+    "hung": lambda t: [(training if t < 80 else spinning)(index, **SMALL) for index in (0, 1)],
+    "hung when first seen": lambda t: [spinning(0), resting(1), resting(2)],
+    "idle": lambda t: [gpu(util=9 * (t == 10), **SMALL)],
+    "eight GPUs": lambda t: [gpu(index, util=20, **SMALL) for index in range(8)],
+    "a workstation": lambda t: ([gpu(util=20, name="NVIDIA GeForce RTX 4090", **SMALL), empty(1)], [alone()]),
+}
+
+
+@pytest.mark.parametrize("case", NO_SMALLER)
+def test_asks_for_no_other_gpu(case):
+    assert "ask for" not in advice(NO_SMALLER[case])
+
+
+def limited(util=90, **values):
+    def at(t):
+        limits = {
+            "cores": 8, "job_cores": 16, "cpu_percent": 150, "job_memory_bytes": 20 * GIB, "oom_kills": 0,
+            "job_memory_limit_bytes": 200 * GIB, "time_limit_seconds": 2 * 86400, "time_left_seconds": 2 * 86400 - 3600 - t,
+        }  # fmt: skip
+        return [gpu(0, util=util), gpu(1, util=util)], ranks(2, **{**limits, **values})
+
+    return at
+
+
+STARVED = {"worker_count": 20, "workers_active": 20, "worker_cpu_percent": 640}
+
+
+@pytest.mark.parametrize(
+    ("at", "ending", "flags"),
+    [
+        (limited(), Ending(0), "--gpus=2 --cpus-per-task=3 --mem=24G --time=01:20:00"),
+        (limited(), None, "--gpus=2 --cpus-per-task=3 --mem=24G --time=2-00:00:00"),
+        (limited(), Ending(1), "--gpus=2 --cpus-per-task=8 --mem=200G --time=2-00:00:00"),
+        (limited(), Ending(signal=9, cause="host_memory"), "--gpus=2 --cpus-per-task=8 --mem=400G --time=2-00:00:00"),
+        (limited(), Ending(cause="time_limit"), "--gpus=2 --cpus-per-task=3 --mem=24G --time=4-00:00:00"),
+        (limited(20, **STARVED), Ending(0), "--gpus=2 --cpus-per-task=21 --mem=24G --time=01:20:00"),
+        (limited(job=None), Ending(0), None),
+    ],
+)
+def test_the_request_for_next_time(at, ending, flags):
+    report, _ = reported(at, ending=ending)
+    assert report.request == flags
+    assert flags is None or report.advice[-1] == f"With 2 tasks on each node, ask for {flags}"
+
+
+def test_limits_and_the_ending_are_printed():
+    report, _ = reported(limited(), ending=Ending(1, cause="gpu_memory"))
+    printed = text(summary_lines(report, "Job 7", 100))
+    assert "The command ran out of GPU memory (exit 1)." in printed
+    assert "3.0 of 16 cores in use, RAM peak 20.0G of 200G, 1h06m of its 2d time limit" in printed
+    assert "1980/1980 MHz" in printed
+    assert report.advice[0].startswith("It ran out of GPU memory")
+
+
+@pytest.mark.parametrize(
+    ("at", "seconds", "words"),
+    [
+        (lambda t: [gpu(0), gpu(1, util=None, mig_mode=True)], 400, "GPU 1: MIG gives no utilization"),
+        (lambda t: ([Gpu(0, error="no permission")], []), 400, "GPU 0: no reading (no permission)"),
+        (lambda t: [gpu(util=100, power_watts=None)], 400, "100% may be work or waiting"),
+        (lambda t: [gpu()], 20, "seen too briefly"),
+        (lambda t: [resting()], 200, "Job 7: it may still be starting"),
+    ],
+)
+def test_what_could_not_be_read_is_not_called_fine(at, seconds, words):
+    printed = text(summary_lines(reported(at, seconds)[0], "GPU check", 200))
+    assert words in printed
+    assert "No findings" not in printed
