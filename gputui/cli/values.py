@@ -6,11 +6,22 @@ import re
 import time
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from gputui.base.times import parse_duration, parse_time
-from gputui.model.columns import COLUMNS, Column, column_named
+from gputui.base.durations import parse_duration, parse_retention
+
+if TYPE_CHECKING:  # `run` imports this module, and may import only the standard library
+    from gputui.model.columns import Column
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.1, 3600
+_GPU_RANGE = r"(\d{1,3})-(\d{1,3})"
+_GPU_NAMES = (
+    r"\d{1,4}",
+    _GPU_RANGE,
+    r"(gpu-|mig-)[\w/-]+",
+    r"[\da-f]{8}[\da-f-]*",  # a UUID without its prefix
+    r"[\da-f]+:[\da-f:.]+",  # a bus id
+)
 
 
 def _list_of(what: str, pattern: str) -> Callable[[str], list[str]]:
@@ -27,7 +38,21 @@ def _list_of(what: str, pattern: str) -> Callable[[str], list[str]]:
 users = _list_of("user names or uids", r"[^\s,]+")
 pids = _list_of("process ids", r"\d{1,10}")
 jobs = _list_of("job ids such as 8054170 or 123_4", r"\w[\w.:+@\[\]-]*")
-gpus = _list_of("GPU indices, UUIDs or bus ids", r"\d{1,4}|(gpu-|mig-)[\w/-]+|[\da-f]{8}[\da-f-]*|[\da-f]+:[\da-f:.]+")
+_gpus_and_ranges = _list_of("GPU indices, ranges such as 0-3, UUIDs or bus ids", "|".join(_GPU_NAMES))
+
+
+def gpus(text: str) -> list[str]:
+    names = []
+    for item in _gpus_and_ranges(text):
+        ends = re.fullmatch(_GPU_RANGE, item)
+        if ends is None:
+            names.append(item)
+            continue
+        first, last = map(int, ends.groups())
+        if first > last:
+            raise ArgumentTypeError(f"'{item}' runs backwards. Write {last}-{first}.")
+        names.extend(map(str, range(first, last + 1)))
+    return names
 
 
 def duration(text: str) -> float:
@@ -38,8 +63,9 @@ def duration(text: str) -> float:
 
 
 def interval(text: str) -> float:
+    with_point = re.sub(r"^(\d+),(\d\d?)$", r"\1.\2", text.strip())  # watch takes 0,5 as well
     try:
-        seconds = parse_duration(re.sub(r"^(\d+),(\d\d?)$", r"\1.\2", text.strip()))  # watch takes 0,5 as well
+        seconds = parse_duration(with_point)
     except ValueError:
         seconds = 0
     if not SHORTEST_INTERVAL <= seconds <= LONGEST_INTERVAL:
@@ -59,14 +85,16 @@ def add_interval_option(parser: ArgumentParser, default: float) -> None:
 
 
 def retention(text: str) -> float:
-    """Files are deleted by this, so a bare number is not guessed at."""
-    if re.fullmatch(r"[\d.]+", text.strip()):
-        raise ArgumentTypeError(f"'{text}' needs a unit, such as {text.strip()}d or {text.strip()}h.")
-    return duration(text)
+    try:
+        return parse_retention(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def moment(text: str) -> str:
     """Stays text, since what --until means depends on --since."""
+    from gputui.base.times import parse_time
+
     try:
         parse_time(text, time.time())
     except ValueError as error:
@@ -84,13 +112,18 @@ def size(text: str) -> int:
     found = re.fullmatch(r"(\d{1,15}\.?\d*)\s*([kmgt])(?:i?b)?", text.strip().lower())
     if not found:
         raise ArgumentTypeError(f"'{text}' is not a size. Give a number and a unit, such as 20G or 512M.")
-    return round(float(found[1]) * (1 << 10 * ("kmgt".index(found[2]) + 1)))
+    number, unit = found.groups()
+    unit_bytes: int = 1024 ** ("kmgt".index(unit) + 1)
+    return round(float(number) * unit_bytes)
 
 
 def column(text: str) -> Column:
+    from gputui.model.columns import COLUMNS, column_named
+
     if found := column_named(text):
         return found
-    raise ArgumentTypeError(f"'{text}' is not a column. Choose from {', '.join(c.name for c in COLUMNS)}.")
+    names = ", ".join(each.name for each in COLUMNS)
+    raise ArgumentTypeError(f"'{text}' is not a column. Choose from {names}.")
 
 
 def word(text: str) -> str:

@@ -52,7 +52,14 @@ def add_filter_options(parser: ArgumentParser) -> None:
     )
     add("-p", "--pid", metavar="PIDS", type=values.pids, action="extend", help="process ids")
     add("-j", "--job", metavar="IDS", type=values.jobs, action="extend", help="job ids, such as 8054170 or 123_4")
-    add("-i", "--id", metavar="GPUS", type=values.gpus, action="extend", help="GPU indices, UUIDs or bus ids")
+    add(
+        "-i",
+        "--id",
+        metavar="GPUS",
+        type=values.gpus,
+        action="extend",
+        help="GPU indices such as 0-3, UUIDs or bus ids",
+    )
 
 
 def _is_account(name: str) -> bool:
@@ -63,15 +70,31 @@ def _is_account(name: str) -> bool:
 
 
 def check_filters(query: Query, snapshot: Snapshot) -> None:
-    """Refuses a user or a GPU that this node does not have. A directory service that is slow gets the benefit."""
-    present = sorted({process.user for process in snapshot.processes if process.user})
-    absent = [name for name in query.users if not name.isdecimal() and name.lower() not in map(str.lower, present)]
-    for name, exists in BackgroundCalls(_is_account).gather(absent, _LOOK_UP_SECONDS).items():
-        if not exists:
-            raise BadUsage(f"-u/--user: there is no user '{name}'. On the GPUs now: {', '.join(present) or 'nobody'}.")
+    """Refuses a user or a GPU that this node does not have."""
+    _check_users(query, snapshot)
     for name in query.gpus:
+        _check_gpu(name, snapshot)
+
+
+def _check_users(query: Query, snapshot: Snapshot) -> None:
+    """A directory service that is slow gets the benefit of the doubt."""
+    present = sorted({process.user for process in snapshot.processes if process.user})
+    absent = []
+    for name in query.users:
+        if not name.isdecimal() and name.lower() not in map(str.lower, present):
+            absent.append(name)
+    answers = BackgroundCalls(_is_account).gather(absent, _LOOK_UP_SECONDS)
+    for name, exists in answers.items():
+        if not exists:
+            names = ", ".join(present) or "nobody"
+            raise BadUsage(f"-u/--user: there is no user '{name}'. On the GPUs now: {names}.")
+
+
+def _check_gpu(name: str, snapshot: Snapshot) -> None:
+    for gpu in snapshot.gpus:
         # A GPU that cannot be read has no UUID to match, and may well be the one that is meant.
-        unnamed = not name.isdecimal() and any(gpu.uuid is None for gpu in snapshot.gpus)
-        if not unnamed and not any(names_gpu(name, gpu) for gpu in snapshot.gpus):
-            choices = ", ".join(str(gpu.index) for gpu in snapshot.gpus)
-            raise BadUsage(f"-i/--id: there is no GPU '{name}' here. Choose from {choices}, or a UUID or bus id.")
+        may_be_meant = gpu.uuid is None and not name.isdecimal()
+        if may_be_meant or names_gpu(name, gpu):
+            return
+    choices = ", ".join(str(gpu.index) for gpu in snapshot.gpus)
+    raise BadUsage(f"-i/--id: there is no GPU '{name}' here. Choose from {choices}, or a UUID or bus id.")
