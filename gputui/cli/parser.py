@@ -35,9 +35,9 @@ class Command(Protocol):
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise BadUsage(
-            message.removeprefix("argument ") + ("" if message.endswith(".") else f". See `{self.prog} --help`.")
-        )
+        if not message.endswith("."):  # argparse's own, which give no next step
+            message += f". See `{self.prog} --help`."
+        raise BadUsage(message.removeprefix("argument "))
 
 
 def load(name: str | None) -> Command:

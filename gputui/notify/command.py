@@ -8,6 +8,7 @@ import subprocess
 from contextlib import suppress
 
 from gputui.model import codec
+from gputui.model.ending import Ending
 from gputui.notify.event import Event
 
 _MESSAGE_CHARACTERS = 2000
@@ -29,6 +30,8 @@ def run_command(command: str, event: Event, timeout: float) -> str | None:
     if status == 0:
         return None
     problem = f"failed with status {status}"
+    if status < 0:
+        problem = Ending(signal=-status).phrase
     last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
     if last_line:
         problem += f": {last_line[:200]}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import sys
@@ -10,10 +11,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from gputui.base.text import clean
-from gputui.render.graph import bar
 from gputui.render.line import Line, Look, escaped, text_of, to_ascii
 
 _ERASE_LINE = "\r\x1b[K"
+_BAR_CELLS = 24
+_REDRAW_SECONDS = 0.1
 
 
 def is_terminal(descriptor: int) -> bool:
@@ -25,7 +27,8 @@ def width(otherwise: int) -> int:
 
 
 def rendered(lines: Iterable[Line], look: Look, styled: bool) -> str:
-    return "".join((escaped if styled else text_of)(look.apply(line)).rstrip() + "\n" for line in lines)
+    as_text = escaped if styled else text_of
+    return "".join(as_text(look.apply(line)).rstrip() + "\n" for line in lines)
 
 
 def write(data: bytes) -> None:
@@ -39,11 +42,27 @@ def print_lines(lines: Iterable[Line], look: Look) -> None:
     write(rendered(lines, look, look.color and is_terminal(1)).encode())
 
 
-def warn(message: str) -> None:
-    text = f"gputui: {clean(message)}"
+def write_to_stderr(text: str) -> None:
+    """In one piece, so that what other processes print cannot land inside it."""
+    if sys.stderr is None:
+        return
     with suppress(OSError):
-        text = to_ascii(text) if Look.of_terminal(False, False).ascii else text
-        print(_ERASE_LINE * is_terminal(2) + text, file=sys.stderr, flush=True)
+        sys.stderr.write(text)
+        sys.stderr.flush()
+
+
+def warning_line(message: str) -> str:
+    text = f"gputui: {clean(message)}"
+    if Look.of_terminal(False, False).ascii:
+        text = to_ascii(text)
+    return text + "\n"
+
+
+def warn(message: str) -> None:
+    line = warning_line(message)
+    if is_terminal(2):
+        line = _ERASE_LINE + line
+    write_to_stderr(line)
 
 
 class WarnOnce:
@@ -62,8 +81,10 @@ class ProgressBar:
     def __init__(self, label: str, look: Look, delay: float = 1.0) -> None:
         self._label = label
         self._look = look
-        self._due = time.monotonic() + delay if is_terminal(2) else float("inf")
         self._shown = False
+        self._due = math.inf
+        if is_terminal(2):
+            self._due = time.monotonic() + delay
 
     def __enter__(self) -> ProgressBar:
         return self
@@ -74,10 +95,16 @@ class ProgressBar:
     def clear(self) -> None:
         if self._shown:
             self._shown = False
-            print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
+            write_to_stderr(_ERASE_LINE)
 
     def __call__(self, share: float) -> None:
-        if time.monotonic() >= self._due:
-            self._due, self._shown = time.monotonic() + 0.1, True
-            text = f"{self._label} {''.join(bar(share, 24))} {min(share, 1):.0%}"[: width(80) - 1]
-            print(_ERASE_LINE + (to_ascii(text) if self._look.ascii else text), end="", file=sys.stderr, flush=True)
+        if time.monotonic() < self._due:
+            return
+        from gputui.render.graph import bar  # late, since `run` may import only the standard library
+
+        self._due = time.monotonic() + _REDRAW_SECONDS
+        self._shown = True
+        text = f"{self._label} {''.join(bar(share, _BAR_CELLS))} {min(share, 1):.0%}"
+        if self._look.ascii:
+            text = to_ascii(text)
+        write_to_stderr(_ERASE_LINE + text[: width(80) - 1])

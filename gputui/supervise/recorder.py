@@ -1,136 +1,200 @@
-"""The monitoring half of `gputui run`. It ends when its standard input does."""
+"""Records a run until the last of its tasks has ended. One thread does it all, an event at a time."""
 
 from __future__ import annotations
 
+import math
 import os
+import queue
 import shlex
 import signal
-import sys
+import socket
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
+from gputui.base.errors import NoGpu
+from gputui.base.limits import exhaustion
 from gputui.base.text import clean
+from gputui.collect.node import host_name
 from gputui.collect.proc import jobs
-from gputui.collect.proc.stat import ancestors
-from gputui.model.query import allotted
+from gputui.model.ending import TIME_LIMIT, Ending, most_telling
+from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
-from gputui.output import console
-from gputui.output.report import advice_lines, summary_lines
+from gputui.notify.event import Event
+from gputui.notify.notifier import Notifier
+from gputui.notify.warnings import NewWarnings
 from gputui.recording.format import Header
-from gputui.recording.writer import Writer
-from gputui.render.line import DIM, Look
+from gputui.recording.writer import Writer, sync
 from gputui.report.reporter import Reporter
 from gputui.sources.local import Local
-from gputui.sources.stream import Stream
+from gputui.supervise import sharing
+from gputui.supervise.evidence import Evidence, may_be_the_scheduler
+from gputui.supervise.plan import Plan
+from gputui.supervise.roster import Roster
+from gputui.supervise.scope import Scope
+from gputui.supervise.tasks import Ended, Task
+from gputui.supervise.voice import Voice
 
-_WIDTH = 100
-
-
-class Plan(NamedTuple):
-    command: list[str]
-    folder: Callable[[], Path]  # called late, since it can fail
-    named_folder: str | None  # as the user typed it
-    shared: bool
-    interval: float
-    patience: float
-    look: Look
+_SETTLE_SECONDS = 0.3  # for a last sample, and for srun or tee to write the last lines
+_EVIDENCE_SECONDS = 1.5
+_LINGER_SECONDS = 60
 
 
-class _Scope:
-    """Cuts a node's snapshot down to the command's descendants, the rest of its job, and their GPUs."""
+class Recorder:
+    def __init__(self, plan: Plan, own: Task, listener: socket.socket | None) -> None:
+        user = clean(os.environ.get("USER", "")) or None
+        command = clean(shlex.join(plan.command))[:1000]
+        self._header = header = Header.new("run", jobs.own_job(), command, user)
+        self._plan = plan
+        self._own = own
+        self._listener = listener
+        self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # safe in a signal handler
+        self._voice = Voice(plan, header)
+        self._source = Local(plan.interval, eager=True)
+        self._scope = Scope(header.job, header.run_id or "", self._voice.warn_once)
+        self._writer = Writer(plan.folder, header, plan.shared, self._voice.warn)
+        self._reporter = Reporter(plan.patience)
+        self._warnings = NewWarnings()
+        self._evidence = Evidence(header.job, own.about, self._later(self._on_time_limit))
+        self._roster = Roster(self._later(self._on_exit))
+        self._unexplained: deque[Ended] = deque()
+        self._ending: Ending | None = None
+        # Without GPUs to tell tasks apart by, each has its own recorder, and the first speaks for all.
+        self._speaks = listener is not None or own.about.local_id == "0"
+        self._notifier = None
+        if plan.notify:
+            self._notifier = Notifier(plan.notify, self._voice.warn_once)
 
-    def __init__(self, root: int, job: str | None, name: str) -> None:
-        self.saw_own = self.saw_others = False
-        self._root = root
-        self._job = job
-        self._name = name
-        listed = os.environ.get("SLURM_STEP_GPUS") or os.environ.get("SLURM_JOB_GPUS") or ""
-        self._slurm_indices = jobs.slurm_indices_in(listed)
-        self._warn = console.WarnOnce()
-        self._descends: dict[tuple[int, int | None], bool] = {}
+    def _later(self, handler: Callable[..., None]) -> Callable[..., None]:
+        """A function for other threads, which has ours call the handler."""
+        return lambda *arguments: self._events.put(partial(handler, *arguments))
 
-    def __call__(self, snapshot: Snapshot) -> Snapshot:
-        known, identities = self._descends, {(p.pid, p.start_ticks) for p in snapshot.processes}
-        self._descends = {key: known[key] if key in known else self._root in ancestors(key[0]) for key in identities}
-        ours = []
-        for process in snapshot.processes:
-            descends = self._descends[process.pid, process.start_ticks]
-            if descends or (self._job and process.job == self._job):
-                ours.append(process)
-                self.saw_own, self.saw_others = self.saw_own or descends, self.saw_others or not descends
-        given = jobs.given_gpus(snapshot.gpus, self._slurm_indices)
-        used = {process.gpu for process in ours}
-        for gpu in snapshot.gpus:
-            if gpu.error and not given and gpu.index not in used and self.speaks:
-                self._warn(f"GPU {gpu.index} cannot be read ({gpu.error}), so any use of it is not recorded.")
-        return allotted(replace(snapshot, processes=tuple(ours)), self._name, given, used)
+    def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._later(self._on_signal))
+        self._roster.add(self._own)
+        self._include(self._own)
+        if self._listener:
+            sharing.admit_others(self._listener, self._later(self._on_arrival))
+        self._source.start(self._later(self._on_sample), self._later(self._on_source_end))
+        if self._plan.keep_seconds < math.inf:
+            threading.Thread(target=self._expire, name="expire", daemon=True).start()
+        try:
+            while self._roster:
+                self._handle_next_event()
+        finally:
+            self._writer.close()  # whatever went wrong here, the samples so far are kept
 
-    @property
-    def speaks(self) -> bool:
-        """Of several tasks on a node the first speaks for all, but for those that are confined to their own GPUs."""
-        return os.environ.get("SLURM_LOCALID", "0") == "0" or (self.saw_own and not self.saw_others)
+    def _handle_next_event(self) -> None:
+        timeout = None
+        if self._unexplained:
+            timeout = self._unexplained[0].at + _SETTLE_SECONDS - time.monotonic()
+        try:
+            handle = self._events.get(timeout=timeout and max(timeout, 0))
+        except queue.Empty:
+            self._explain(self._unexplained.popleft())
+        else:
+            handle()
 
+    def _include(self, task: Task) -> None:
+        self._scope.add_task(task.about)
+        self._evidence.add_task(task.about)
 
-def record(plan: Plan) -> None:
-    try:
-        _record(plan)
-    except Exception as error:
-        console.warn(f"not recording, and the command is not affected: {error}")
+    def _expire(self) -> None:
+        from gputui.recording.retention import expire_runs
 
+        with suppress(OSError):
+            expire_runs(self._plan.folder, self._plan.keep_seconds, self._header)
 
-def _record(plan: Plan) -> None:
-    user = clean(os.environ.get("USER", "")) or None
-    header = Header.new("run", jobs.own_job(), clean(shlex.join(plan.command))[:1000], user)
-    name, folder = header.run_id or "", plan.folder()
-    scope, reporter = _Scope(os.getppid(), header.job, name), Reporter(plan.patience)
-    writer, writing = Writer(folder, header, plan.shared, console.warn), threading.Lock()
-    stream = Stream(Local(plan.interval, eager=True), console.warn)
+    def _on_arrival(self, task: Task) -> None:
+        if self._roster.admit(task):
+            self._include(task)
 
-    def await_the_end() -> None:
-        os.read(0, 1)
-        stream.interrupt()
+    def _on_sample(self, whole: Snapshot) -> None:
+        self._speaks = True
+        snapshot = self._scope.cut(whole)
+        self._writer.add(snapshot)
+        self._reporter.add(snapshot)
+        self._evidence.add_sample(snapshot, self._scope.descendants)
+        news = self._warnings.among(self._reporter.analysis.ledger.active())
+        for finding in news:
+            self._voice.announce(finding)
+        if self._notifier:
+            self._notifier.tell(news)
 
-    def save_on_signals() -> None:
-        # SIGKILL may follow, but the command may also go on for long, saving a checkpoint.
-        while signal.sigwait({signal.SIGTERM, signal.SIGHUP}):
-            with writing:
-                writer.flush()
+    def _on_source_end(self) -> None:
+        failure = self._source.failure
+        if failure is None or not self._speaks:
+            return
+        reason = exhaustion(failure) or str(failure)
+        if isinstance(failure, NoGpu):
+            reason += " To record, start `gputui run` on a GPU node: under Slurm, after srun."
+        self._voice.say(f"not recording, and the command is not affected: {reason}")
 
-    for task in (await_the_end, save_on_signals):
-        threading.Thread(target=task, daemon=True).start()
-    announced: set[object] = set()
-    try:
-        for snapshot in map(scope, stream.read()):
-            with writing:
-                writer.add(snapshot)
-            reporter.add(snapshot)
-            active = {(f.kind, f.since): f for f in reporter.analysis.ledger.active() if f.is_trouble}
-            for finding in (finding for key, finding in active.items() if key not in announced and scope.speaks):
-                console.warn(f"{finding.severity}: {finding.kind}: {finding.message} {finding.advice}")
-            announced = set(active)
-    finally:
-        with writing:
-            writer.close()
-    if scope.speaks:
-        _summarize(reporter, header, plan, saved=bool(writer.files) and not writer.failing)
+    def _on_signal(self, *_: object) -> None:
+        """SIGKILL may follow, but the command may also go on for long, saving a checkpoint."""
+        self._writer.flush()
+        self._evidence.ask_scheduler()
 
+    def _on_time_limit(self) -> None:
+        self._note(Ending(cause=TIME_LIMIT))
 
-def _summarize(reporter: Reporter, header: Header, plan: Plan, saved: bool) -> None:
-    report = reporter.report(header.run_id)
-    if report is None:
-        sampled = bool(reporter.analysis.history.hosts)
-        console.warn(
-            "summary: " + ("no GPU use was seen." if sampled else "the command ended before the first sample.")
-        )
-        return
-    title = f"gputui summary of {'job ' if header.job else ''}{header.run_id}"
-    lines = [[], *summary_lines(report, title, _WIDTH), *advice_lines(report, _WIDTH)]
-    if saved:
-        folder = f" {clean(shlex.quote(plan.named_folder))}" if plan.named_folder else ""
-        lines.append([(f" More: gputui report{folder} --job {header.run_id}", DIM)])
-    sys.stderr.buffer.write(console.rendered(lines, plan.look, styled=False).encode())
-    sys.stderr.flush()
+    def _on_exit(self, ended: Ended) -> None:
+        ending = ended.exit.ending()
+        if ending is None or not (ending.failed or ended.exit.saw_sigterm):
+            self._let_go(ended.task, ending)
+            return
+        if ended.exit.saw_sigterm or may_be_the_scheduler(ending):
+            self._evidence.ask_scheduler()
+        self._source.hurry()
+        self._unexplained.append(ended)
+
+    def _explain(self, ended: Ended) -> None:
+        ending = ended.exit.ending() or Ending()
+        cause = self._evidence.cause(ending, ended.at + _EVIDENCE_SECONDS)
+        self._let_go(ended.task, replace(ending, cause=cause))
+
+    def _note(self, ending: Ending) -> None:
+        """A failure is stored at once: srun may kill the other tasks, and us with them."""
+        known = self._ending
+        self._ending = most_telling(filter(None, [known, ending]))
+        if self._ending and self._ending.failed and self._ending != known:
+            self._writer.end(self._ending)
+
+    def _let_go(self, task: Task, ending: Ending | None) -> None:
+        if ending:
+            self._note(ending)
+        if len(self._roster) > 1:
+            self._roster.release(task)
+        else:
+            self._finish(task)
+
+    def _finish(self, last: Task) -> None:
+        """The summary comes before the disk, which may be slow."""
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_LINGER_SECONDS)
+        self._source.stop()
+        if self._listener:
+            sharing.stop_admitting(self._listener)
+        saved = bool(self._writer.files) and not self._writer.failing
+        if self._speaks and not self._source.failure:
+            self._voice.summarize(self._reporter, self._ending, saved)
+        if self._ending:
+            self._writer.end(self._ending)
+        path = self._writer.close()
+        if self._notifier:
+            self._notifier.close(self._last_event())
+        self._roster.release(last)
+        sync(path)
+
+    def _last_event(self) -> Event | None:
+        ending = self._ending or Ending()
+        if not self._speaks and not ending.failed:
+            return None
+        program = Process(0, 0, command=" ".join(self._plan.command)).program
+        return Event.of_ending(ending, host_name(), self._header.run_id or "", program)

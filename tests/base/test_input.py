@@ -1,6 +1,5 @@
 """Text and times as people type them."""
 
-
 import pytest
 
 from gputui.base import units

@@ -1,23 +1,12 @@
 import os
 import signal
 import subprocess
-import sys
 
 import pytest
 
 from tests.commands import GPUTUI, eventually, gputui, json_of
 from tests.standin.node import Process, Scenario
 from tests.standin.scenarios import trainer, working_h100
-
-COUNTS_SIGNALS = """
-import signal, sys, time
-got = []
-signal.signal(signal.SIGUSR1, lambda *_: got.append(1))
-print("ready", flush=True)
-while not got: time.sleep(0.01)
-time.sleep(0.5)
-sys.exit(len(got))
-"""
 
 
 @pytest.mark.parametrize("fault", ["none", "no driver", "hung start", "hung GPU", "no folder"])
@@ -39,32 +28,6 @@ def test_the_command_inherits_what_it_would_without_us():
 def test_death_by_a_signal_and_a_missing_command():
     assert gputui("run", "--", "sh", "-c", "kill -TERM $$").returncode == -signal.SIGTERM
     assert gputui("run", "--", "no-such-program").returncode == 127
-
-
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_a_signal_arrives_exactly_once(send):
-    command = [GPUTUI, "run", "--", sys.executable, "-c", COUNTS_SIGNALS]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as child:
-        child.stdout.readline()
-        send(child.pid, signal.SIGUSR1)
-        assert child.wait(20) == 1
-
-
-@pytest.mark.parametrize("number", [signal.SIGRTMIN, signal.SIGABRT, signal.SIGWINCH])
-def test_any_signal_is_passed_on(number):
-    script = f"trap 'exit 7' {number:d}; echo ready; while :; do sleep 0.05; done"
-    with subprocess.Popen([GPUTUI, "run", "--", "bash", "-c", script], stdout=subprocess.PIPE) as child:
-        child.stdout.readline()
-        child.send_signal(number)
-        assert child.wait(20) == 7
-
-
-def test_a_command_that_left_our_process_group_still_hears_it():
-    command = [GPUTUI, "run", "--", sys.executable, "-c", f"import os; os.setpgrp(){COUNTS_SIGNALS}"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as child:
-        child.stdout.readline()
-        os.killpg(child.pid, signal.SIGUSR1)
-        assert child.wait(20) == 1
 
 
 def test_a_gpu_that_cannot_be_read_is_mentioned(node):

@@ -5,39 +5,41 @@ from __future__ import annotations
 import os
 import signal
 from argparse import ArgumentParser
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from functools import partial
 
 from gputui.base.errors import Failure
 from gputui.cli import values
 from gputui.cli.options.files import RECORDING_INTERVAL, FileOptions, add_file_options
 from gputui.cli.options.filters import add_filter_options, check_filters
+from gputui.cli.options.notify import NotifyOptions, add_notify_option
+from gputui.cli.options.patience import PatienceOptions, add_patience_option
 from gputui.cli.options.source import SourceOptions, add_source_options
 from gputui.cli.subject import Subject, with_subject
+from gputui.model.snapshot import Snapshot
 from gputui.output import console
-from gputui.recording import retention
-from gputui.recording.format import Header
-from gputui.recording.writer import Writer, make_folder
+from gputui.recording.host_writers import HostWriters
 from gputui.sources.source import WARM_UP_SECONDS
 from gputui.sources.stream import Stream
 
-EXAMPLES = ("gputui record --for 8h -u",)
+EXAMPLES = ("gputui record --for 8h -u", "gputui record --shared --keep 6months")
+
+_KEEP_SECONDS = 30 * 86400.0
 
 
-class Options(SourceOptions, FileOptions):
+class Options(SourceOptions, FileOptions, PatienceOptions, NotifyOptions):
     seconds: float | None
-    keep: float
+    textfile: str | None
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--for", dest="seconds", metavar="DURATION", type=values.duration, help="stop after this long")
-    parser.add_argument(
-        "--keep",
-        metavar="DURATION",
-        type=values.retention,
-        default=30 * 86400.0,
-        help="delete its own older files (default 30d)",
-    )
-    add_file_options(parser)
+    add = parser.add_argument
+    add("--for", dest="seconds", metavar="DURATION", type=values.duration, help="stop after this long")
+    add_file_options(parser, _KEEP_SECONDS, "delete its own older files (default 30d; or forever)")
+    add("--textfile", metavar="FILE", help="also keep this file current for node_exporter")
+    add_notify_option(parser)
+    add_patience_option(parser)
     add_source_options(parser, RECORDING_INTERVAL)
     add_filter_options(parser)
 
@@ -48,40 +50,55 @@ def main(options: Options) -> int:
 
 def _record(options: Options, subject: Subject) -> int:
     source, query = subject
-    folder, header, warn = options.folder(), Header.new("record"), console.WarnOnce()
-    try:
-        make_folder(folder, options.shared)
-    except OSError as error:
-        raise Failure(f"cannot record in {folder}: {error.strerror}. Choose another with --dir.") from None
+    warn = console.WarnOnce()
+    writers = HostWriters(options.folder(), options.shared, options.keep, console.warn)
     stream = Stream(source, warn)
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda *_: stream.interrupt())
-    writers: dict[str, Writer] = {}
-    try:
+    _stop_on_signals(stream)
+    with ExitStack() as stack:
+        observers = _observers(options, subject, warn, stack)
+        stack.callback(writers.close)
         for snapshot in stream.read(options.seconds):
+            for observe in observers:
+                observe(snapshot)
             if snapshot.error:
                 warn(f"{snapshot.host}: {snapshot.error}")
                 continue
-            if not writers and not source.hosts:
+            if not writers.hosts and not source.hosts:
                 check_filters(query, snapshot)
-            if not writers and os.isatty(2):
-                warn(f"recording in {folder}; Ctrl-C stops")
-            if snapshot.host not in writers:
-                writers[snapshot.host] = Writer(folder, header, options.shared, console.warn)
-            writer = writers[snapshot.host]
-            files = writer.files
-            writer.add(query.narrow(snapshot))
-            if writer.files > files:
-                retention.expire(folder, snapshot.host, options.keep)
-    finally:
-        for writer in writers.values():
-            writer.close()
+            if not writers.hosts and os.isatty(2):
+                warn(f"recording in {writers.folder}; Ctrl-C stops")
+            writers.add(query.narrow(snapshot))
     for host in source.hosts:
-        if host not in writers:
+        if host not in writers.hosts:
             warn(f"{host}: nothing was recorded")
     if source.notice:
         warn(source.notice)
-    if not writers or any(writer.failing for writer in writers.values()):
-        raise Failure("the last samples were not recorded." if writers else "nothing was recorded.")
+    if not writers.hosts:
+        raise Failure("nothing was recorded.")
+    if writers.failing:
+        raise Failure("the last samples were not recorded.")
     return 0
+
+
+def _stop_on_signals(stream: Stream) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda *_: stream.interrupt())
+
+
+def _observers(
+    options: Options, subject: Subject, warn: Callable[[str], None], stack: ExitStack
+) -> list[Callable[[Snapshot], None]]:
+    """What else wants each whole snapshot. The stack closes them."""
+    observers: list[Callable[[Snapshot], None]] = []
+    if notifier := options.notifier(console.warn):
+        from gputui.notify.lookout import Lookout
+
+        stack.callback(notifier.close)
+        observers.append(Lookout(notifier, subject.query, options.patience).add)
+    if options.textfile:
+        from gputui.output.prometheus.textfile import Textfile
+
+        textfile = Textfile(options.textfile, subject.query, len(subject.source.hosts), warn, options.patience)
+        observers.append(stack.enter_context(closing(textfile)).add)
+    return observers

@@ -1,7 +1,8 @@
-"""`gputui run`."""
+"""`gputui run`. Until the command has started, only the standard library may be imported."""
 
 from __future__ import annotations
 
+import math
 from argparse import REMAINDER, ArgumentParser
 from functools import partial
 
@@ -9,43 +10,52 @@ from gputui.base.errors import BadUsage
 from gputui.cli import values
 from gputui.cli.options.files import RECORDING_INTERVAL, FileOptions, add_file_options
 from gputui.cli.options.look import LookOptions, add_look_options
+from gputui.cli.options.notify import NotifyOptions, add_notify_option
 from gputui.cli.options.patience import PatienceOptions, add_patience_option
 from gputui.supervise.command import supervise
+from gputui.supervise.monitor import Start
+from gputui.supervise.plan import Plan
 
-EXAMPLES = ("gputui run -- python train.py",)
+EXAMPLES = (
+    "gputui run -- python train.py",
+    """gputui run --notify 'mail -s "$GPUTUI_MESSAGE" $USER' -- python train.py""",
+)
 
 
-class Options(FileOptions, PatienceOptions, LookOptions):
+class Options(FileOptions, PatienceOptions, NotifyOptions, LookOptions):
     interval: float
     command: list[str]
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_file_options(parser)
+    add_file_options(parser, math.inf, "delete your runs that ended longer ago (default forever)")
     values.add_interval_option(parser, RECORDING_INTERVAL)
     add_patience_option(parser)
+    add_notify_option(parser, "each new warning, and at the end")
     add_look_options(parser)
     parser.add_argument("command", metavar="-- COMMAND", nargs=REMAINDER, help="the command and its arguments")
 
 
 def main(options: Options) -> int:
-    options.command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if options.command[:1] == ["--"]:
+        del options.command[0]
     if not options.command or not options.command[0]:
         raise BadUsage("run needs a command, as in `gputui run -- python train.py`.")
-    return supervise(options.command, partial(_record, options))
+    return supervise(options.command, partial(_watch, options), notifies=bool(options.notify))
 
 
-def _record(options: Options) -> None:
-    from gputui.supervise.recorder import Plan, record
+def _watch(options: Options, start: Start) -> None:
+    from gputui.supervise.watch import watch
 
-    record(
-        Plan(
-            command=options.command,
-            folder=options.folder,
-            named_folder=options.dir,
-            shared=options.shared,
-            interval=options.interval,
-            patience=options.patience,
-            look=options.look(),
-        )
+    plan = Plan(
+        command=options.command,
+        folder=options.folder(),
+        named_folder=options.dir,
+        shared=options.shared,
+        keep_seconds=options.keep,
+        interval=options.interval,
+        patience=options.patience,
+        notify=options.notify,
+        look=options.look(),
     )
+    watch(plan, start)

@@ -1,0 +1,156 @@
+"""Why a command ended, from the scheduler, the GPUs, the cgroup and the log. None of it is stored."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+
+from gputui.collect.proc import cgroups, jobs
+from gputui.collect.proc.logfile import LogFile, NoLog
+from gputui.collect.proc.logs import find_logs
+from gputui.findings import xids
+from gputui.model.ending import GPU_FAULT, HOST_MEMORY, TIME_LIMIT, Ending
+from gputui.model.snapshot import Snapshot
+from gputui.supervise import last_words
+from gputui.supervise.tasks import Introduction
+
+_FAULT_SECONDS = 900  # the other ranks wait ten minutes for the one that a fault has killed
+_RECENT_SECONDS = 120  # torchrun gives the other ranks 30 s to stop
+_CONTAINED_MEMORY_ERROR = 94  # the GPU goes on, but the program is killed
+_MOST_LOGS = 64
+_LINES = 1000
+_FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_KILLED_CHILD = re.compile(r"\bKilled\b|SIGKILL")
+
+
+def _was_ended_by(ending: Ending, numbers: Iterable[int]) -> bool:
+    """A shell turns its child's signal into an exit status."""
+    return any(ending.signal == number or ending.exit_status == 128 + number for number in numbers)
+
+
+def _is_fatal(xid: int) -> bool:
+    return xids.is_fault_of_the_gpu(xid) or xid == _CONTAINED_MEMORY_ERROR
+
+
+def may_be_the_scheduler(ending: Ending) -> bool:
+    return _was_ended_by(ending, (signal.SIGTERM, signal.SIGKILL))
+
+
+class Evidence:
+    def __init__(self, job: str | None, first: Introduction, time_is_up: Callable[[], None]) -> None:
+        """`time_is_up` is called on another thread."""
+        self._job = job
+        self._started_at = first.started_at
+        self._time_is_up = time_is_up
+        self._is_out_of_time = False
+        self._fault_at = -math.inf
+        self._oom_kills = first.oom_kills
+        self._oom_kill_at = -math.inf
+        self._log_sizes: dict[int, int] = {}
+        self._logs: list[LogFile] = []
+        self._searched: set[int] = set()
+        self._searches: list[threading.Thread] = []
+        self._question: threading.Thread | None = None
+
+    def add_task(self, about: Introduction) -> None:
+        self._log_sizes = {**about.log_sizes, **self._log_sizes}
+        self._search_logs({about.pid})
+
+    def add_sample(self, snapshot: Snapshot, descendants: set[int]) -> None:
+        self._count_oom_kills()
+        self._search_logs(descendants)  # a script may have sent their output elsewhere
+        for gpu in snapshot.gpus:
+            if any(map(_is_fatal, gpu.xids)):
+                self._fault_at = time.monotonic()
+
+    def ask_scheduler(self) -> None:
+        """Slurm sends the same SIGTERM for the time limit as for scancel."""
+        is_asking = self._question and self._question.is_alive()
+        if "SLURM_JOB_ID" in os.environ and not is_asking and not self._is_out_of_time:
+            self._question = _in_background(self._ask_slurm)
+
+    def cause(self, ending: Ending, deadline: float) -> str | None:
+        for thread in filter(None, [self._question, *self._searches]):
+            thread.join(max(deadline - time.monotonic(), 0))
+        tails = self._tails()
+        if self._is_out_of_time or any(map(last_words.tells_of_time_limit, tails)):
+            return TIME_LIMIT
+        if not ending.failed:
+            return None
+        was_stopped = _was_ended_by(ending, _FROM_OUTSIDE)
+        if not was_stopped and time.monotonic() - self._fault_at < _FAULT_SECONDS:
+            return GPU_FAULT
+        if not was_stopped and self._kernel_killed_it(ending, tails):
+            return HOST_MEMORY
+        if was_stopped or ending.signal == signal.SIGKILL:
+            return None  # whatever the log says, the command did not end itself
+        return next(filter(None, map(last_words.cause_in, tails)), None)
+
+    def _ask_slurm(self) -> None:
+        from gputui.collect import scheduler
+
+        question = ["squeue", "--noheader", "--states=all", f"--jobs={self._job}", "--format=%A %T %r"]
+        with suppress(scheduler.Unreachable):
+            for line in scheduler.ask(question, scheduler.BRIEF_SECONDS).splitlines():
+                job, _, state = line.partition(" ")
+                if job == self._job and (state.startswith("TIMEOUT") or state == "COMPLETING TimeLimit"):
+                    self._is_out_of_time = True
+                    self._time_is_up()
+
+    def _count_oom_kills(self) -> None:
+        if self._oom_kills is None:
+            return
+        count = cgroups.oom_kills(os.getpid()) or 0
+        if count > self._oom_kills:
+            self._oom_kill_at = time.monotonic()
+        self._oom_kills = count
+
+    def _kernel_killed_it(self, ending: Ending, tails: list[Sequence[str]]) -> bool:
+        self._count_oom_kills()
+        if time.monotonic() - self._oom_kill_at > _RECENT_SECONDS:
+            return False
+        if jobs.job_in_cgroup(jobs.read_cgroup("self")) or _was_ended_by(ending, [signal.SIGKILL]):
+            return True
+        # A login's cgroup also holds programs that have nothing to do with this one.
+        return any(_KILLED_CHILD.search("\n".join(tail)) for tail in tails)
+
+    def _search_logs(self, pids: set[int]) -> None:
+        fresh = pids - self._searched
+        if not fresh or len(self._logs) >= _MOST_LOGS:
+            return
+        self._searched |= fresh
+        self._searches = list(filter(threading.Thread.is_alive, self._searches))
+        if len(self._searches) < _MOST_LOGS and (search := _in_background(lambda: self._hold_logs(fresh))):
+            self._searches.append(search)
+
+    def _hold_logs(self, pids: set[int]) -> None:
+        for pid in pids:
+            for log in find_logs(pid, self._job).files:
+                if not any(map(log.is_same_file, self._logs)):
+                    self._logs.append(log)
+
+    def _tails(self) -> list[Sequence[str]]:
+        """Of the logs that were written to just now, without what they held before this run."""
+        most_age = min(time.time() - self._started_at, _RECENT_SECONDS)
+        tails = []
+        for log in list(self._logs):
+            with suppress(OSError, NoLog):
+                if log.age_seconds() <= most_age:
+                    start = self._log_sizes.get(log.status.st_ino, 0)
+                    tails.append(last_words.since_the_last_run(log.tail(_LINES, start)))
+        return tails
+
+
+def _in_background(work: Callable[[], None]) -> threading.Thread | None:
+    thread = threading.Thread(target=work, name="evidence", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:
+        return None
+    return thread

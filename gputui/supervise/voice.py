@@ -1,0 +1,72 @@
+"""What `run` says on the job's standard error."""
+
+from __future__ import annotations
+
+import shlex
+import time
+
+from gputui.base import units
+from gputui.base.text import clean
+from gputui.collect.node import host_name
+from gputui.model.ending import Ending
+from gputui.model.finding import Finding
+from gputui.output import console
+from gputui.output.report import advice_lines, summary_lines
+from gputui.recording.format import Header
+from gputui.render.line import DIM, to_ascii
+from gputui.report.reporter import Reporter
+from gputui.supervise.plan import Plan
+
+_WIDTH = 100
+
+
+class Voice:
+    def __init__(self, plan: Plan, header: Header) -> None:
+        self._plan = plan
+        self._header = header
+        self._said: set[str] = set()
+
+    def say(self, message: str) -> None:
+        """Begins with a line break, since a progress bar leaves its line open."""
+        line = console.warning_line(message)
+        if self._plan.look.ascii:
+            line = to_ascii(line)
+        console.write_to_stderr("\n" + line)
+
+    def warn(self, message: str) -> None:
+        self.say(f"{_stamp()} {message}")
+
+    def warn_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.warn(message)
+
+    def announce(self, finding: Finding) -> None:
+        self.say(f"{finding.severity}: {finding.kind}: {_stamp()} {finding.message} {finding.advice}")
+
+    def summarize(self, reporter: Reporter, ending: Ending | None, saved: bool) -> None:
+        name = self._header.run_id
+        report = reporter.report(name)
+        if report is None:
+            self.say_briefly(ending, sampled=bool(reporter.analysis.history.hosts))
+            return
+        title = f"gputui summary of {name}"
+        if self._header.job:
+            title = f"gputui summary of job {name}"
+        lines = [[], *summary_lines(report, title, _WIDTH), *advice_lines(report, _WIDTH)]
+        if saved:
+            words = filter(None, ["gputui", "report", self._plan.named_folder, "--job", name])
+            lines.append([(f" More: {clean(shlex.join(words))}", DIM)])
+        console.write_to_stderr(console.rendered(lines, self._plan.look, styled=False))
+
+    def say_briefly(self, ending: Ending | None, sampled: bool) -> None:
+        summary = "summary: the command ended before the first sample."
+        if sampled:
+            summary = "summary: no GPU use was seen."
+        if ending and ending.failed:
+            summary += f" The command {ending.phrase}."
+        self.say(summary)
+
+
+def _stamp() -> str:
+    return f"[{host_name()} {units.date_and_time(time.time())}]"

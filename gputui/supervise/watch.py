@@ -1,0 +1,75 @@
+"""The life of the monitoring child: it records, or else leaves that to another task's child."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import threading
+from contextlib import suppress
+
+from gputui.base.errors import Failure
+from gputui.collect.proc import cgroups, jobs
+from gputui.supervise import sharing
+from gputui.supervise.monitor import Start
+from gputui.supervise.plan import Plan
+from gputui.supervise.signals import AWAITED
+from gputui.supervise.tasks import Introduction, Task
+
+# A handler would turn a real crash into an endless loop, so these stay blocked.
+_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP, signal.SIGSYS}
+_POLL_SECONDS = 0.02
+
+
+def watch(plan: Plan, start: Start) -> None:
+    about = Introduction.of_own_task(start, cgroups.oom_kills(os.getpid()))
+    _survive_signals()
+    listener = None
+    if address := _meeting_place(plan):
+        try:
+            listener = sharing.lead_or_follow(address, about)
+        except sharing.Finished:
+            return
+    from gputui.supervise.recorder import Recorder  # most tasks under srun never need it
+
+    with open(0, "rb") as exits:
+        Recorder(plan, Task(about, exits, os.dup(2)), listener).run()
+
+
+def _survive_signals() -> None:
+    """Those for the job reach us too. The programs that we start would inherit them blocked or ignored."""
+    handled = AWAITED - _FAULTS - {signal.SIGCHLD}
+    for number in handled:
+        signal.signal(number, lambda *_: None)
+        signal.siginterrupt(number, False)
+    signal.pthread_sigmask(signal.SIG_SETMASK, _FAULTS)
+
+
+def _meeting_place(plan: Plan) -> bytes | None:
+    job = jobs.own_job()
+    if not job or "SLURM_LOCALID" not in os.environ:
+        return None
+    gpus = _visible_gpus()
+    if gpus is None:
+        return None
+    settings = plan._replace(command=[], folder=plan.folder.absolute())
+    return sharing.address_for(job, os.environ.get("SLURM_STEP_ID"), gpus, settings)
+
+
+def _visible_gpus() -> list[str | None] | None:
+    """None if the driver does not start, or not before the command ends."""
+    from gputui.collect.nvml.visible import visible_uuids
+
+    answers = []
+
+    def ask() -> None:
+        with suppress(Failure):
+            answers.append(visible_uuids())
+
+    asking = threading.Thread(target=ask, name="uuids", daemon=True)
+    asking.start()
+    while asking.is_alive() and not select.select([0], [], [], 0)[0]:
+        asking.join(_POLL_SECONDS)
+    if not answers:
+        return None
+    return answers[0]

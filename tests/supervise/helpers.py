@@ -1,0 +1,46 @@
+"""Commands that go on until they are told to stop, so that no test depends on the machine's speed."""
+
+import gzip
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.commands import GPUTUI, eventually
+
+
+def lines_recorded():
+    lines = []
+    for path in sorted(Path(os.environ["GPUTUI_DIR"]).glob("*.gz")):
+        lines += map(json.loads, gzip.decompress(path.read_bytes()).splitlines())
+    return lines
+
+
+def recorded_ending():
+    return [line["ending"] for line in lines_recorded() if "ending" in line][-1]
+
+
+def await_recording(files=1):
+    eventually(lambda: len(list(Path(os.environ["GPUTUI_DIR"]).glob("*.gz"))) >= files, 60)
+
+
+class Run:
+    def __init__(self, child, log):
+        self.child, self.log = child, log
+
+    def end(self):
+        self.child.stdin.close()
+        return self.child.wait(30)
+
+    def said(self):
+        return self.log.read_bytes().decode()
+
+
+@contextmanager
+def running(env, log, *options, first=":", then=":"):
+    """Runs `first`, waits for `end`, and runs `then`."""
+    command = [GPUTUI, "run", *map(str, options), "--", "sh", "-c", f"{first}; read line; {then}"]
+    settings = {"env": env, "stdin": subprocess.PIPE, "start_new_session": True}
+    with log.open("ab") as file, subprocess.Popen(command, stdout=file, stderr=file, **settings) as child:
+        yield Run(child, log)

@@ -1,0 +1,103 @@
+import json
+import os
+import signal
+import time
+
+import pytest
+
+from gputui.model.ending import Ending, most_telling
+from gputui.supervise.evidence import Evidence
+from gputui.supervise.tasks import Introduction
+from tests.commands import eventually, json_of
+from tests.standin.node import Scenario
+from tests.standin.scenarios import working_h100
+from tests.supervise.helpers import await_recording, lines_recorded, recorded_ending, running
+from tests.timelines import gpu, snapshot
+
+OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
+CLAIM = "echo 0 500 > $TESTNODE_CLAIMS/$$"
+
+
+def test_a_cuda_traceback_is_the_cause_and_is_not_stored(one_gpu, log):
+    with running({**one_gpu, "ERROR": OOM}, log, then="echo $ERROR >&2; exit 1") as run:
+        await_recording()
+        assert run.end() == 1
+    assert "ran out of GPU memory" in run.said()
+    assert "this size again" not in run.said()
+    assert json_of("report", "--last")["ending"] == {"exit_status": 1, "signal": None, "cause": "gpu_memory"}
+    assert "Tried to allocate" not in json.dumps(lines_recorded())
+
+
+def test_what_the_log_held_before_is_no_evidence(one_gpu, log):
+    log.write_text(OOM + "\n")
+    with running(one_gpu, log, then="echo no such file; exit 2") as run:
+        await_recording()
+        run.end()
+    assert recorded_ending() == {"exit_status": 2, "signal": None, "cause": None}
+
+
+def test_the_ending_repeats_the_header_which_is_all_that_the_first_release_passes_over(one_gpu, log):
+    with running(one_gpu, log) as run:
+        await_recording()
+        run.end()
+    header, *_, last = lines_recorded()
+    assert list(last.items()) == [*header.items(), ("ending", {"exit_status": 0, "signal": None, "cause": None})]
+
+
+def test_an_xid_that_kills_the_process_between_samples_is_kept(node, log):
+    xid = [0]
+    env = node(Scenario([working_h100(0, xid=lambda _: xid[0])])).env
+    program = f"{CLAIM}; until grep -q xid=79 $TESTNODE_STATE; do sleep 0.05; done"
+    with running(env, log, first=f"trap '' HUP; sh -c '{program}'; exit 1") as run:
+        await_recording()
+
+        def has_seen_the_process():
+            os.killpg(run.child.pid, signal.SIGHUP)  # has it write what it holds
+            return lines_recorded()[-1].get("processes")
+
+        eventually(has_seen_the_process)
+        xid[0] = 79
+        assert run.child.wait(30) == 1
+    assert recorded_ending()["cause"] == "gpu_fault"
+    assert "critical: hardware" in run.said()
+
+
+def test_the_time_limit_is_stored_before_sigkill(one_gpu, log, tmp_path):
+    squeue = tmp_path / "squeue"
+    squeue.write_text("#!/bin/sh\necho 7 COMPLETING TimeLimit\n")
+    squeue.chmod(0o755)
+    env = {**one_gpu, "SLURM_JOB_ID": "7", "PATH": f"{tmp_path}:{one_gpu['PATH']}"}
+    with running(env, log, first="trap '' TERM") as run:
+        await_recording()
+        os.killpg(run.child.pid, signal.SIGTERM)
+        eventually(lambda: "ending" in lines_recorded()[-1])
+        os.killpg(run.child.pid, signal.SIGKILL)
+    assert recorded_ending() == {"exit_status": None, "signal": None, "cause": "time_limit"}
+
+
+KILLED, FAILED = Ending(signal=9), Ending(exit_status=1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "xids", "kills", "in_job", "cause"),
+    [
+        (KILLED, (), 4, False, "host_memory"), (Ending(137), (), 4, False, "host_memory"), (FAILED, (), 4, True, "host_memory"),
+        (KILLED, (), 3, True, None), (FAILED, (), 4, False, None), (Ending(0), (), 4, True, None),
+        (FAILED, (48,), 3, True, "gpu_fault"), (FAILED, (94,), 3, True, "gpu_fault"), (FAILED, (31, 43), 3, True, None),
+        (Ending(0), (79,), 3, True, None), (Ending(signal=15), (79,), 4, True, None),
+    ],
+)  # fmt: skip
+def test_a_cause_needs_evidence(ending, xids, kills, in_job, cause, monkeypatch):
+    cgroup = "0::/system.slice/slurmstepd.scope/job_7/step_0" if in_job else "0::/user.slice"
+    monkeypatch.setattr("gputui.collect.proc.jobs.read_cgroup", lambda _: cgroup)
+    monkeypatch.setattr("gputui.collect.proc.cgroups.oom_kills", lambda _: kills)
+    evidence = Evidence(None, Introduction(1, time.time(), {}, 3, {}), print)
+    evidence.add_sample(snapshot(0, [gpu(xids=xids)]), set())
+    assert evidence.cause(ending, 0) == cause
+
+
+def test_the_task_that_explains_most_stands_for_the_job():
+    explained = Ending(1, None, "gpu_memory")
+    assert most_telling([Ending(0), KILLED, explained, FAILED]) == explained
+    assert most_telling([Ending(0), FAILED, KILLED]) == FAILED
+    assert most_telling([Ending(cause="time_limit"), Ending(None, 15, "time_limit")]).signal == 15
