@@ -40,6 +40,10 @@ def who(group: StackGroup) -> str:
         return f"rank {first.rank} ({first.host}, PID {first.pid})"
     if len(group.ranks) == len(group.processes):
         return f"ranks {_ranges(group.ranks)}"
+    if len(group.ranks) == 1:
+        return f"rank {group.ranks[0]} ({len(group.processes)} processes)"
+    if group.ranks:
+        return f"ranks {_ranges(group.ranks)} ({len(group.processes)} processes)"
     return "PIDs " + listed([member.pid for member in group.processes], _MOST_NAMED)
 
 
