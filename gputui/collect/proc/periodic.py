@@ -40,6 +40,9 @@ class Periodic(Generic[A, R]):
     def _is_running(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
 
+    def make_due(self) -> None:
+        self._due_at = 0
+
     def start(self, argument: A) -> None:
         self._started_at = time.monotonic()
         thread = threading.Thread(target=self._run, args=[argument], name="periodic", daemon=True)

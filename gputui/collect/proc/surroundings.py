@@ -21,9 +21,8 @@ _JOBS_AT_ONCE = 4
 _TICKS_BEFORE_SLURM = 2
 
 
-def _ask_slurm(numbers: list[str]) -> None:
-    for number in numbers:
-        slurm.ask(number)
+def _ask_slurm(numbers: list[str]) -> list[slurm.Reply]:
+    return list(map(slurm.ask, numbers))
 
 
 class Surroundings:
@@ -41,6 +40,8 @@ class Surroundings:
             self._survey.wait(wait_seconds)
             self._logs.wait(wait_seconds / 4)
             self._survey.rest(_RATE_SECONDS)
+        if self._slurm.take():
+            self._survey.make_due()
         news = []
         if self._logs.is_stuck:
             news.append({subject.identity: {"log_age_seconds": None} for subject in list_subjects()})

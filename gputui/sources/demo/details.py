@@ -1,50 +1,143 @@
-"""What the simulated processes answer to the inspector."""
+"""What the simulated processes answer. Each answer is made up to fit the process's row."""
 
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 
 from gputui.base.units import MIB
-from gputui.model.requests import Answer, Child, Details, Inspect, Parent, Request
-from gputui.sources.demo.node import JOBS, Job, pid_of
+from gputui.model.process import Process
+from gputui.model.requests import (
+    Answer,
+    Child,
+    Details,
+    Holders,
+    Inspect,
+    ListHolders,
+    Log,
+    Parent,
+    ReadStacks,
+    Request,
+    Usage,
+)
+from gputui.model.snapshot import Snapshot
+from gputui.sources.demo.node import snapshot
+from gputui.sources.demo.stacks import stack_of
 
-
-def _details(job: Job, rank: int, seconds: float) -> Details:
-    command = job.command.format(rank=rank)
-    parents = (
-        Parent(1, "/sbin/init"),
-        Parent(40_950, f"slurmstepd: [{job.id}.batch]"),
-        Parent(40_961, "/bin/bash slurm_script"),
-    )
-    if job.user != "demo":
-        denied = dict.fromkeys(("environment", "directory", "disk", "log"), "not readable: permission denied")
-        return Details(command, threads=9, parents=parents, unreadable=denied)
-    steps = range(12_000 + int(seconds / 2) - 60, 12_000 + int(seconds / 2))
-    return Details(
-        command,
-        "/scratch/demo/llm",
-        threads=38,
-        read_bytes_per_second=182 * MIB,
-        written_bytes_per_second=0,
-        parents=parents,
-        children=tuple(Child(0, pid_of(job, rank) + 100 + worker, "pt_data_worker") for worker in range(4)),
-        environment=(
-            ("CUDA_VISIBLE_DEVICES", ",".join(map(str, job.gpus))),
-            ("HF_TOKEN", "hf_not_a_real_token"),
-            ("NCCL_DEBUG", "WARN"),
-            ("OMP_NUM_THREADS", "8"),
-            ("PATH", "/opt/conda/envs/llm/bin:/usr/local/cuda/bin:/usr/bin:/bin"),
-            ("SLURM_JOB_ID", job.id),
-        ),
-        log_path=f"/scratch/demo/llm/slurm-{job.id}.out",
-        log=tuple(f"step {step}  loss {2 + 900 / step + math.sin(step) / 50:.4f}  lr 3.0e-04" for step in steps),
-    )
+_FIRST_STEP = 12_000
+_LAST_STEP = 40_000
+_STEP_SECONDS = 2
+_LOG_LINES = 200
+_CHECKPOINT_STEPS = 100
+_FOLDER = "/scratch/demo/llm"
+_DENIED = dict.fromkeys(("environment", "directory", "disk", "log", "error_log"), "not readable: permission denied")
 
 
 def answer(request: Request, seconds: float) -> Answer:
-    if isinstance(request, Inspect):
-        for job in JOBS:
-            for rank in range(len(job.gpus) * job.each):
-                if pid_of(job, rank) == request.pid:
-                    return Answer(details=_details(job, rank, seconds))
+    node = snapshot(0, seconds, None)
+    processes = {process.pid: process for process in node.processes}
+    if isinstance(request, Inspect) and request.pid in processes:
+        return Answer(details=_details(node, processes[request.pid], seconds, request.search))
+    if isinstance(request, ReadStacks):
+        stacks = []
+        for pid, _ in request.processes:
+            with suppress(KeyError):
+                stacks.append(stack_of(node, processes[pid], request.native))
+        return Answer(stacks=tuple(stacks))
+    if isinstance(request, ListHolders):
+        return Answer(holders=Holders((), hidden_count=0))
     return Answer(error="not available here")
+
+
+def _details(node: Snapshot, process: Process, seconds: float, search: str) -> Details:
+    children, usage = _workers(process)
+    parents = _parents(process)
+    if not node.is_mine(process):
+        return Details(process.command, threads=9, parents=parents, children=children, usage=usage, unreadable=_DENIED)
+    log_age = process.log_age_seconds or 0
+    step = _FIRST_STEP + int((seconds - log_age) / _STEP_SECONDS)
+    stem = f"{_FOLDER}/slurm-{process.job or process.pid}"
+    return Details(
+        command=process.command,
+        directory=_FOLDER,
+        threads=38,
+        read_bytes_per_second=2 * MIB,
+        written_bytes_per_second=0,
+        parents=parents,
+        children=children,
+        usage=usage,
+        environment=_environment(process),
+        log_path=f"{stem}.out",
+        log=_holding(search, _output(step)),
+        log_age_seconds=log_age,
+        error_log=Log("standard error", f"{stem}.err", _holding(search, _errors(step)), log_age),
+    )
+
+
+def _parents(process: Process) -> tuple[Parent, ...]:
+    parents = [Parent(1, "/sbin/init")]
+    if process.orphan:
+        return tuple(parents)
+    if process.job:
+        parents.append(Parent(40_950, f"slurmstepd: [{process.job}.batch]"))
+        parents.append(Parent(40_961, "/bin/bash slurm_script"))
+    if process.notebook:
+        parents.append(Parent(40_968, "python jupyter-lab --no-browser"))
+    if process.rank is not None:
+        parents.append(Parent(40_974, f"python torchrun --nproc-per-node {process.rank_count}"))
+    return tuple(parents)
+
+
+def _workers(process: Process) -> tuple[tuple[Child, ...], dict[int, Usage]]:
+    count = process.worker_count or 0
+    children = []
+    usage = {}
+    for number in range(count):
+        pid = 10 * process.pid + number
+        state = "sleeping"
+        if number < (process.workers_blocked or 0):
+            state = "disk-sleep"
+        elif number < (process.workers_active or 0):
+            state = "running"
+        cpu_percent = round((process.worker_cpu_percent or 0) / count)
+        read_rate = process.worker_read_bytes_per_second and process.worker_read_bytes_per_second // count
+        written_rate = process.worker_written_bytes_per_second and process.worker_written_bytes_per_second // count
+        children.append(Child(0, pid, "pt_data_worker"))
+        usage[pid] = Usage(state, cpu_percent, read_rate, written_rate)
+    return tuple(children), usage
+
+
+def _environment(process: Process) -> tuple[tuple[str, str], ...]:
+    variables = {
+        "CUDA_VISIBLE_DEVICES": process.gpu,
+        "HF_TOKEN": "hf_not_a_real_token",
+        "JPY_SESSION_NAME": process.notebook,
+        "NCCL_DEBUG": "WARN",
+        "OMP_NUM_THREADS": 8,
+        "PATH": "/opt/conda/envs/llm/bin:/usr/local/cuda/bin:/usr/bin:/bin",
+        "RANK": process.rank,
+        "SLURM_JOB_ID": process.job,
+        "WORLD_SIZE": process.rank_count,
+    }
+    return tuple((name, str(value)) for name, value in variables.items() if value is not None)
+
+
+def _output(last_step: int) -> list[str]:
+    lines = []
+    for step in range(last_step - _LOG_LINES, last_step):
+        loss = 2 + 900 / step + math.sin(step) / 50
+        lines.append(f"step {step}  loss {loss:.4f}  lr 3.0e-04")
+        if step % _CHECKPOINT_STEPS == 0:
+            lines.append(f"saved {_FOLDER}/checkpoints/step-{step}.pt")
+    return lines
+
+
+def _errors(step: int) -> list[str]:
+    return [
+        "UserWarning: TensorFloat32 tensor cores are available but not enabled.",
+        f"{step / _LAST_STEP:4.0%} {step}/{_LAST_STEP} [{_STEP_SECONDS:.2f}s/it]",
+    ]
+
+
+def _holding(search: str, lines: list[str]) -> tuple[str, ...]:
+    return tuple(line for line in lines if search.casefold() in line.casefold())
