@@ -77,7 +77,7 @@ class Writer:
     def end(self, ending: Ending) -> None:
         """Replaces any ending given before. It rides on a copy of the header, which older readers pass over."""
         self.flush()
-        if self._path is None:
+        if self._path is None or ending == self._summary.ending:
             return
         line = codec.encode({**asdict(self._header), "ending": ending})
         try:

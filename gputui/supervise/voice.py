@@ -46,7 +46,7 @@ class Voice:
 
     def summarize(self, reporter: Reporter, ending: Ending | None, saved: bool) -> None:
         name = self._header.run_id
-        report = reporter.report(name)
+        report = reporter.report(name, ending)
         if report is None:
             self.say_briefly(ending, sampled=bool(reporter.analysis.history.hosts))
             return
