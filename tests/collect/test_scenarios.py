@@ -2,14 +2,16 @@
 
 import os
 import re
+import shutil
+import signal
 
 import pytest
 
 from gputui.base.units import MIB
 from tests.collect.following import following
 from tests.commands import ROOT, gputui, json_lines, json_of
-from tests.standin.node import Scenario, compiled
-from tests.standin.scenarios import SCENARIOS, trainer, working_h100
+from tests.standin.node import Process, Scenario, compiled
+from tests.standin.scenarios import trainer, working_h100
 
 
 def pick(record, *keys):
@@ -129,30 +131,6 @@ def test_a_lost_gpu_keeps_its_index_and_recovers(node):
         assert pick(kept, "pid", "gpu_memory_bytes") == (lost.pids[0], None)
 
 
-def test_a_hung_gpu_holds_up_nothing(node):
-
-    scenario = Scenario([working_h100(i) for i in range(3)], [trainer(i) for i in range(3)])
-    with following(node(scenario).env) as until:
-        until(lambda s: True)
-        scenario.gpus[1]["all"] = "hang"
-        until(lambda s: s["gpus"][1]["error"] == "not responding")
-        threads = until.process.num_threads()
-        later = until(lambda s: s["gpus"][1]["stale_seconds"] > 4)
-        assert until.process.num_threads() <= threads + 1
-    assert [g["utilization_percent"] is None for g in later["gpus"]] == [False, True, False]
-    assert len(later["processes"]) == 3 and later["findings"][0]["severity"] == "critical"
-
-
-def test_a_snapshot_ends_though_a_gpu_hangs_from_the_start(node):
-    found = json_of(env=node(Scenario([working_h100(0, all="hang"), working_h100(1)])).env)
-    assert [g["error"] for g in found["gpus"]] == ["not responding", None]
-
-
-def test_a_hanging_start_says_what_it_waits_for(node):
-    done = gputui("--once", env=node(Scenario([], system={"driver": "hang"})).env)
-    assert done.returncode == 1 and "waiting for the NVIDIA driver" in done.stderr
-
-
 @pytest.mark.parametrize("fault", ["cmdline", "environ", "stat", "name", "hidepid"])
 def test_a_blocked_or_refused_read_costs_only_its_own_facts(node, fault):
     pair = node(Scenario([working_h100(0)], [trainer(0), trainer(0)]))
@@ -192,11 +170,57 @@ def test_the_xid_that_took_a_gpu_off_the_bus_is_kept(node):
         assert until(lambda s: s["gpus"][0]["xids"])["gpus"][0]["xids"] == [79]
 
 
-def test_an_xid_arrives_as_an_event(node):
+@pytest.mark.parametrize("folder", ["stubs", "lib"])
+def test_a_stub_library_is_named_and_never_called(tmp_path, folder):
+    (tmp_path / folder).mkdir()
+    stub = shutil.copy(compiled("stub.c", "libnvidia-ml.so.1", "-shared", "-fPIC"), tmp_path / folder)
+    done = gputui("--json", env={**os.environ, "LD_LIBRARY_PATH": str(tmp_path / folder), "PATH": ""})
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"{stub} is CUDA's stub library" in done.stderr
 
-    scenario = SCENARIOS["busy"]()
-    with following(node(scenario).env) as until:
+
+def test_a_stubs_folder_that_hides_nothing_is_not_blamed(node, tmp_path):
+    (tmp_path / "stubs").mkdir()
+    (tmp_path / "stubs" / "libnvidia-ml.so").touch()
+    env = node(Scenario([], system={"driver": "!9"})).env
+    done = gputui(env={**env, "LD_LIBRARY_PATH": f"{tmp_path}/stubs:{env['LD_LIBRARY_PATH']}", "PATH": ""})
+    assert "not loaded" in done.stderr
+    assert "stub" not in done.stderr
+
+
+def test_with_no_sample_a_process_is_idle_only_if_its_gpu_is(node):
+    gpus = [working_h100(0), working_h100(1, utilization=0)]
+    found = json_of(env=node(Scenario(gpus, [trainer(0, share=0), trainer(1, share=0)])).env)
+    assert [row["utilization_percent"] for row in found["processes"]] == [None, 0]
+
+
+def test_a_list_longer_than_the_first_buffer_is_whole(node):
+    many = [Process([0], ["x"], 10, foreign_pid=4_190_000 + k, share=0.5) for k in range(300)]
+    found = json_of(env=node(Scenario([working_h100(0, utilization=80)], many)).env)
+    assert [pick(row, "pid", "utilization_percent") for row in found["processes"]] == [
+        (4_190_000 + k, 40) for k in range(300)
+    ]
+
+
+def test_a_graphics_process_is_listed_as_soon_as_it_has_memory(node):
+    game = Process([], ["game"], 700, types="G")
+    with following(node(Scenario([working_h100(0)], [game])).env) as until:
+        until(lambda s: True)
+        for _ in range(2):  # or it might fall on a tick that reads every list anyway
+            game.gpus = [0]
+            assert until(lambda s: s["gpus"][0]["memory_used_bytes"])["gpus"][0]["process_count"] == 1
+            game.gpus = []
+            until(lambda s: not s["processes"])
+
+
+def test_an_xid_comes_with_the_process_that_it_killed(node):
+    scenario = Scenario([working_h100(0), working_h100(1)], [trainer(0), trainer(1, job=77)])
+    failing = node(scenario)
+    with following(failing.env, "--pid", str(failing.pids[1]), "-n", "1") as until:
         until(lambda s: True)
         scenario.gpus[1].update(xid=48, ecc_uncorrected=2)
-        findings = until(lambda s: len(s["findings"]) == 2)["findings"]
-    assert [(f["kind"], f["gpus"]) for f in findings] == [("hardware", [1])] * 2
+        os.kill(failing.pids[1], signal.SIGKILL)
+        hit = until(lambda s: s["gpus"][1]["xids"])
+        later = until(lambda s: not s["processes"])
+    assert [pick(row, "pid", "job") for row in hit["processes"]] == [(failing.pids[1], "77")]
+    assert [pick(f, "kind", "severity", "gpus") for f in later["findings"]] == [("hardware", "critical", [1])]

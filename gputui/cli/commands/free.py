@@ -11,6 +11,7 @@ from gputui.base.errors import NEGATIVE_ANSWER, BadUsage, Failure
 from gputui.base.text import counted
 from gputui.cli import values
 from gputui.cli.options.filters import check_filters
+from gputui.cli.subject import hosts_source
 from gputui.collect.proc.jobs import numbers_are_doubtful, own_devices
 from gputui.findings.free import Need, Refusal
 from gputui.findings.vacancies import Vacancies, Vacancy
@@ -89,12 +90,7 @@ def _source(options: Options) -> Source:
     if options.demo and options.host:
         raise BadUsage("--demo simulates one node, and cannot be combined with --host.")
     if options.host:
-        from gputui.base.hostlist import expand
-        from gputui.sources.remote.routes import host_target
-        from gputui.sources.remote.source import Remote
-
-        hosts = expand(",".join(options.host))
-        return Remote([host_target(host, _INTERVAL, options.remote_command) for host in hosts], _INTERVAL)
+        return hosts_source(options.host, _INTERVAL, options.remote_command)
     interval = None
     if options.wait is not None:
         interval = _INTERVAL
