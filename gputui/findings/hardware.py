@@ -1,63 +1,157 @@
-"""Faults that the driver reports: `hardware`."""
+"""Faults that the driver reports: `hardware`. One incident on a GPU is one finding."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from gputui.base.text import counted
-from gputui.findings import thresholds
+from gputui.findings import xids
+from gputui.findings.remedies import advice_for, advice_for_the_driver
 from gputui.findings.verdict import Verdict, finding
+from gputui.findings.xids import Step
 from gputui.history.hosts import HostHistory
+from gputui.history.incidents import Incident
 from gputui.history.tracks import GpuTrack
-
-_APPLICATION_XIDS = {
-    13: "an exception in a kernel",
-    31: "an illegal memory access",
-    43: "a channel reset after a program's fault",
-    45: "clean-up after a program was killed",
-}
-_HARDWARE_XIDS = {
-    48: "a double-bit memory error",
-    63: "a memory page or row was retired",
-    64: "a memory page or row could not be retired",
-    74: "an NVLink error",
-    79: "it fell off the bus",
-    92: "a high rate of corrected memory errors",
-    94: "a contained memory error",
-    95: "an uncontained memory error",
-    119: "its firmware did not answer",
-    120: "a firmware error",
-}
-_REPORT_IT = "Save your work, move to another GPU, and send this and the GPU's UUID to the administrators."
-_DEBUG_IT = "Programs usually cause this one: check the job's log, and rerun it under compute-sanitizer."
+from gputui.model import thresholds
+from gputui.model.finding import Finding
+from gputui.model.gpu import DRIVER_NOT_RESPONDING, NO_PERMISSION, NOT_RESPONDING
 
 
-def _faults(track: GpuTrack) -> Iterator[tuple[str, str]]:
-    gpu = track.gpu
-    if gpu.error:
-        yield "error", f"cannot be read: {gpu.error}"
-    if (new := (gpu.ecc_uncorrected or 0) - (track.first_ecc_uncorrected or 0)) > 0:
-        yield "ecc", f"has {counted(new, 'new uncorrected ECC error')}, so results may be wrong"
-    if gpu.remap_failed:
-        yield "remap", "failed to remap a faulty memory row"
-    elif gpu.remap_pending:
-        yield "remap", "has a faulty memory row, whose remap is pending until a reset"
+class _Fault(NamedTuple):
+    """A lasting state of a GPU, as opposed to an Xid."""
+
+    predicate: str  # of a sentence about the GPU
+    is_critical: bool
 
 
 def hardware(host: HostHistory, patience: float) -> Iterator[Verdict]:
-    now = host.snapshot.time
-    for track in host.gpus:
+    stuck = _held_by_the_driver(host)
+    if stuck:
+        yield "driver", _driver_finding(host, stuck)
+    # A GPU that a filter has dropped, since its process died, still has its Xids.
+    for track in host.every_gpu():
         gpu = track.gpu
-        if gpu.error == "no permission":
-            continue  # someone else's GPU, not a sick one
-        for xid, (raised, present) in track.xids.items():
-            mild = xid in _APPLICATION_XIDS
-            if now - raised <= (thresholds.APPLICATION_XID_SECONDS if mild else thresholds.HARDWARE_XID_SECONDS):
-                meaning = _APPLICATION_XIDS.get(xid) or _HARDWARE_XIDS.get(xid, "see NVIDIA's Xid catalog")
-                message = f"GPU {gpu.index} raised Xid {xid}: {meaning}."
-                severity, advice = ("warning", _DEBUG_IT) if mild else ("critical", _REPORT_IT)
-                yield (gpu.index, xid), finding("hardware", severity, host, [track], raised, message, advice, present)
-        if gpu.error or gpu.ecc_uncorrected or gpu.remap_failed or gpu.remap_pending:
-            for subject, fault in _faults(track):
-                message, since = f"GPU {gpu.index} {fault}.", max(now - (gpu.stale_seconds or 0), 0)
-                yield (gpu.index, subject), finding("hardware", "critical", host, [track], since, message, _REPORT_IT)
+        if track.incidents.count or gpu.error or gpu.has_memory_fault:
+            faults = []
+            if track in host.gpus and track not in stuck:
+                faults = list(_faults(track))
+            yield from _of_one_gpu(host, track, faults)
+
+
+def _held_by_the_driver(host: HostHistory) -> list[GpuTrack]:
+    if not host.gpus:
+        return []
+    error = host.gpus[0].gpu.error
+    if error == DRIVER_NOT_RESPONDING:
+        return host.gpus
+    # Recordings and hosts from before that error existed blame each GPU.
+    if error == NOT_RESPONDING and host.gpus[1:] and all(track.gpu.error == error for track in host.gpus):
+        return host.gpus
+    return []
+
+
+def _driver_finding(host: HostHistory, tracks: list[GpuTrack]) -> Finding:
+    since = max(_unread_since(host, track) for track in tracks)
+    message = "The NVIDIA driver is not responding, so no GPU can be read."
+    return finding("hardware", "critical", host, tracks, since, message, advice_for_the_driver(host.snapshot))
+
+
+def _faults(track: GpuTrack) -> Iterator[_Fault]:
+    gpu = track.gpu
+    if gpu.error and gpu.error != NO_PERMISSION:  # that is someone else's GPU, not a sick one
+        yield _Fault(f"cannot be read: {gpu.error}", is_critical=True)
+    if errors := gpu.ecc_uncorrected:
+        new = errors - (track.first_ecc_uncorrected or 0)
+        if new > 0 and track.first_ecc_uncorrected is not None:
+            count = counted(new, "new uncorrected ECC error")
+            yield _Fault(f"has {count}, so results may be wrong", is_critical=True)
+        else:
+            count = counted(errors, "uncorrected ECC error")
+            yield _Fault(f"has {count} from before gputui started, so jobs on it may fail", is_critical=False)
+    if gpu.remap_failed:
+        yield _Fault("failed to remap a faulty memory row", is_critical=True)
+    elif gpu.remap_pending:
+        yield _Fault("has a faulty memory row, whose remap is pending until a reset", is_critical=False)
+    if gpu.retirement_pending:
+        yield _Fault("has a faulty memory page, whose retirement is pending until a reset", is_critical=False)
+
+
+def _of_one_gpu(host: HostHistory, track: GpuTrack, faults: list[_Fault]) -> Iterator[Verdict]:
+    index = track.gpu.index
+    for incident in reversed(track.incidents.latest):
+        own_faults = []
+        if faults and _explains(incident, track):
+            own_faults, faults = faults, []
+        if own_faults or _is_recent(incident, host.snapshot.time):
+            yield (index, incident.number), _finding(host, track, incident, own_faults)
+    if any(fault.is_critical for fault in faults):
+        # Its Xids may be yet to come. They will have this number, and so join this finding.
+        yield (index, track.incidents.count), _finding(host, track, None, faults)
+    elif faults:
+        yield (index, "earlier"), _finding(host, track, None, faults)
+
+
+def _explains(incident: Incident, track: GpuTrack) -> bool:
+    """Whether the GPU's present state, unreadable or with faulty memory, comes from this incident."""
+    if not track.gpu.error:
+        return not xids.MEMORY_XIDS.isdisjoint(incident.xids)
+    went_on_for = track.last_seen - incident.last_at
+    if _is_of_the_gpu(incident):
+        return went_on_for <= thresholds.HARDWARE_XID_SECONDS
+    return went_on_for <= thresholds.INCIDENT_SECONDS
+
+
+def _is_of_the_gpu(incident: Incident) -> bool:
+    return any(map(xids.is_fault_of_the_gpu, incident.xids))
+
+
+def _is_recent(incident: Incident, now: float) -> bool:
+    age = now - incident.last_at
+    if _is_of_the_gpu(incident):
+        return age <= thresholds.HARDWARE_XID_SECONDS
+    return age <= thresholds.APPLICATION_XID_SECONDS
+
+
+def _finding(host: HostHistory, track: GpuTrack, incident: Incident | None, faults: list[_Fault]) -> Finding:
+    predicates = []
+    step = Step.NOTHING
+    since = _unread_since(host, track)
+    if incident:
+        predicates.append(_raised(incident.xids))
+        step = xids.look_up(xids.worst(incident.xids)).step
+        since = incident.since
+    severity = _severity(step, faults)
+    if faults:
+        predicates += [fault.predicate for fault in faults]
+        step = max(step, Step.RESET_GPU)
+    message = f"GPU {track.gpu.index} {'. It '.join(predicates)}."
+    found = finding("hardware", severity, host, [track], since, message, advice_for(step, host.snapshot))
+    if incident is None:
+        return found
+    pids = set(incident.pids)
+    if faults:
+        pids.update(found.pids)
+    return replace(found, pids=tuple(sorted(pids)))
+
+
+def _raised(codes: list[int]) -> str:
+    worst = xids.worst(codes)
+    text = f"raised Xid {worst}: {xids.look_up(worst).meaning}"
+    if len(codes) == 1:
+        return text
+    return f"{text} (Xids {', '.join(map(str, codes))} in all)"
+
+
+def _severity(step: Step, faults: list[_Fault]) -> str:
+    if step >= Step.REPORT or any(fault.is_critical for fault in faults):
+        return "critical"
+    if faults or step > Step.NOTHING:
+        return "warning"
+    return "note"
+
+
+def _unread_since(host: HostHistory, track: GpuTrack) -> float:
+    return max(host.snapshot.time - (track.gpu.stale_seconds or 0), 0)

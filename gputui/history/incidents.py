@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable
 
-# One fault raises several Xids within seconds, and firmware that hangs goes on repeating its own.
-INCIDENT_SECONDS = 60
-_REPEAT_SECONDS = 600
+from gputui.model import thresholds
+
 _KEPT = 16
 
 
@@ -21,8 +20,9 @@ class Incident:
 
     def takes(self, xids: tuple[int, ...], now: float) -> bool:
         pause = now - self.last_at
-        is_repeat = set(xids).issubset(self.xids)
-        return pause <= INCIDENT_SECONDS or (is_repeat and pause <= _REPEAT_SECONDS)
+        if set(xids).issubset(self.xids):
+            return pause <= thresholds.REPEATED_XID_SECONDS
+        return pause <= thresholds.INCIDENT_SECONDS
 
 
 class Incidents:

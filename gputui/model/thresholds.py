@@ -125,3 +125,11 @@ GROWTH_PARTS = 4
 GROWTH_EVENNESS = 0.4
 GROWTH_LEAST_BYTES = 16 * MIB
 GROWTH_FULL_WITHIN_SECONDS = 2 * 86400
+
+# Hardware. An Xid is an instant, and this is how long its finding stays active.
+
+APPLICATION_XID_SECONDS = 600
+HARDWARE_XID_SECONDS = 86400
+# One fault raises several Xids within seconds, and firmware that hangs goes on repeating its own.
+INCIDENT_SECONDS = 60
+REPEATED_XID_SECONDS = 600
