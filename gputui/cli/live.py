@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
+from functools import partial
 
 from gputui.base.errors import Failure
 from gputui.cli.options.filters import check_filters
@@ -16,9 +17,11 @@ from gputui.model.arrangement import Arrangement
 from gputui.model.query import Query
 from gputui.tui import settings
 from gputui.tui.feed import Feed
+from gputui.tui.first_frame import first_frame_shown
 from gputui.tui.state import ViewState
 
-_FIRST_SAMPLE_SECONDS = 0.5
+_QUICK_SAMPLE_SECONDS = 0.3
+_FIRST_SAMPLE_SECONDS = 0.2
 _THREAD_TURN_SECONDS = 0.001  # a key must not wait long for a thread that is collecting
 
 
@@ -40,24 +43,22 @@ def _saved_arrangement() -> tuple[Arrangement, str]:
 
 
 def _check_filters(feed: Feed, query: Query) -> None:
-    """While a plain message is still possible, if the first sample comes in time."""
-    if not feed.source.hosts and feed.settled.wait(_FIRST_SAMPLE_SECONDS):
+    """Against the first sample, if that has come."""
+    if not feed.source.hosts:
         with feed.lock:
             for host in feed.analysis.history.hosts.values():
                 check_filters(query, host.snapshot)
 
 
-def _run_app(feed: Feed, query: Query, options: ScreenOptions, live: LiveOptions | None) -> int:
+def _run_app(state: ViewState, options: ScreenOptions, live: LiveOptions | None, warning: str) -> int:
     from gputui.tui.app import Monitor
 
-    saved, warning = _saved_arrangement()
-    state = ViewState(feed, query, options.arrangement(saved), readonly=live is None or live.readonly)
     app = Monitor(state, options.look(), warning)
     notifier = None
     if live:
         notifier = live.notifier(app.warn)
         app.keep_watch(bell=not live.no_bell, notifier=notifier)
-        app.after_first_frame = lambda: _start_background_work(feed, query)
+        app.after_first_frame = partial(_start_background_work, state.feed, state.query)
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
     app.run(mouse=options.mouse)
     if notifier:
@@ -78,20 +79,32 @@ def _start_background_work(feed: Feed, query: Query) -> None:
     threading.Thread(target=work, name="earlier", daemon=True).start()
 
 
+def _start(state: ViewState, options: ScreenOptions, live: LiveOptions | None, warning: str) -> int:
+    feed = state.feed
+    if feed.source.recorded:
+        _load_textual()  # first, since reading at full speed would slow it
+    feed.start(will_recall=not feed.source.label)
+    # A quick driver gets its frame ahead of Textual. A slow one, or a link, starts while that loads.
+    if not feed.source.hosts and not feed.settled.wait(_QUICK_SAMPLE_SECONDS):
+        _load_textual()
+        feed.settled.wait(_FIRST_SAMPLE_SECONDS)
+    if feed.source.failure:
+        return 1
+    _check_filters(feed, state.query)
+    with first_frame_shown(state, options.look()):
+        _load_textual()
+        return _run_app(state, options, live, warning)
+
+
 def show(subject: Subject, options: ScreenOptions, live: LiveOptions | None = None) -> int:
     """`live` is None for a recording."""
     source, query = subject
-    feed = Feed(source, options.patience)
-    gc.disable()  # until the first frame, since all that start-up allocates is kept
-    if source.recorded:  # reading it at full speed would slow the import
-        _load_textual()
-        feed.start()
-    else:  # a driver or a link starts meanwhile
-        feed.start(will_recall=not source.label)
-        _load_textual()
+    saved, warning = _saved_arrangement()
+    readonly = live is None or live.readonly
+    state = ViewState(Feed(source, options.patience), query, options.arrangement(saved), readonly)
+    gc.disable()  # until the app's first frame, since all that start-up allocates is kept
     try:
-        _check_filters(feed, query)
-        status = 1 if source.failure else _run_app(feed, query, options, live)
+        status = _start(state, options, live, warning)
     finally:
         gc.enable()
         source.stop()

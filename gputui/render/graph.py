@@ -18,6 +18,7 @@ SPINNING_GLYPH = "░"
 _RISING = " ▁▂▃▄▅▆▇█"
 _WIDENING = " ▏▎▍▌▋▊▉"
 _EIGHTHS = 8
+_NEXT_TO_NOTHING = 0.002  # of the scale; drawn as 0, like the few MiB that an empty card reports
 _STYLES = {
     metrics.UTILIZATION: WORK,
     metrics.PROCESS_UTILIZATION: WORK,
@@ -57,7 +58,7 @@ def sparkline(values: Values, scale: float) -> str:
         if value is None:
             glyphs.append(" ")
         else:
-            glyphs.append(_RISING[min(1 + math.ceil(6 * value / scale), 7)])
+            glyphs.append(_RISING[min(1 + math.ceil(6 * (value / scale - _NEXT_TO_NOTHING)), 7)])
     return "".join(glyphs)
 
 
@@ -84,7 +85,7 @@ def _level(value: float | None, scale: float, top: int) -> int:
     """In eighths of a line. The lowest is kept for 0, so that a little work does not pass for none."""
     if value is None:
         return 0
-    if not value:
+    if value < scale * _NEXT_TO_NOTHING:
         return 1
     return min(max(round(top * value / scale), 2), top)
 

@@ -104,18 +104,28 @@ class Table:
             line.append((text, BOLD if column is self._order.column else DIM))
         return line
 
-    def _cell(self, column: Column, row: Row, width: int) -> str:
-        if column is columns.USER:
-            return fit(self._short_users.get(row.process.user or "", units.UNKNOWN), width)
-        text = column.text(row)
-        if len(text) > width:
-            text = shorten_middle(text, width)
-        return fit(text, width, column.right)
+    def _cells(self, row: Row) -> list[str]:
+        cells = []
+        for column, width in self._widths.items():
+            value = column.value(row)
+            if value is None:
+                text = units.UNKNOWN
+            elif column is columns.USER:
+                text = self._short_users[value]
+            else:
+                text = column.show(value)
+            if len(text) > width or not (value is None or text.isascii()):
+                cells.append(fit(shorten_middle(text, width), width, column.right))
+            elif column.right:
+                cells.append(text.rjust(width))
+            else:
+                cells.append(text.ljust(width))
+        return cells
 
     def line(self, place: int, tagged: bool = False, scroll: int = 0) -> Line:
         """`scroll` is how many characters of the command are off to the left."""
         row = self._listing.rows[place]
-        cells = [self._cell(column, row, width) for column, width in self._widths.items()]
+        cells = self._cells(row)
         command = command_of(row)
         if scroll:
             command = ELLIPSIS + command[scroll + 1 :]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 import threading
 from collections.abc import Callable, Iterable
 
@@ -28,6 +27,8 @@ class Feed:
         self.analysis = Analysis(patience, LIVE)
         self.archive = Archive()
         if source.recorded:
+            import tempfile  # slow to load, and only a replay needs it
+
             self.analysis = Analysis(patience, REPLAY)
             self.archive = Archive(spool=tempfile.TemporaryFile())  # noqa: SIM115
         self.prelude: History | None = None

@@ -6,7 +6,7 @@ from gputui.base import units
 from gputui.render.findings import in_full
 from gputui.render.line import BOLD, DIM, Line, paragraph
 from gputui.render.timeline import timeline
-from gputui.tui.screens.page import TextPage
+from gputui.tui.screens.text_page import TextPage
 
 
 class Findings(TextPage):

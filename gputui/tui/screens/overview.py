@@ -14,18 +14,17 @@ from textual.widget import Widget
 from gputui.base import units
 from gputui.model.arrangement import Grouping
 from gputui.model.query import Query
-from gputui.render.findings import in_brief
 from gputui.render.gpu_layout import Item
-from gputui.render.line import WARNING, Line, paragraph
 from gputui.render.scene import Scene
 from gputui.tui.keys import key
+from gputui.tui.overview_layout import notices, room_for_gpus
 from gputui.tui.screens.table_keys import PageWithTable
 from gputui.tui.state import ViewState
 from gputui.tui.widgets.gpu_area import GpuArea
 from gputui.tui.widgets.lines import LineView
 
 OVERVIEW_KEYS = [
-    key("enter", "open", "inspect a process, group, GPU or host", "inspect"),
+    key("enter", "open", "inspect a process, group, GPU or host", "open"),
     key("l", "inspect('log')", "the process's log", "log"),
     key("w", "stacks", "where each rank of its job is", "stacks"),
     key("e", "inspect('environment')", "the process's environment"),
@@ -35,10 +34,7 @@ OVERVIEW_KEYS = [
     key("x,f9", "signal", "send a signal", "signal"),
     key("x,f9", "explain_no_signals"),
 ]
-_USUAL_PROCESS_LINES = 10
-_LEAST_BODY_LINES = 5  # before a notice takes any
-_MOST_FINDING_LINES = 3
-_WIDTH_FOR_ONE_LINE_FINDINGS = 180
+_GROUP_HINTS = {Grouping.NONE: "group", Grouping.JOB: "by user", Grouping.USER: "ungroup"}
 
 
 class Overview(PageWithTable):
@@ -71,39 +67,17 @@ class Overview(PageWithTable):
     def draw_body(self, width: int, height: int) -> None:
         state = self.state
         scene = state.scene
-        self._draw_notices(scene, width, height)
+        if self._notices_for != (scene, state.source.notice, width, height):
+            self._notices_for = (scene, state.source.notice, width, height)
+            self._notices.show(notices(state, width, height))
         notice_lines = len(self._notices.lines)
-        # Room is kept for a finding, so that the GPUs do not change their layout when one comes.
-        kept = min(max(height - 16, 0), 1 if width >= _WIDTH_FOR_ONE_LINE_FINDINGS else 2)
-        room = height - max(notice_lines, kept) - 1 - _process_lines(scene, height)
-        self.gpus.draw(scene, width, room)
+        self.gpus.draw(scene, width, room_for_gpus(scene, width, height, notice_lines))
         if self.focused is not self.table and self.gpus.selected not in self.gpus.items:
             self.set_focus(self.table)
         left = height - len(self.gpus.lines) - notice_lines
         has_titles = left > 1 and bool(state.history.hosts)
         self.table.draw(state, width, left - has_titles, self._why_empty(scene))
         self._titles.show([self.table.titles(width)] if has_titles else [])
-
-    def _draw_notices(self, scene: Scene, width: int, height: int) -> None:
-        notice = self._notice(scene)
-        if self._notices_for == (scene, notice, width, height):
-            return
-        self._notices_for = (scene, notice, width, height)
-        lines: list[Line] = []
-        if scene.findings:
-            most = min(max(height // 7, 1), _MOST_FINDING_LINES)
-            lines += in_brief(scene.findings, scene.now, width, most, scene.several_hosts)
-        if notice:
-            lines += paragraph(notice, width, style=WARNING)[:2]
-        self._notices.show(lines[: max(height - _LEAST_BODY_LINES, 0)])
-
-    def _notice(self, scene: Scene) -> str:
-        if self.state.source.notice:
-            return self.state.source.notice
-        for shown in scene.gpus:
-            if shown.gpu.processes_error:
-                return f"GPU {shown.gpu.index}: {shown.gpu.processes_error}"
-        return ""
 
     def _why_empty(self, scene: Scene) -> str:
         state = self.state
@@ -121,7 +95,7 @@ class Overview(PageWithTable):
         hints = self.time_hints()
         if state.scene.findings:
             hints["app.toggle_findings"] = ""
-        hints["open"] = "open" if self.table.listing.groups else ""
+        hints["open"] = ""
         if any(finding.kind in ("stalled", "waiting") for finding in state.scene.findings):
             hints["stacks"] = ""
         hints["filter"] = ""
@@ -213,14 +187,3 @@ class Overview(PageWithTable):
             state.query = self._unfiltered
         else:
             self.table.clear_tags()
-
-
-_GROUP_HINTS = {Grouping.NONE: "by job", Grouping.JOB: "by user", Grouping.USER: "ungroup"}
-
-
-def _process_lines(scene: Scene, height: int) -> int:
-    """Processes come before graphs. The count ignores the filter, so that typing moves no pane."""
-    count = sum(len(snapshot.processes) for snapshot in scene.whole)
-    needed = max(count + -count % 4, 4)  # in fours, so that one process more seldom matters
-    usual = max(_USUAL_PROCESS_LINES, min(height - 23, height * 2 // 5))
-    return min(needed, usual, height * 3 // 5 + 1)

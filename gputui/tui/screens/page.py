@@ -12,12 +12,12 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from gputui.render.line import PLAIN, Line, Span, paragraph
-from gputui.tui.keys import MOVEMENT_KEYS, key
+from gputui.tui.header import header, time_bar
+from gputui.tui.keys import key
 from gputui.tui.screens.time_keys import ScreenWithTime
 from gputui.tui.state import ViewState
-from gputui.tui.widgets.header import Header, TimeBar
 from gputui.tui.widgets.key_hints import KeyHints
-from gputui.tui.widgets.lines import LineView, ScrollingLines
+from gputui.tui.widgets.lines import LineView
 
 PAGE_KEYS = [
     key("d", "app.toggle_findings", "findings and timeline", "findings"),
@@ -38,8 +38,8 @@ class Page(ScreenWithTime):
 
     def __init__(self, state: ViewState) -> None:
         super().__init__(state)
-        self._header = Header()
-        self._time_bar = TimeBar()
+        self._header = LineView()
+        self._time_bar = LineView()
         self._message_view = LineView()
         self._footer = KeyHints()
         self._message: Span | None = None
@@ -74,11 +74,11 @@ class Page(ScreenWithTime):
         state = self.state
         width, height = self.app.size
         if height >= _LEAST_FOR_HEADER:
-            self._header.draw(state, width)
+            self._header.show([header(state, width)])
         else:
             self._header.show([])
         if state.history.hosts and state.is_in_the_past and height >= _LEAST_FOR_TIME_BAR:
-            self._time_bar.draw(state, width)
+            self._time_bar.show([time_bar(state, width)])
         else:
             self._time_bar.show([])
         self._message_view.show(self._message_lines(width, height))
@@ -123,23 +123,3 @@ class Page(ScreenWithTime):
         if self.state.source.label:
             reason = f"a {self.state.source.label.lower()}"
         self.say(f"Signals are off: this is {reason}.")
-
-
-class TextPage(Page):
-    """A title that stays, over lines that scroll."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [*MOVEMENT_KEYS]
-
-    def __init__(self, state: ViewState) -> None:
-        super().__init__(state)
-        self.title_view = LineView()
-        self.text_view = ScrollingLines()
-
-    def compose_body(self) -> Iterable[Widget]:
-        return [self.title_view, self.text_view]
-
-    def action_move(self, lines: int) -> None:
-        self.text_view.move(lines)
-
-    def action_move_page(self, pages: int) -> None:
-        self.action_move(pages * self.text_view.size.height)

@@ -19,7 +19,7 @@ from gputui.render.line import BOLD, DIM, Line, paragraph, spread
 from gputui.render.stacks import stack_lines
 from gputui.sources.stacks import ask_for_stacks
 from gputui.tui.keys import key
-from gputui.tui.screens.page import TextPage
+from gputui.tui.screens.text_page import TextPage
 from gputui.tui.state import ViewState
 
 STACK_KEYS = [

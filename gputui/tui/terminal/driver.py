@@ -14,6 +14,8 @@ from textual._xterm_parser import XTermParser
 from textual.drivers.linux_driver import LinuxDriver
 from textual.geometry import Size
 
+from gputui.tui.terminal import alternate_screen
+
 HUNG_UP = 129
 # After an ESC, only time tells the key from the start of a sequence.
 _ESCAPE_POLL_SECONDS = 0.02
@@ -31,6 +33,10 @@ class TerminalDriver(LinuxDriver):
         self._file = sys.__stdout__  # Textual draws on standard error, which people redirect
         self._wake_reader, self._wake_writer = os.pipe()
         self._title: str | None = None
+
+    def write(self, data: str) -> None:
+        if data != alternate_screen.ENTER or not alternate_screen.take_over():
+            super().write(data)
 
     def show_title(self, title: str) -> None:
         if self._title is None:

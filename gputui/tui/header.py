@@ -21,25 +21,23 @@ from gputui.render.line import (
     spread,
 )
 from gputui.tui.state import ViewState
-from gputui.tui.widgets.lines import LineView
 
 _LEAST_WIDTH_FOR_A_DATE = 60
 
 
-class Header(LineView):
-    def draw(self, state: ViewState, width: int) -> None:
-        left = _subject(state)
-        right = _badges(state, width)
-        now = state.scene.now
-        if now and line_width(left + right) + 10 <= width:
-            right.append((f"{units.time_of_day(now)} ", PLAIN))
-        room = width - line_width(left + right) - 2
-        for fact in _facts(state):
-            cells = line_width(fact)
-            if cells <= room:
-                left += fact
-                room -= cells
-        self.show([spread(left, right, width)])
+def header(state: ViewState, width: int) -> Line:
+    left = _subject(state)
+    right = _badges(state, width)
+    now = state.scene.now
+    if now and line_width(left + right) + 10 <= width:
+        right.append((f"{units.time_of_day(now)} ", PLAIN))
+    room = width - line_width(left + right) - 2
+    for fact in _facts(state):
+        cells = line_width(fact)
+        if cells <= room:
+            left += fact
+            room -= cells
+    return spread(left, right, width)
 
 
 def _shows_one_host(state: ViewState) -> bool:
@@ -93,27 +91,25 @@ def _badges(state: ViewState, width: int) -> Line:
     return line
 
 
-class TimeBar(LineView):
+def time_bar(state: ViewState, width: int) -> Line:
     """Where the moment on show lies in all that has been seen, and where findings began."""
-
-    def draw(self, state: ViewState, width: int) -> None:
-        history = state.history
-        moment = state.playhead.moment or history.now
-        length = max(history.now - history.start, 1e-3)
-        left: Line = [SPACE, (f"{_playing_state(state):<13} ", ACCENT)]
-        if width > _LEAST_WIDTH_FOR_A_DATE:
-            left.insert(0, (f" {units.date_and_time(moment)}", PLAIN))
-        end = f"of {units.duration(length)}"
-        if state.source.progress is not None:
-            end = f"reading {state.source.progress:.0%}"
-        right: Line = [(f" {end} ", DIM)]
-        cells = max(width - line_width(left + right), 1)
-        done, rest = bar((moment - history.start) / length, cells)
-        track: Line = [(cell, ACCENT) for cell in done] + [(cell, DIM) for cell in rest]
-        for finding in sorted(state.every_finding(), key=lambda finding: finding.rank):
-            place = int((finding.since - history.start) / length * cells)
-            track[min(max(place, 0), cells - 1)] = MARKS[finding.severity]
-        self.show([[*left, *track, *right]])
+    history = state.history
+    moment = state.playhead.moment or history.now
+    length = max(history.now - history.start, 1e-3)
+    left: Line = [SPACE, (f"{_playing_state(state):<13} ", ACCENT)]
+    if width > _LEAST_WIDTH_FOR_A_DATE:
+        left.insert(0, (f" {units.date_and_time(moment)}", PLAIN))
+    end = f"of {units.duration(length)}"
+    if state.source.progress is not None:
+        end = f"reading {state.source.progress:.0%}"
+    right: Line = [(f" {end} ", DIM)]
+    cells = max(width - line_width(left + right), 1)
+    done, rest = bar((moment - history.start) / length, cells)
+    track: Line = [(cell, ACCENT) for cell in done] + [(cell, DIM) for cell in rest]
+    for finding in sorted(state.every_finding(), key=lambda finding: finding.rank):
+        place = int((finding.since - history.start) / length * cells)
+        track[min(max(place, 0), cells - 1)] = MARKS[finding.severity]
+    return [*left, *track, *right]
 
 
 def _playing_state(state: ViewState) -> str:
