@@ -153,11 +153,13 @@ class Scene:
 
 
 def is_mine(finding: Finding, snapshot: Snapshot) -> bool:
-    if not finding.concerns_host(snapshot.host):
-        return False
-    for process in filter(snapshot.is_mine, snapshot.processes):
-        if finding.concerns_process(snapshot.host, process.pid):
-            return True
+    """A finding that names no process, such as a fault, concerns all those on its GPUs."""
+    for place in finding.places:
+        if place.host != snapshot.host:
+            continue
+        for process in filter(snapshot.is_mine, snapshot.processes):
+            if process.pid in place.pids or (not place.pids and process.gpu in place.gpus):
+                return True
     return False
 
 

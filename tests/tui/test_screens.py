@@ -4,7 +4,8 @@ import pytest
 
 from gputui.base.units import GIB
 from gputui.model.gpu import Instance
-from gputui.model.requests import Answer, Details
+from gputui.model.query import Query
+from gputui.model.requests import Answer, Details, Holder, Holders, ListHolders, Log, ReadStacks
 from gputui.render.secrets import MASK, masked
 from tests.timelines import ME, gpu, process, snapshot
 from tests.tui.screens import Scripted, piloted, screen_of
@@ -173,11 +174,11 @@ async def test_readonly():
 @piloted
 async def test_the_timeline_tells_what_happened_while_you_were_away():
     samples = [
-        snapshot(t, [gpu(util=0 if 60 <= t < 300 else 90)], [process(), *[process(2)] * (t > 500)]) for t in range(900)
+        snapshot(t, [gpu(util=0 if 240 <= t < 450 else 90)], [process(), *[process(2)] * (t > 500)]) for t in range(900)
     ]
     async with screen_of(samples) as screen:
         await screen.press("d")
-        assert re.search(r"00:08:21 +started PID 2.*stalled ended.*00:01:00 ! stalled", screen.text, re.S)
+        assert re.search(r"00:08:21 +started PID 2.*stalled ended.*00:04:00 ! stalled", screen.text, re.S), screen.text
 
 
 @piloted
@@ -218,3 +219,106 @@ async def test_the_mouse_selects_a_row():
         await screen.pilot.click(offset=(5, next(y for y, line in enumerate(screen.lines) if "1002" in line)))
         await screen.settle()
         assert "1002" in screen.cursor
+
+
+@piloted
+async def test_a_finding_that_ended_is_not_active_later_in_a_replay():
+    source = Scripted()
+    source.recorded = True
+    samples = [snapshot(t, [gpu(util=0 if 600 <= t < 1200 else 90)], interval=10) for t in range(0, 2400, 10)]
+    async with screen_of(samples, source=source) as screen:
+        for moment, is_active in [("00:05", False), ("00:15", True), ("00:30", False)]:
+            await screen.press("g", *moment, "enter")
+            assert ("stalled" in screen.text) == is_active
+
+
+@piloted
+async def test_the_gravest_finding_comes_first_and_keeps_its_cause_at_80_columns():
+    def sample(t):
+        gpus = [gpu(0, 12), gpu(1, 0 if t > 300 else 90), *(gpu(index) for index in range(2, 8))]
+        return snapshot(t, gpus, [process(1000 + n, n % 8, job=str(n % 8)) for n in range(32)], interval=10)
+
+    async with screen_of(map(sample, range(0, 900, 10))) as screen:
+        stalled, underused = screen.state.scene.findings
+        assert (stalled.kind, underused.kind) == ("stalled", "underused")
+        assert f"! stalled 00:05:10 {stalled.message} +1 more" in " ".join(screen.text.split())
+        assert len(pids(screen)) >= 10 and screen.text.count("H100") == 8
+
+
+@piloted
+async def test_both_logs_follow_their_ends_and_can_be_searched():
+    def details(count):
+        errors = Log("standard error", "/job.err", ("Traceback", "KeyError: step"), 4000)
+        steps = tuple(f"step {step} done" for step in range(count))
+        return Answer(details=Details(log_path="/job.out", log=steps, log_age_seconds=125, error_log=errors))
+
+    source = Scripted()
+    source.answer = details(90)
+    async with screen_of([node()], source=source) as screen:
+        await screen.press("l")
+        assert re.search(
+            r"/job.out +written 2m ago.*step 89 done.*/job.err +written 1h06m ago.*KeyError", screen.text, re.S
+        )
+        source.answer = details(120)
+        await screen.wait_for("step 119 done")
+        await screen.press("home")
+        source.answer = details(150)
+        await screen.press(*"/STEP 7", "enter")
+        assert "step 79 done" in screen.text and "step 80" not in screen.text and "No line matches" in screen.text
+        assert source.requests[-1].search.startswith("STEP")
+        await screen.press("escape")
+        assert "step 149 done" in screen.text
+
+
+@piloted
+async def test_stacks_are_taken_of_the_whole_job_and_only_when_asked_for():
+    ranks = [process(1000 + rank, rank, rank=rank) for rank in range(3)]
+    sample = snapshot(0, [gpu(index) for index in range(4)], [*ranks, process(1900, 3, job="8")])
+    async with screen_of([sample]) as screen:
+        await screen.press(*"/1001", "enter", "enter")
+        assert not any(isinstance(request, ReadStacks) for request in screen.source.requests)
+        await screen.press("w")
+        await screen.wait_for("taken at")
+        await screen.press("W")
+        asked = [request for request in screen.source.requests if isinstance(request, ReadStacks)]
+        assert [([pid for pid, _ in request.processes], request.native) for request in asked] == [
+            ([1000, 1001, 1002], False), ([1000, 1001, 1002], True),
+        ]  # fmt: skip
+
+
+@piloted
+async def test_a_jobs_header_and_the_inspector_show_its_limits():
+    def rank(used):
+        return process(
+            cores=4,
+            job_cores=8,
+            job_memory_bytes=used * GIB,
+            job_memory_limit_bytes=32 * GIB,
+            oom_kills=1,
+            time_left_seconds=4000,
+        )
+
+    samples = [snapshot(0, processes=[rank(9)]), snapshot(0, processes=[rank(30)], host="gpu02")]
+    async with screen_of(samples, (120, 30), query=Query(jobs=("7",))) as screen:
+        assert "2 OOM kills  RAM 30.0/32.0G  cores 16  time left 1h06m" in screen.lines[0]
+        await screen.press("enter")
+        assert (
+            "4 cores of the job's 8, the job's RAM 9.0/32.0G, 1 process killed for lack of RAM, 1h06m left"
+            in screen.text
+        )
+
+
+@piloted
+async def test_gpu_details_name_who_holds_memory_with_no_process():
+    source = Scripted()
+    source.answer = Answer(holders=Holders((Holder(4242, "mail", "python worker.py"),), 3))
+    async with screen_of([snapshot(0, [gpu(memory_unaccounted_bytes=9 * GIB, minor=5)], [])], source=source) as screen:
+        await screen.press("tab", "enter")
+        assert "PID 4242  mail  python worker.py" in screen.text and "3 processes of other users" in screen.text
+        assert ListHolders(5) in source.requests
+
+
+@piloted
+async def test_a_late_reading_says_its_age():
+    async with screen_of([snapshot(0, [gpu(0, stale_seconds=15), gpu(1)])]) as screen:
+        assert screen.text.count("15s old") == 1

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
+from gputui.findings.room import room_for_more
 from gputui.model import metrics
 from gputui.model.gpu import EMPTY_BYTES
 from gputui.model.requests import Answer, Holders, ListHolders, MeasurePcie
@@ -109,6 +110,9 @@ class GpuDetails(TextPage):
             lines += paragraph(shown.problem, width, style=CRITICAL)
         for finding in shown.findings:
             lines += in_full(finding, scene.now, width, scene.several_hosts)
+        track = scene.track(shown)
+        if track and not shown.problem:
+            lines += paragraph(room_for_more(track, shown.gpu, shown.snapshot.time), width)
         if self._extras.holders and self._is_present:
             listed_pids = {process.pid for process in shown.processes}
             lines += holder_lines(self._extras.holders, listed_pids, width)

@@ -185,7 +185,7 @@ class Inspector(TextPage):
         if logs:
             titles.append(about.log_title(logs[0]))
         self.title_view.show(titles)
-        self.text_view.show(self._lines(about, height - has_tabs - 1))
+        self.text_view.show(self._tab_lines(about, height - has_tabs - 1))
         self._second_title.show([about.log_title(log) for log in logs[1:]])
         for log in logs[1:]:
             self._second_text.show(about.log_lines(log, self._search))
@@ -208,7 +208,7 @@ class Inspector(TextPage):
             return spread(title, [(f" search: {self._search} ", DIM)], width)
         return title
 
-    def _lines(self, about: ProcessDetails, height: int) -> list[Line]:
+    def _tab_lines(self, about: ProcessDetails, height: int) -> list[Line]:
         if self._tab == "environment":
             return about.environment(self._search, self._revealed)
         if self._tab == "tree":

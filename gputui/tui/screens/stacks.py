@@ -80,9 +80,9 @@ class Stacks(TextPage):
         elif self._taken_at:
             status = f"taken at {units.time_of_day(self._taken_at)} "
         self.title_view.show([spread([(f" Stacks of {subject}", BOLD)], [(status, DIM)], width)])
-        self.text_view.show(self._lines(width - 1))
+        self.text_view.show(self._body_lines(width - 1))
 
-    def _lines(self, width: int) -> list[Line]:
+    def _body_lines(self, width: int) -> list[Line]:
         if self._groups:
             return stack_lines(self._groups, width, full=True)
         if not self.state.source.can_inspect:

@@ -21,6 +21,7 @@ from textual.message_pump import MessagePump
 from textual.screen import Screen
 from textual.strip import Strip
 
+from gputui.base.limits import exhaustion
 from gputui.base.text import clean
 from gputui.render.line import Line, Look
 from gputui.tui.keys import APP_KEYS
@@ -123,7 +124,7 @@ class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
         except Exception as error:
             if self.is_headless:
                 raise
-            if isinstance(error, MemoryError):
+            if exhaustion(error):
                 self.exhaustion = error
                 self.exit(return_code=1)
                 return

@@ -45,7 +45,7 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
         self._height = 1
         self._if_empty = ""
         self._drawn_for: object = None
-        self._lines: dict[int, Line] = {}
+        self._formatted: dict[int, Line] = {}
         self._strips = StripCache()
 
     @property
@@ -149,18 +149,18 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
         self.action_move(-1)
 
     def _reformat(self) -> None:
-        self._lines.clear()
+        self._formatted.clear()
         self.refresh()
 
     def _line(self, place: int, width: int) -> Line:
         if place >= len(self.listing.rows):
             return [] if place else [(f"  {self._if_empty}", DIM)]
-        if place not in self._lines:
+        if place not in self._formatted:
             tagged = bool(self.tagged) and self.listing.key_at(place) in self.tagged
-            self._lines[place] = self.table.line(place, tagged, self._command_scroll)
+            self._formatted[place] = self.table.line(place, tagged, self._command_scroll)
         if place == self._cursor and self._shows_cursor:
-            return highlighted(self._lines[place], width)
-        return self._lines[place]
+            return highlighted(self._formatted[place], width)
+        return self._formatted[place]
 
     def render_lines(self, crop: Region) -> list[Strip]:
         top = self.scroll_offset.y

@@ -1,0 +1,102 @@
+"""Graphs tell the truth, start full, and keep the start of a trouble in view."""
+
+import re
+
+import pytest
+
+from gputui.render.graph import gauge, graph
+from gputui.render.line import SPINNING, WORK, text_of
+from gputui.tui.first_frame import first_frame
+from tests.golden import timeline
+from tests.timelines import START, gpu, process, snapshot
+from tests.tui.screens import Scripted, piloted, screen_of
+
+
+def test_a_graph_stands_on_its_floor_at_its_scale():
+    assert [text_of(line) for line in graph([None, 0, 1, 25, 50, 75, 100, 900], 100, 2, WORK)] == [
+        "     ▄██",
+        " ▁▂▄████",
+    ]
+
+
+def test_spinning_is_drawn_on_top_of_work_in_another_glyph_and_colour():
+    lines = graph([100, 100, 100], 100, 2, WORK, [None, 0.5, 1])
+    assert lines == [[("█", WORK), ("░░", SPINNING)], [("██", WORK), ("░", SPINNING)]]
+
+
+@pytest.mark.parametrize(("value", "text"), [(None, "    "), (0, "····"), (37.5, "█▌··"), (100, "████"), (250, "████")])
+def test_a_bar(value, text):
+    assert text_of(gauge(value, 100, 4, WORK)) == text
+
+
+@pytest.mark.parametrize("size", [(80, 10), (80, 24), (200, 55)])
+@pytest.mark.parametrize("zoom", ["", "--"])
+@piloted
+async def test_a_starved_job_does_not_look_busy(size, zoom):
+    samples = [snapshot(t, [gpu(util=100 if t % 7 == 3 else 0)]) for t in range(3501)]
+    async with screen_of(samples, size) as screen:
+        await screen.press(*zoom)
+        assert "14%" in screen.text
+        top = next((line for line in screen.lines if "100%┤" in line), None)
+        assert re.search(r"100%┤ {30}", top) if top else re.search(r"H100 +[▁▂▃]{20}", screen.text)
+
+
+@piloted
+async def test_a_gpu_that_only_spins_is_not_drawn_as_work():
+    def reading(t):
+        return gpu(util=100, power_watts=600 if t < 30 else 140, memory_bandwidth_percent=40 if t < 30 else 0)
+
+    async with screen_of([snapshot(t, [reading(t)]) for t in range(61)], (100, 14)) as screen:
+        top = screen.line_with("100%┤")
+        assert [(text[0], style) for text, style in top[2:4]] == [("█", WORK), ("░", SPINNING)]
+        assert len(top[2][0]) == pytest.approx(len(top[3][0]), rel=0.15) and "100% spins" in text_of(top)
+
+
+@pytest.mark.parametrize(("seconds", "span"), [(5, "30s"), (45, "1m"), (200, "5m"), (590, "10m"), (5000, "10m")])
+@piloted
+async def test_the_span_grows_with_what_was_seen(seconds, span):
+    async with screen_of([snapshot(t, interval=5) for t in range(0, seconds + 1, 5)]) as screen:
+        assert f"╰ {span}, mean 90%" in screen.text
+
+
+@piloted
+async def test_the_span_reaches_back_to_the_start_of_a_trouble():
+    samples = [snapshot(t, [gpu(util=90 if t < 3000 else 0)], interval=10) for t in range(0, 3900, 10)]
+    async with screen_of(samples) as screen:
+        assert "╰ 30m" in screen.text and "! stalled 00:50:00" in screen.text
+
+
+@piloted
+async def test_the_drivers_own_seconds_fill_the_graphs_and_nothing_else():
+    source = Scripted()
+    source.prelude = lambda: [snapshot(t, [gpu(util=30)], []) for t in range(79, 101)]
+    async with screen_of([snapshot(t) for t in range(100, 111)], (80, 10), source=source) as screen:
+        assert "90%" in screen.text and "▃" not in screen.text
+        screen.state.feed.load_prelude()
+        await screen.add()
+        assert re.search("▃{5,}.?▇{3,}", screen.text) and "50%" in screen.text
+        assert screen.state.history.start == START + 100
+
+
+@piloted
+async def test_a_recording_goes_ahead_of_the_live_samples():
+    def sample(t):
+        return snapshot(t, [gpu(util=90 if t < 400 else 0)], [process()], interval=5)
+
+    source = Scripted()
+    source.produce = lambda emit: None
+    async with screen_of([], source=source) as screen:
+        screen.state.feed.start(will_recall=True)
+        await screen.add(sample(900), sample(905))
+        assert "stalled" not in screen.text
+        screen.state.feed.recall(map(sample, range(0, 900, 5)))
+        await screen.add(sample(910))
+        assert "! stalled 00:06:40" in screen.text and "00:15:10" in screen.lines[0]
+
+
+@pytest.mark.parametrize("size", [(80, 24), (200, 55)])
+@piloted
+async def test_the_frame_before_textual_is_the_one_that_textual_draws(size):
+    async with screen_of(timeline.node(), size) as screen:
+        early = [text_of(line).rstrip() for line in first_frame(screen.state, *size)]
+        assert "\n".join(early) == "\n".join(line.rstrip() for line in screen.lines[:-1]).rstrip()
