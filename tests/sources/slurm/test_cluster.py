@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import signal
+import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -234,6 +236,29 @@ def test_on_its_own_node_a_job_has_its_gpus_marked_among_the_others(cluster, tmp
     for line in (inside, outside):
         assert [gpu["allocated_to"] for gpu in line["gpus"]] == [None, None, job, job]
     assert re.search(f"job {job} here .* left", cluster.run("ssh", "gpu01", GPUTUI, "--job", job).stdout)
+
+
+def test_the_logs_and_stacks_of_ranks_under_srun(cluster, tmp_path):
+    """The ranks write to pipes, and are on another node than the batch script that has the files."""
+    files = ["-o", f"{tmp_path}/%x.out", "-e", f"{tmp_path}/%x.err", "-J", "ranks"]
+    script = f"cd {Path(__file__).parent}; srun -N1 -n3 -w gpu02 {sys.executable} ranks.py"
+    job = cluster.submit("-N2", "--ntasks-per-node=3", "--gres=gpu:1", *files, script=script)
+
+    def groups():
+        # Both nodes see every process, so each rank is listed twice.
+        printed = cluster.run(GPUTUI, "stacks", "--job", job, "--json").stdout or '{"groups": []}'
+        found = []
+        for group in json.loads(printed)["groups"]:
+            ours = [frame["function"] for frame in group["frames"] if frame["file"].endswith("ranks.py")]
+            found.append((group["ranks"], ours[:1], group["moved"]))
+        return found
+
+    expected = [([2], ["save_checkpoint"], False), ([0, 1], ["all_reduce"], False)]
+    eventually(lambda: groups() == expected, 90)
+    with cluster.live("--job", job) as terminal:
+        expect(terminal, "ranks.py", timeout=60)
+        terminal.send("l")
+        expect(terminal, "rank 1 reached step 41", "rank 2 warns of a slow disk", timeout=60)
 
 
 def test_an_adopted_login_hears_of_your_other_jobs(cluster):
