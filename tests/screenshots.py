@@ -15,7 +15,7 @@ CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 18, 10
 COLOURS = ("paper", "default", "red", "green", "brown", "blue", "magenta", "cyan")
 DARK = dict(zip(COLOURS, ["#16181d", "#d7dae0", "#ef6b73", "#7fbf7f", "#e5c07b", "#5f9fdf", "#b88ad0", "#5fc0c8"]))
 LIGHT = dict(zip(COLOURS, ["#fdfdfb", "#24292f", "#cf222e", "#2f8a46", "#9a6700", "#2f6fcf", "#8250df", "#14787f"]))
-LINES = {"─": "lr", "━": "lr", "│": "ud", "╭": "rd", "╮": "ld", "╰": "ru", "╯": "lu", "└": "ru"}
+LINES = {"─": "lr", "━": "lr", "│": "ud", "╭": "rd", "╮": "ld", "╰": "ru", "╯": "lu", "└": "ru", "┤": "udl"}
 # pyte has no faint text, so faint is carried as italics, which gputui does not use.
 pyte.graphics.TEXT[2] = "+italics"
 
@@ -24,6 +24,8 @@ def _draw_cell(draw, left, top, character, ink, font):
     right, bottom = left + CELL_WIDTH - 1, top + CELL_HEIGHT - 1
     if character and character in "▁▂▃▄▅▆▇█":
         draw.rectangle([left, bottom + 1 - (ord(character) - 0x2580) * CELL_HEIGHT // 8, right, bottom], ink)
+    elif character and character in "▉▊▋▌▍▎▏":
+        draw.rectangle([left, top, left + (0x2590 - ord(character)) * CELL_WIDTH // 8 - 1, bottom], ink)
     elif character in LINES:
         x, y = left + CELL_WIDTH // 2, top + CELL_HEIGHT // 2
         for way in LINES[character]:

@@ -13,7 +13,7 @@ from gputui.render.hosts import folded_host, host_title
 from gputui.render.line import DIM, Line, highlighted, side_by_side
 from gputui.render.scene import Scene
 
-_TALLEST_BODY = 12
+_TALLEST_BODY = 24
 _GOOD_BODY = 8
 _LEAST_ROW_WIDTH = 30
 _LEAST_PACKED_WIDTH = 10

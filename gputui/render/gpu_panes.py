@@ -38,6 +38,7 @@ LEAST_BODY_LINES = 3
 BORDER_LINES = 2
 WIDE = 56  # from here on the bars stand beside the graph, and not under it
 _LINES_FOR_THREE_GRAPHS = 6
+_NOTABLE_SPINNING = 0.05  # of the time
 _LABEL_WIDTH = 6
 _FIGURE_WIDTH = 10
 _RULE: Span = ("─", DIM)
@@ -145,6 +146,9 @@ class Pane:
         if mean is not None:
             span = units.duration(self._scene.graphs.span)
             left += [(f" {span}, mean ", DIM), (f"{units.percent(mean)} ", BOLD)]
+        share = self._scene.spinning_share(self._shown)
+        if share >= _NOTABLE_SPINNING and self._width >= WIDE:
+            left.append((f"spun {share:.0%} ", SPINNING))
         if self._shown.findings:
             mark, style = self._shown.mark
             left.append((f"{mark} {self._shown.findings[0].kind} ", style))

@@ -18,6 +18,7 @@ from gputui.render.graph import Values, scale_of
 from gputui.render.plot import Plot
 from gputui.render.shown_gpu import ShownGpu
 
+_COLUMNS_FOR_A_SHARE = 100
 _AN_INSTANT = 1 / 16  # seconds; less than any interval
 
 
@@ -126,6 +127,9 @@ class Scene:
         track = self.track(shown)
         if track and columns > 0:
             values = track.series.columns(metric, end, span, columns)
+            if span / columns > (shown.snapshot.interval_seconds or 1) and not metric.is_peak:
+                # The newest column has only begun, and one burst would fill it.
+                values[-1] = track.series.between(metric, end - span / columns, end).mean
             if metric is metrics.UTILIZATION:
                 spinning = track.spinning_shares(end, span, columns)
             if values[0] is None and (earlier := _track_in(self.graphs.prelude, shown)):
@@ -143,6 +147,19 @@ class Scene:
         if earlier := _track_in(self.graphs.prelude, shown):
             tally = tally.plus(earlier.series.between(metrics.UTILIZATION, start, end))
         return tally.mean
+
+    def spinning_share(self, shown: ShownGpu) -> float:
+        """Of the time that the graphs span and that was seen."""
+        track = self.track(shown)
+        if track is None:
+            return 0
+        end = shown.snapshot.time
+        shares = track.spinning_shares(end, self.graphs.span, _COLUMNS_FOR_A_SHARE)
+        if not any(shares):
+            return 0
+        seconds = sum(filter(None, shares)) * self.graphs.span / _COLUMNS_FOR_A_SHARE
+        seen = track.series.between(metrics.UTILIZATION, end - self.graphs.span, end).seconds
+        return min(seconds / max(seen, 1), 1)
 
     def is_spinning(self, shown: ShownGpu) -> bool:
         track = self.track(shown)
@@ -164,7 +181,10 @@ def is_mine(finding: Finding, snapshot: Snapshot) -> bool:
 
 
 def _fill_start(values: list[float | None], earlier: Values) -> None:
-    for column, value in enumerate(values):
-        if value is not None:
-            return
-        values[column] = earlier[column]
+    """The last earlier value also stands for the moment until the first live sample."""
+    first_live = next((x for x, value in enumerate(values) if value is not None), 0)
+    latest = None
+    for column in range(first_live):
+        if earlier[column] is not None:
+            latest = earlier[column]
+        values[column] = latest

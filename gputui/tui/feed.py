@@ -13,6 +13,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.sources.source import Source
 
 _MOST_KEPT_FOR_RECALL = 2000
+_LONGEST_JOIN_SECONDS = 3  # between the driver's last sample and our first; graphs bridge it
 
 
 class Feed:
@@ -64,7 +65,7 @@ class Feed:
         for snapshot in self.source.prelude():
             if snapshot.time < self.analysis.history.start:
                 prelude.add(snapshot)
-        if prelude.hosts:
+        if self.analysis.history.start - prelude.now < _LONGEST_JOIN_SECONDS:
             self.prelude = prelude
             self._changed()
 

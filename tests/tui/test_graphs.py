@@ -42,6 +42,14 @@ async def test_a_starved_job_does_not_look_busy(size, zoom):
 
 
 @piloted
+async def test_one_burst_does_not_fill_the_newest_column():
+    samples = [snapshot(t, [gpu(util=100 if t % 7 == 5 else 0)]) for t in range(602)]
+    async with screen_of(samples, (80, 14)) as screen:
+        assert "██ 100%" in screen.text
+        assert not re.search("[▁-█]", text_of(screen.line_with("100%┤")).partition("util")[0])
+
+
+@piloted
 async def test_a_gpu_that_only_spins_is_not_drawn_as_work():
     def reading(t):
         return gpu(util=100, power_watts=600 if t < 30 else 140, memory_bandwidth_percent=40 if t < 30 else 0)
@@ -50,6 +58,7 @@ async def test_a_gpu_that_only_spins_is_not_drawn_as_work():
         top = screen.line_with("100%┤")
         assert [(text[0], style) for text, style in top[2:4]] == [("█", WORK), ("░", SPINNING)]
         assert len(top[2][0]) == pytest.approx(len(top[3][0]), rel=0.15) and "100% spins" in text_of(top)
+        assert "mean 100% spun 52%" in screen.text
 
 
 @pytest.mark.parametrize(("seconds", "span"), [(5, "30s"), (45, "1m"), (200, "5m"), (590, "10m"), (5000, "10m")])
