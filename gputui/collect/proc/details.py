@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -60,9 +61,10 @@ class Inspector:
         subject = self._subject
         if subject is None or subject.identity != identity:
             subject = self._subject = _Subject(identity)
-        if stat := read_running(*identity):
-            return Answer(details=subject.details(stat, request.search))
-        return Answer(self._gone(request.pid), subject.last_details(request.search))
+        with subject.lock:
+            if stat := read_running(*identity):
+                return Answer(details=subject.details(stat, request.search))
+            return Answer(self._gone(request.pid), subject.last_details(request.search))
 
     def _holders_of(self, minor: int | None) -> Holders:
         holders = self._holders
@@ -87,6 +89,7 @@ class _Subject:
 
     def __init__(self, identity: Identity) -> None:
         self.identity = identity
+        self.lock = threading.Lock()
         self._details = Details()
         self._logs = kept_logs(identity)
         self._logs_found_at = 0.0

@@ -30,6 +30,11 @@ def _newest_pid() -> int:
     return int(last_word)
 
 
+def _is_a_process(number: int) -> bool:
+    """Threads take their numbers from the same row, and have no clock of this kind."""
+    return read_cpu_clock(number) is not None
+
+
 class ProcessTree:
     """PIDs are handed out in order, so only those since the last look can be new."""
 
@@ -37,14 +42,14 @@ class ProcessTree:
         self._parents: dict[int, int] = {}
         self._children: dict[int, set[int]] = {}
         self._newest = 0
+        self._unanswered: set[int] = set()
         self._listed_at = 0.0
 
     def refresh(self) -> None:
         before, self._newest = self._newest, _newest_pid()
         is_recent = time.monotonic() - self._listed_at < _LIST_SECONDS
         if before and is_recent and 0 <= self._newest - before <= _MOST_PROBES:
-            # Threads take their numbers from the same row, and have no clock of this kind.
-            self._learn(filter(read_cpu_clock, range(before + 1, self._newest + 1)))
+            self._probe(range(before + 1, self._newest + 1))
             return
         self._listed_at = time.monotonic()
         listed = set(numbers_in("/proc"))
@@ -54,6 +59,13 @@ class ProcessTree:
             may_be_reused = before < pid <= self._newest or self._newest < before
             if may_be_reused or pid not in self._parents:
                 self._learn([pid])
+
+    def _probe(self, numbers: range) -> None:
+        """A number gets a second chance, since it is handed out a moment before its process can be seen."""
+        self._learn(filter(_is_a_process, self._unanswered))
+        found = set(filter(_is_a_process, numbers))
+        self._learn(found)
+        self._unanswered = set(numbers) - found
 
     def family_of(self, root: int, leave_out: Container[int] = ()) -> Family:
         """Those in `leave_out` take their own descendants with them."""

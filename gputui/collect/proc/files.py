@@ -1,4 +1,4 @@
-"""Small files of /proc and /sys. One that is missing or forbidden reads as empty."""
+"""Small files of /proc and /sys, each read in one piece. One that is missing or forbidden reads as empty."""
 
 from __future__ import annotations
 

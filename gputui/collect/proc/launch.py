@@ -15,6 +15,7 @@ from gputui.collect.proc.stat import BLOCKED, Stat, read_stat
 MAX_COMMAND = 4096
 _MOST_NAME = 200
 _STEP_DAEMON = re.compile(r"slurmstepd: \[(\d+)\.")
+_UNIX_TIME = re.compile(r"\d{1,11}")
 # Orphans pass to PID 1, or to one of these.
 _REAPERS = ("systemd", "init", "tini", "docker-init", "dumb-init", "catatonit")
 # In a container, PID 1 can also be the launcher.
@@ -165,7 +166,7 @@ def _time_limit_in(environment: Environment) -> TimeLimit | None:
     """Slurm sets these from 23.02 on. A job with no limit gets an end that is a year away."""
     start = environment.get("SLURM_JOB_START_TIME", "")
     end = environment.get("SLURM_JOB_END_TIME", "")
-    if not (start.isdecimal() and end.isdecimal()):
+    if not (_UNIX_TIME.fullmatch(start) and _UNIX_TIME.fullmatch(end)):
         return None
     if not 0 < float(end) - float(start) < 365 * 86400:
         return None

@@ -105,7 +105,9 @@ class LogFinder:
         """Raises NoLog or OSError."""
         link = _link(pid, stream)
         target = clean(os.readlink(link))
-        uid = uid_of(pid) or 0
+        uid = uid_of(pid)
+        if uid is None:
+            raise NoLog("it has ended")
         if place := self._follow(pid, stream, uid):
             return place
         nowhere = f"its {_NAMES[stream]} is not a file ({target})"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 A = TypeVar("A")
@@ -46,8 +47,9 @@ class Periodic(Generic[A, R]):
     def start(self, argument: A) -> None:
         self._started_at = time.monotonic()
         thread = threading.Thread(target=self._run, args=[argument], name="periodic", daemon=True)
-        thread.start()
-        self._thread = thread
+        with suppress(RuntimeError):  # no thread may be had just now, and the monitor works without this
+            thread.start()
+            self._thread = thread
 
     def wait(self, seconds: float) -> None:
         if self._thread:

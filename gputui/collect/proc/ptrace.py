@@ -37,5 +37,13 @@ def is_python(pid: int) -> bool:
     return os.path.basename(read_link(f"/proc/{pid}/exe")).startswith("python")
 
 
+def embeds_python(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/maps", "rb") as maps:
+            return b"/libpython" in maps.read()
+    except OSError:
+        return False
+
+
 def can_read_stacks(pid: int) -> bool:
     return is_python(pid) and is_allowed(pid) and py_spy() is not None

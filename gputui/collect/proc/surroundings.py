@@ -10,6 +10,7 @@ from gputui.collect.proc import jobs, slurm
 from gputui.collect.proc.logwatch import LogWatch, Round
 from gputui.collect.proc.periodic import Periodic
 from gputui.collect.proc.survey import Fields, Subject, Survey
+from gputui.collect.proc.workers import NO_WORKERS
 from gputui.model.requests import Identity
 
 _SURVEY_SECONDS = 2
@@ -23,6 +24,10 @@ _TICKS_BEFORE_SLURM = 2
 
 def _ask_slurm(numbers: list[str]) -> list[slurm.Reply]:
     return list(map(slurm.ask, numbers))
+
+
+def _unknown(names: list[str], subjects: list[Subject]) -> dict[Identity, Fields]:
+    return {subject.identity: dict.fromkeys(names) for subject in subjects}
 
 
 class Surroundings:
@@ -44,7 +49,9 @@ class Surroundings:
             self._survey.make_due()
         news = []
         if self._logs.is_stuck:
-            news.append({subject.identity: {"log_age_seconds": None} for subject in list_subjects()})
+            news.append(_unknown(["log_age_seconds"], list_subjects()))
+        if self._survey.is_stuck:
+            news.append(_unknown([*NO_WORKERS, "job_memory_bytes", "time_left_seconds"], list_subjects()))
         if self._survey.is_due or self._logs.is_due:
             self._start(list_subjects(), wait_seconds)
         return news + list(filter(None, [self._survey.take(), self._logs.take()]))

@@ -13,8 +13,10 @@ import msgspec
 from msgspec.structs import replace
 
 from gputui.base.text import clean
-from gputui.collect.proc import ptrace
+from gputui.collect.proc import ptrace, signals
 from gputui.collect.proc.files import read_text, uid_of, user_name
+from gputui.collect.proc.stat import BLOCKED, STOPPED, read_stat
+from gputui.model.requests import SendSignal
 from gputui.model.stacks import NAMELESS, Frame, Thread
 
 _TIMEOUT_SECONDS = 10
@@ -46,7 +48,7 @@ class _SpyThread(msgspec.Struct):
 def python_threads(pid: int, seen_by_kernel: Threads) -> Threads:
     """The main thread first. The process is never paused, and its variables are never read."""
     _check_permission(pid)
-    if not ptrace.is_python(pid) and "libpython" not in read_text(f"/proc/{pid}/maps"):
+    if not ptrace.is_python(pid) and not ptrace.embeds_python(pid):
         command = f"gputui stacks --native --pid {pid}"
         raise NoFrames(f"PID {pid} is not a Python program. `{command}` pauses it briefly to read its stacks.")
     py_spy = ptrace.py_spy()
@@ -69,13 +71,26 @@ def native_threads(pid: int, seen_by_kernel: Threads) -> Threads:
     eu_stack = shutil.which("eu-stack")
     if eu_stack is None:
         raise NoFrames("Native stacks need eu-stack, from the package elfutils, which is not installed on that host.")
-    done = _run([eu_stack, "--module", "-n", str(_MOST_FRAMES), "--pid", str(pid)])
+    done = _run_and_resume([eu_stack, "--module", "-n", str(_MOST_FRAMES), "--pid", str(pid)], pid, seen_by_kernel)
     frames = {}
     for thread_id, listing in _NATIVE_THREAD.findall(os.fsdecode(done.stdout)):
         frames[int(thread_id)] = tuple(map(_native_frame, _NATIVE_FRAME.finditer(listing)))
     if not frames.get(pid) or not seen_by_kernel:
         raise NoFrames(f"eu-stack could not read PID {pid}: {_complaint(done)}")
     return tuple(replace(thread, frames=frames.get(thread.id or 0, ())) for thread in seen_by_kernel)
+
+
+def _run_and_resume(command: list[str], pid: int, threads: Threads) -> subprocess.CompletedProcess[bytes]:
+    """eu-stack pauses a thread with SIGSTOP. Were it ended while it waits for that, the job would stay stopped."""
+    if any(thread.state == BLOCKED for thread in threads):
+        raise NoFrames(f"A thread of PID {pid} is blocked on I/O, and cannot be paused for its native stack.")
+    before = read_stat(pid)
+    try:
+        return _run(command)
+    except NoFrames:
+        if before and before.state != STOPPED:
+            signals.send(SendSignal(pid, before.start_ticks, "CONT"))
+        raise
 
 
 def _check_permission(pid: int) -> None:
@@ -101,7 +116,12 @@ def _run(command: list[str]) -> subprocess.CompletedProcess[bytes]:
     environment = {**os.environ, "DEBUGINFOD_URLS": ""}  # or eu-stack downloads symbols while the process waits
     try:
         return subprocess.run(
-            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_SECONDS
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_TIMEOUT_SECONDS,
+            start_new_session=True,  # Ctrl-C must not end it while it holds a thread
         )
     except subprocess.TimeoutExpired:
         raise NoFrames(f"{name} did not finish in {_TIMEOUT_SECONDS} s.") from None

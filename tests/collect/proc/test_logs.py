@@ -5,6 +5,7 @@ import pty
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -146,6 +147,18 @@ def test_the_age_is_that_of_the_newer_stream(spawn, tmp_path):
     assert row.log_age_seconds == pytest.approx(600, abs=30)
     (tmp_path / "out").touch()
     sampled([pid], lambda row: row.log_age_seconds is not None and row.log_age_seconds < 30, reader)
+
+
+def test_a_file_system_that_hangs_makes_the_age_unknown_and_holds_up_nothing(spawn, tmp_path, monkeypatch):
+    with open(tmp_path / "out", "w") as log:
+        program = spawn("sh", "-c", "sleep 600 & wait", stdout=log)
+    reader, answers = ProcessReader(), threading.Event()
+    sampled([program.pid], lambda row: row.log_age_seconds is not None, reader)
+    monkeypatch.setattr("gputui.collect.proc.logwatch.age_of", lambda path: int(answers.wait()))
+    try:
+        sampled([program.pid], lambda row: row.log_age_seconds is None and row.worker_count == 1, reader)
+    finally:
+        answers.set()
 
 
 @pytest.mark.parametrize("was_inspected", [True, False])

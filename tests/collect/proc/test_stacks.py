@@ -8,6 +8,7 @@ import pytest
 from gputui.collect.proc import ptrace, stacks, unwinders
 from gputui.collect.proc.details import Inspector
 from gputui.collect.proc.files import read_text
+from gputui.collect.proc.stat import read_stat
 from gputui.model import codec
 from gputui.model.requests import Identity, ReadStacks
 from tests.collect.proc.programs import as_nobody, needs_root, sampled
@@ -117,6 +118,22 @@ def test_a_missing_tool_is_named(script, monkeypatch, native, advice):
     (stack,) = stacks_of(program, native=native)
     assert (stack.kind, len(stack.threads)) == ("kernel", 2)
     assert advice in stack.hint
+
+
+@needs_ptrace
+def test_a_process_is_not_left_stopped_by_a_tool_that_hangs(spawn, tmp_path, monkeypatch):
+    tool = tmp_path / "eu-stack"
+    tool.write_text(
+        f"#!/bin/sh\nfor pid; do :; done; kill -STOP $pid; : > {tmp_path}/ran; exec {shutil.which('sleep')} 60\n"
+    )
+    tool.chmod(0o755)
+    program = spawn()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(unwinders, "_TIMEOUT_SECONDS", 1)
+    (stack,) = stacks_of(program, native=True)
+    assert (tmp_path / "ran").exists()
+    assert stack.hint == "eu-stack did not finish in 1 s."
+    assert read_stat(program.pid).state != "stopped"
 
 
 @needs_root
