@@ -91,15 +91,13 @@ def _hung(job: JobTrack, pause: Pause, patience: float) -> Finding | None:
 
 
 def _is_sure_to_be_hung(job: JobTrack, spinning: list[Seat], patience: float) -> bool:
-    """A small kernel that runs for hours draws little too, so a job never seen to do more needs a second sign."""
-    if job.progress.began_at is not None:
+    """A small kernel that runs for hours draws little too, so a job never seen to do more needs more signs."""
+    if job.progress.began_at is not None or len(spinning) < len(job.seats):
         return True
-    if evidence.log_is_alive(job, patience):
-        return False
-    if job.progress.has_peers:
-        return True
-    gpu = spinning[0].track.gpu
-    return gpu.memory_bandwidth_percent is not None and spinning[0].track.reader.is_near_idle(gpu)
+    track = spinning[0].track
+    is_still = track.gpu.memory_bandwidth_percent is not None and track.reader.is_near_idle(track.gpu)
+    is_silent = not evidence.log_is_alive(job, patience)
+    return sum([job.progress.has_peers, is_still, is_silent]) >= 2
 
 
 def _signs(spinning: list[Seat], pause: Pause) -> str:

@@ -7,7 +7,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from functools import cache
-from operator import attrgetter, mul
+from operator import attrgetter, mul, truediv
 from typing import Any, NamedTuple
 
 from gputui.model.metrics import Metric
@@ -45,12 +45,19 @@ def _tally(values: Sequence[float], spans: Sequence[float]) -> Tally:
     return Tally(sum(spans), sum(map(mul, spans, values)), peak)
 
 
-def _summed_up(metric: Metric, values: Sequence[float], spans: Sequence[float]) -> float:
-    """The one value that stands for several samples."""
-    if metric.is_peak or len(values) == 1:
-        return max(values)
-    mean = _tally(values, spans).mean
-    return _MISSING if mean is None else mean
+def _summed_up(metric: Metric, values: Sequence[float], spans: Sequence[float], groups: list[slice]) -> list[float]:
+    """The one value that stands for each group of samples. The loops run in C, since this is most of a graph's cost."""
+    if metric.is_peak or max(values) < 0:
+        return list(map(max, map(values.__getitem__, groups)))
+    if min(values) < 0:
+        spans = [span * (value >= 0) for span, value in zip(spans, values)]
+    weighted = list(map(mul, spans, values))
+    integrals = map(sum, map(weighted.__getitem__, groups))
+    seconds = list(map(sum, map(spans.__getitem__, groups)))
+    if all(seconds):
+        return list(map(truediv, integrals, seconds))
+    # A first sample stands for no time.
+    return [part / whole if whole else max(values[group]) for part, whole, group in zip(integrals, seconds, groups)]
 
 
 @cache
@@ -112,11 +119,6 @@ class Series:
         first = bisect_right(self._ends, start)
         return self._tally_rows(metric, first, bisect_right(self._ends, end))
 
-    def stays_above(self, metric: Metric, start: float, end: float, level: float) -> bool:
-        """A quarter of the work of a mean, and enough to clear a healthy GPU."""
-        values = self._slice(metric, bisect_right(self._ends, start), bisect_right(self._ends, end))
-        return min(values, default=0) > level
-
     def at(self, metric: Metric, moment: float) -> tuple[float, float] | None:
         """The time and value of the last sample up to `moment`."""
         row = bisect_right(self._ends, moment) - 1
@@ -137,37 +139,38 @@ class Series:
         ends, spans = self._ends, self._spans
         base = row = bisect_right(ends, first_slot * step)
         last = bisect_right(ends, end + _SLACK_SECONDS)
-        values = self._slice(metric, base, min(last + 1, len(ends)))
-        columns: list[float | None] = []
-        for column in range(1, count + 1):
-            edge = (first_slot + column) * step if column < count else end + _SLACK_SECONDS
+        groups = {}  # of rows after `base`, by column
+        for column in range(count):
+            edge = (first_slot + column + 1) * step if column + 1 < count else end + _SLACK_SECONDS
             stop = bisect_right(ends, edge, row, last)
             if stop > row:
-                value = _summed_up(metric, values[row - base : stop - base], spans[row:stop])
+                groups[column] = slice(row - base, stop - base)
             elif row < len(ends) and ends[row] - spans[row] < edge:
-                value = values[row - base]  # a column narrower than the sample that covers it
-            else:
-                value = _MISSING
-            columns.append(value if value >= 0 else None)
+                groups[column] = slice(row - base, row - base + 1)  # a column narrower than its sample
             row = stop
+        columns: list[float | None] = [None] * count
+        if not groups:
+            return columns
+        values = self._slice(metric, base, last + 1)
+        for column, value in zip(groups, _summed_up(metric, values, spans[base : last + 1], list(groups.values()))):
+            if value >= 0:
+                columns[column] = value
         return columns
 
     def _thin(self) -> None:
         old = len(self) - self._capacity // 2
         buckets = self._buckets(old)
-        bucket_spans = [self._spans[bucket] for bucket in buckets]
+        spans = self._spans[:old].tolist()
         width = len(self.metrics)
-        thinned: array[float] = array(self._values.typecode, [0.0] * (len(buckets) * width))
+        thinned: array[float] = array(self._values.typecode, [0.0]) * (len(buckets) * width)
         for metric, place in self._places.items():
-            newly_thinned = self._tally_rows(metric, self._thinned_rows, old)
-            earlier = self._thinned_totals.get(metric, Tally())
-            self._thinned_totals[metric] = newly_thinned.plus(earlier)
-            values = self._slice(metric, 0, old)
-            for row, bucket in enumerate(buckets):
-                thinned[row * width + place] = _summed_up(metric, values[bucket], bucket_spans[row])
+            values = self._slice(metric, 0, old).tolist()
+            newly_thinned = _tally(values[self._thinned_rows :], spans[self._thinned_rows :])
+            self._thinned_totals[metric] = newly_thinned.plus(self._thinned_totals.get(metric, Tally()))
+            thinned[place::width] = array(thinned.typecode, _summed_up(metric, values, spans, buckets))
         self._thinned_rows = len(buckets)
         self._values[: old * width] = thinned
-        self._spans[:old] = array("d", map(sum, bucket_spans))
+        self._spans[:old] = array("d", map(sum, map(spans.__getitem__, buckets)))
         self._ends[:old] = array("d", [self._ends[bucket.stop - 1] for bucket in buckets])
 
     def _buckets(self, old: int) -> list[slice]:

@@ -138,7 +138,7 @@ QUIET = {
     "compute-bound, at full power": lambda t: [spinning(i, power_watts=640.0) for i in (0, 1)],
     "a lone kernel that never drew more": lambda t: [gpu(**TINY)],
     "a board that always reads no bandwidth": lambda t: [spinning(util=99, power_watts=None, power_limit_watts=None)],
-    "never seen to work, but its log is alive": lambda t: (hangs(t, at=0), ranks(log_age_seconds=2, **OLD)),
+    "never seen to work, but its log is alive": lambda t: (hangs(t, at=0, memory_bandwidth_percent=None), ranks(log_age_seconds=2, **OLD)),
     "a short hang": lambda t: [(spinning if 100 < t < 200 else training)(i) for i in (0, 1)] if t < 210 else None,
     "a checkpoint": lambda t: [gpu(util=0 if 200 < t < 300 else 90)],
     "video": lambda t: [gpu(util=90 * (t < 60), encoder_percent=40)],

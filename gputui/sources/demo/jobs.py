@@ -1,0 +1,138 @@
+"""The simulated jobs, and their processes. Everything is a function of the time since the start."""
+
+from __future__ import annotations
+
+import math
+import os
+from functools import cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gputui.base.units import GIB, MIB
+from gputui.model.process import Process
+
+HANGS_AT_SECONDS = 330
+_OTHER_UID = 70000
+_DAY_SECONDS = 86400
+
+
+class Job(NamedTuple):
+    id: str | None
+    user: str
+    gpus: tuple[int, ...]
+    each: int  # processes on a GPU
+    utilization: int  # of each GPU, by all of them
+    memory_gib: float
+    command: str
+    age_seconds: int
+    has_ranks: bool = False
+    workers: int = 0
+    worker_cpu_percent: int = 0  # of each
+    notebook: str | None = None
+    is_orphan: bool = False
+
+
+class Load(NamedTuple):
+    percent: int
+    spins: bool = False
+
+
+_PYTHON = "/opt/conda/envs/llm/bin/python"
+_TRAIN = _PYTHON + " -u train.py --config configs/7b.yaml --local-rank={rank}"
+_FINE_TUNE = _PYTHON + " -u finetune.py --data chat-v3 --local-rank={rank}"
+_KERNEL = _PYTHON + " -m ipykernel_launcher -f kernel-5f1c.json"
+
+TRAINING = Job("8054170", "demo", (0, 1), 1, 88, 62.5, _TRAIN, 11_000, True, workers=4, worker_cpu_percent=45)
+HUNG = Job("8054102", "demo", (2, 3), 2, 84, 27.8, _FINE_TUNE, 30_000, True, workers=2, worker_cpu_percent=30)
+STARVED = Job(
+    "8054199", "demo", (4,), 1, 31, 2.6, "python fit.py --data scans/", 1900, workers=4, worker_cpu_percent=99
+)
+SWEEP = Job("8054188", "vision", (5,), 4, 77, 9.2, "python sweep.py --trial {rank} --model vit_b16", 5200)
+NOTEBOOK = Job(None, "demo", (6,), 1, 0, 11.4, _KERNEL, 93_000, notebook="explore.ipynb")
+ORPHAN = Job(None, "speech", (6,), 1, 0, 28.0, "python -m asr.train --local-rank=0", 61_000, True, is_orphan=True)
+JOBS = (TRAINING, HUNG, STARVED, SWEEP, NOTEBOOK, ORPHAN)
+
+
+def load_of(job: Job, gpu: int, seconds: float) -> Load:
+    if not job.utilization:
+        return Load(0)
+    if job is HUNG and seconds >= HANGS_AT_SECONDS:
+        return Load(100, spins=True)
+    if job is TRAINING and 150 < seconds % 200 < 170:  # rank 0 writes a checkpoint, and the other waits
+        return Load(4) if gpu == job.gpus[0] else Load(100, spins=True)
+    swing = 22 if job is STARVED else 7
+    wave = swing * math.sin(seconds / (9 + 2 * gpu) + gpu)
+    noise = 4 * math.sin(int(seconds) ** 2 * (gpu + 1.7))
+    return Load(min(round(job.utilization + wave + noise), 100))
+
+
+def processes_of(job: Job, gpu: int, seconds: float, load: Load) -> list[Process]:
+    age = job.age_seconds + int(seconds)
+    is_stopped = not job.utilization or (job is HUNG and load.spins)
+    changing: dict[str, object] = {
+        "gpu_memory_bytes": int(job.memory_gib * GIB * min(0.4 + seconds / 60, 1)),
+        "utilization_percent": load.percent // job.each,
+        "cpu_percent": _cpu_percent(job, load),
+        "running_seconds": age,
+    }
+    if job.id:
+        changing["time_left_seconds"] = max(_DAY_SECONDS - age, 0)
+    if job.user == "demo" and job.id:
+        changing["log_age_seconds"] = int(seconds - HANGS_AT_SECONDS) if is_stopped else 1
+    if job.workers and not is_stopped:
+        changing["workers_active"] = job.workers
+        changing["worker_cpu_percent"] = round(job.workers * job.worker_cpu_percent + 3 * math.sin(seconds), 1)
+        changing["worker_read_bytes_per_second"] = job.workers * round(40 + 5 * math.sin(seconds / 7)) * MIB
+    first = job.gpus.index(gpu) * job.each
+    return [replace(_at_rest(job, number), **changing) for number in range(first, first + job.each)]
+
+
+def _cpu_percent(job: Job, load: Load) -> float:
+    if load.spins:
+        return 100.0
+    if job is STARVED or not job.utilization:
+        return float(load.percent)
+    return float(110 + load.percent)
+
+
+@cache
+def _at_rest(job: Job, number: int) -> Process:
+    """What never changes about one of a job's processes."""
+    count = len(job.gpus) * job.each
+    is_mine = job.user == "demo"
+    host_memory = int((1.2 + job.memory_gib / 5) * GIB)
+    process = Process(
+        pid=41_000 + 613 * JOBS.index(job) + number,
+        gpu=job.gpus[number // job.each],
+        user=job.user,
+        job=job.id,
+        command=job.command.format(rank=number),
+        uid=os.getuid() if is_mine else _OTHER_UID + JOBS.index(job),
+        start_ticks=1,
+        state="running" if job.utilization else "sleeping",
+        host_memory_bytes=host_memory,
+        orphan=job.is_orphan,
+        notebook=job.notebook,
+        stacks_readable=is_mine,
+        worker_count=job.workers,
+        workers_active=0,
+        workers_blocked=0,
+        worker_cpu_percent=0,
+        worker_read_bytes_per_second=0,
+        worker_written_bytes_per_second=0,
+    )
+    if job.has_ranks:
+        process = replace(process, rank=number, rank_count=count, rank_group=f"torchrun {JOBS.index(job)}")
+    if job.id is None:
+        return process
+    cores = 12 * len(job.gpus)
+    return replace(
+        process,
+        cores=cores,
+        job_cores=cores,
+        job_memory_bytes=count * (host_memory + job.workers * GIB),
+        job_memory_limit_bytes=120 * len(job.gpus) * GIB,
+        oom_kills=0,
+        time_limit_seconds=_DAY_SECONDS,
+    )
