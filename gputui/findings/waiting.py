@@ -93,7 +93,7 @@ def _for_live_ranks(job: JobTrack, patience: float) -> Finding:
     advice = _advice(laggards, totals)
     since = _onset(job)
     if progress.wait and _lasts(job, patience):
-        message = sentences(message, _present_wait(job, laggards, progress.wait.seconds, patience))
+        message = sentences(message, _latest_wait(job, laggards, progress.wait.seconds, patience))
         since = min(since, evidence.dated_by_the_log(job, progress.wait.start))
     is_grave = totals.waiting_share >= thresholds.WAITING_WARNING_SHARE or progress.longest_wait_seconds >= patience
     severity = "warning" if is_grave else "note"
@@ -111,8 +111,8 @@ def _onset(job: JobTrack) -> float:
     return min(later, default=mark)
 
 
-def _present_wait(job: JobTrack, laggards: list[Seat], seconds: float, patience: float) -> str:
-    sentence = f"The present wait has lasted {units.age(seconds)}"
+def _latest_wait(job: JobTrack, laggards: list[Seat], seconds: float, patience: float) -> str:
+    sentence = f"The latest wait has lasted {units.age(seconds)}"
     processes = [track for seat in laggards for track in seat.processes]
     states = evidence.states(processes, patience)
     if states:

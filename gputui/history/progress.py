@@ -10,7 +10,7 @@ from msgspec import Struct
 from gputui.history.activity import Activity
 from gputui.history.moment import Moment
 from gputui.history.startup import StartUp
-from gputui.history.totals import Account, Times
+from gputui.history.totals import Account, Times, Totals
 from gputui.model import thresholds
 
 
@@ -98,10 +98,7 @@ class Progress:
             self.wait = None
         self.times.working += span * (1 - moment.lost_share)
         self._busy_seconds += span
-        whole = self.account.whole
-        whole.samples += 1
-        whole.seconds += span
-        whole.load_integral += span * moment.load
+        self.account.whole.add(1, span, span * moment.load)
         if self.began_at is None:
             self._look_for_work(now, span, moment, is_loading)
 
@@ -147,9 +144,7 @@ class Progress:
 
     def _count(self, pause: Pause) -> None:
         whole = self.account.whole
-        whole.samples += pause.samples
-        whole.seconds += pause.seconds
-        whole.load_integral += pause.load_integral
+        whole.add(pause.samples, pause.seconds, pause.load_integral)
         self._quiet_samples += pause.samples
         if pause.spins and self.has_peers:
             whole.waited_seconds += pause.spun_seconds
@@ -177,20 +172,21 @@ class Progress:
             self._start_up.rest()  # the others spin at a barrier, while one prepares the data
             return
         start_up = self._start_up
-        start_up.add(now, span, moment.load, is_loading)
-        if start_up.is_real_work(now):
-            self._forget_start_up(start_up.busy_since, now)
-            self._begin(start_up.busy_since, now)
+        start_up.add(now, span, moment, is_loading)
+        if start_up.burst and start_up.is_real_work():
+            self._forget_start_up(start_up.burst)
+            self._begin(start_up.burst.start, now)
         elif start_up.keeps_coming(now):
             self.account.date_from(start_up.first_burst_at)
             self._begin(start_up.first_burst_at, now)
 
-    def _forget_start_up(self, began_at: float, now: float) -> None:
-        """Start-up is not the job, so the means start afresh."""
-        self.account = Account(began_at, self.patience)
+    def _forget_start_up(self, burst: Totals) -> None:
+        """Start-up is not the job, so the means start afresh with the first real work."""
+        self.account = Account(burst.start, self.patience)
+        self.account.whole = burst
         self.stalled_seconds = self.longest_wait_seconds = 0
         self._quiet_samples = self._stalled_samples = 0
-        self._busy_seconds = now - began_at
+        self._busy_seconds = burst.seconds
 
     def _begin(self, began_at: float, now: float) -> None:
         self.began_at = began_at

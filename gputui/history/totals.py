@@ -38,6 +38,11 @@ class Totals(Struct, gc=False):
     waited_seconds: float = 0
     waits: int = 0  # each sample behind a slow rank is one, as is each unbroken spin
 
+    def add(self, samples: int, seconds: float, load_integral: float) -> None:
+        self.samples += samples
+        self.seconds += seconds
+        self.load_integral += load_integral
+
     @property
     def mean_load(self) -> float:
         return self.load_integral / (self.seconds or 1)

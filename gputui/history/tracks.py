@@ -60,7 +60,6 @@ class GpuTrack:
         self.reader = ActivityReader(power)
         self.measured = Activity.UNKNOWN  # from the GPU's readings alone
         self.activity = Activity.UNKNOWN  # the same, or STARTING while its job is
-        self.xids: dict[int, tuple[float, list[ProcessTrack]]] = {}  # when each was last raised, and who was there
         self.incidents = Incidents()
         self.first_ecc_uncorrected: int | None = None
         self._spinning: Series | None = None  # most GPUs never spin
@@ -75,8 +74,6 @@ class GpuTrack:
         if gpu.xids:
             present = [track.process.pid for track in self.processes if track.process.type != "G"]
             self.incidents.add(gpu.xids, now, present)
-        for xid in gpu.xids:
-            self.xids[xid] = (now, self.processes)
         if gpu.error or gpu.stale_seconds:
             self.activity = self.measured = Activity.UNKNOWN
             return

@@ -127,7 +127,7 @@ def _on_size(run: Run) -> list[str]:
     peaked = _peaked(fullest)
     utilization = _utilization(run)
     if _is_starved(run, utilization):
-        starved = "It left its GPUs waiting, and would leave smaller ones waiting too: feed them first."
+        starved = "Its GPUs were starved of work, as smaller ones would be too: mend that first."
         return [starved, *_if_nearly_full(run)]
     if _if_nearly_full(run):
         return _if_nearly_full(run)

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from gputui.base.units import GIB, MIB
 from gputui.model.process import Process
 
-HANGS_AT_SECONDS = 330
 _OTHER_UID = 70000
 _DAY_SECONDS = 86400
 
@@ -54,10 +53,10 @@ ORPHAN = Job(None, "speech", (6,), 1, 0, 28.0, "python -m asr.train --local-rank
 JOBS = (TRAINING, HUNG, STARVED, SWEEP, NOTEBOOK, ORPHAN)
 
 
-def load_of(job: Job, gpu: int, seconds: float) -> Load:
+def load_of(job: Job, gpu: int, seconds: float, hangs_at: float) -> Load:
     if not job.utilization:
         return Load(0)
-    if job is HUNG and seconds >= HANGS_AT_SECONDS:
+    if job is HUNG and seconds >= hangs_at:
         return Load(100, spins=True)
     if job is TRAINING and 150 < seconds % 200 < 170:  # rank 0 writes a checkpoint, and the other waits
         return Load(4) if gpu == job.gpus[0] else Load(100, spins=True)
@@ -67,7 +66,7 @@ def load_of(job: Job, gpu: int, seconds: float) -> Load:
     return Load(min(round(job.utilization + wave + noise), 100))
 
 
-def processes_of(job: Job, gpu: int, seconds: float, load: Load) -> list[Process]:
+def processes_of(job: Job, gpu: int, seconds: float, load: Load, hangs_at: float) -> list[Process]:
     age = job.age_seconds + int(seconds)
     is_stopped = not job.utilization or (job is HUNG and load.spins)
     changing: dict[str, object] = {
@@ -79,7 +78,7 @@ def processes_of(job: Job, gpu: int, seconds: float, load: Load) -> list[Process
     if job.id:
         changing["time_left_seconds"] = max(_DAY_SECONDS - age, 0)
     if job.user == "demo" and job.id:
-        changing["log_age_seconds"] = int(seconds - HANGS_AT_SECONDS) if is_stopped else 1
+        changing["log_age_seconds"] = int(seconds - hangs_at) if is_stopped else 1
     if job.workers and not is_stopped:
         changing["workers_active"] = job.workers
         changing["worker_cpu_percent"] = round(job.workers * job.worker_cpu_percent + 3 * math.sin(seconds), 1)

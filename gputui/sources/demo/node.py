@@ -18,7 +18,7 @@ from gputui.sources.demo.jobs import JOBS, SWEEP, Load, load_of, processes_of
 _GPU_COUNT = 8
 
 
-def snapshot(start: float, seconds: float, interval: float | None) -> Snapshot:
+def snapshot(start: float, seconds: float, interval: float | None, hangs_at: float = 330) -> Snapshot:
     gpus = []
     processes: list[Process] = []
     for index in range(_GPU_COUNT):
@@ -26,8 +26,8 @@ def snapshot(start: float, seconds: float, interval: float | None) -> Snapshot:
         tenants = []
         for job in JOBS:
             if index in job.gpus:
-                load = load_of(job, index, seconds)
-                tenants += processes_of(job, index, seconds, load)
+                load = load_of(job, index, seconds, hangs_at)
+                tenants += processes_of(job, index, seconds, load, hangs_at)
         gpus.append(_occupied(index, load, tenants) if tenants else _free(index))
         processes += tenants
     return Snapshot(
