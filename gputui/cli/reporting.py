@@ -9,7 +9,8 @@ from gputui.history.hosts import HostHistory
 from gputui.recording.catalog import Part, Progress, Warn
 from gputui.recording.merge import Merger
 from gputui.recording.selection import Selection
-from gputui.report.reporter import Report, Reporter
+from gputui.report.figures import Report
+from gputui.report.reporter import Reporter
 
 
 class Reported(NamedTuple):
@@ -40,7 +41,7 @@ class Reporting(NamedTuple):
                 watch(reporter.analysis.history.hosts[snapshot.host])
             progress(merger.share_read)
         job = ",".join(name for name in selection.query.jobs if not name.startswith("node:")) or None
-        report = reporter.report(job)
+        report = reporter.report(job, merger.ending())
         if report is None:
             return None
         return Reported(_title(job), report, reporter)

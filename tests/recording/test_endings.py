@@ -56,6 +56,14 @@ def test_how_a_job_ended(report, tmp_path, runs, ending):
     for each in runs:
         run(tmp_path, "7", *each)
     assert listed_ending(report, tmp_path) == as_json(ending)
+    assert report(tmp_path, "--job", "7", "--json")["ending"] == as_json(ending)
+
+
+def test_a_report_has_no_ending_that_lies_outside_it(report, tmp_path):
+    run(tmp_path, "7", 0, 1000, NO_MEMORY)
+    run(tmp_path, "8", 2000, 2100, FINE)
+    assert report(tmp_path, "--job", "7", "--until", "2026-01-31 00:10", "--json")["ending"] is None
+    assert report(tmp_path, "--all", "--json")["ending"] is None
 
 
 @pytest.mark.parametrize("unpack", [bytes, gzip.decompress])

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -81,3 +82,23 @@ def test_the_recording_of_format_1_still_opens(report):
     assert use["energy_joules"] == pytest.approx(71 * use["observed_seconds"], abs=4) and use["observed_seconds"] > 9
     assert [(p["user"], p["command"]) for p in found["processes"]] == [("games", "python fit.py")]
     assert [finding["kind"] for finding in found["findings"]] == ["underused"]
+
+
+@pytest.mark.parametrize("with_summary", [True, False])
+def test_the_recording_with_ranks_and_an_ending_still_opens(report, tmp_path, with_summary):
+    """Never regenerate this fixture either. `gputui run` wrote it on the stand-in driver."""
+    for path in (FIXTURES / "format-1-with-ending").iterdir():
+        if with_summary or path.suffix == ".gz":
+            shutil.copy(path, tmp_path)
+    found = report(tmp_path, "--json")
+    assert (found["job"], found["ending"]) == ("8054170", {"exit_status": 1, "signal": None, "cause": "gpu_memory"})
+    figures = [
+        (use["utilization_mean_percent"], use["memory_peak_bytes"], use["observed_seconds"]) for use in found["gpus"]
+    ]
+    assert figures == [(93, 60_000 * MIB, 11.1), (71, 61_000 * MIB, 11.1)]
+    assert [(use["rank"], use["gpu"], use["user"]) for use in found["processes"]] == [(0, 0, "games"), (1, 1, "games")]
+    assert "gputui:" not in report(tmp_path)
+
+
+def test_the_demo_shows_an_ending(report):
+    assert [job["ending"]["signal"] for job in report("--demo", "--json")["jobs"] if job["ending"]] == [15]

@@ -20,7 +20,7 @@ from gputui.recording.catalog import Progress, entries
 from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry
 from gputui.render.line import REVERSE, Line
-from gputui.report.reporter import GpuUse
+from gputui.report.figures import GpuUse
 
 _WIDEST = 120
 
@@ -109,7 +109,7 @@ def _print_report(options: Options, reported: Reported) -> None:
     elif options.every:
         _print(options, text.interval_lines(report, title, width))
     else:
-        _print(options, text.report_lines(report, reporter.series(), title, width))
+        _print(options, text.report_lines(report, reporter.tracks(), title, width))
 
 
 def _print_list(options: Options, jobs: Sequence[Entry], folder_bytes: int | None) -> None:

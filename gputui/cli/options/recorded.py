@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import tempfile
 import time
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Iterator
@@ -18,17 +17,12 @@ from gputui.base.times import parse_end, parse_time
 from gputui.cli import values
 from gputui.cli.options.filters import FilterOptions, add_filter_options
 from gputui.cli.options.patience import PatienceOptions, add_patience_option
-from gputui.output import console
 from gputui.recording.catalog import Catalog
-from gputui.recording.format import Header, default_folder
+from gputui.recording.format import default_folder
 from gputui.recording.inputs import Inputs
 from gputui.recording.nvidia_smi.fields import Layout
 from gputui.recording.nvidia_smi.log import Hints
 from gputui.recording.selection import Selection
-from gputui.recording.writer import Writer
-from gputui.sources.demo import node as demo
-
-_DEMO_SECONDS, _DEMO_INTERVAL, _DEMO_STALL_SECONDS = 2 * 3600, 15, 5000
 
 
 class RecordedOptions(FilterOptions, PatienceOptions):
@@ -65,7 +59,9 @@ class RecordedOptions(FilterOptions, PatienceOptions):
         with ExitStack() as stack:
             paths = self.named_paths()
             if self.demo:
-                paths = [stack.enter_context(_demo_folder())]
+                from gputui.cli.demo_recording import demo_folder
+
+                paths = [stack.enter_context(demo_folder())]
             inputs = stack.enter_context(Inputs(paths or [default_folder()]))
             yield Catalog(inputs, warn, Hints(self.query_gpu, self.interval))
 
@@ -98,14 +94,3 @@ def _fields(text: str) -> Layout:
             "such as timestamp,index,utilization.gpu,memory.used."
         )
     return layout
-
-
-@contextmanager
-def _demo_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="gputui-demo-") as folder:
-        writer = Writer(Path(folder), Header.new("record"), False, console.warn)
-        start = time.time() - _DEMO_SECONDS
-        for seconds in range(0, _DEMO_SECONDS + 1, _DEMO_INTERVAL):
-            writer.add(demo.snapshot(start, seconds, _DEMO_INTERVAL, _DEMO_STALL_SECONDS))
-        writer.close()
-        yield Path(folder)

@@ -14,7 +14,7 @@ from gputui.output.html.curves import GpuCurves, HostCurves
 from gputui.output.html.graph import Plot, graph
 from gputui.output.html.markup import tag
 from gputui.output.html.oddity import Oddity
-from gputui.report.reporter import GpuUse
+from gputui.report.figures import GpuUse
 
 Show = Callable[[Optional[float]], str]
 
@@ -55,7 +55,7 @@ def gpu_card(view: GpuView, axis: Axis) -> Element:
 
 def host_card(host: str, curves: HostCurves, axis: Axis) -> Element | None:
     figures = [
-        *_figure("CPU", Plot("cpu", curves.cores, curves.core_limit or 0), axis, _cores, " cores"),
+        *_figure("CPU cores", Plot("cpu", curves.cores, curves.core_limit or 0), axis, _cores),
         *_figure("RAM", Plot("memory", curves.memory, curves.memory_limit or 0), axis, units.size),
     ]
     if not figures:
@@ -67,7 +67,7 @@ def _cores(cores: float | None) -> str:
     return f"{round(cores or 0, 1):g}"
 
 
-def _figure(title: str, plot: Plot, axis: Axis, show: Show, unit: str = "") -> list[Element]:
+def _figure(title: str, plot: Plot, axis: Axis, show: Show) -> list[Element]:
     """Nothing for a figure that was never known. A plot's top is its limit, or 0 if that is unknown."""
     whole = plot.curve.whole()
     if whole is None:
@@ -77,7 +77,6 @@ def _figure(title: str, plot: Plot, axis: Axis, show: Show, unit: str = "") -> l
         summary = f"mean {show(whole.mean)}, {summary}"
     if plot.top and plot.kind != "utilization":
         summary += f" of {show(plot.top)}"
-    summary += unit
     top = max(plot.top, whole.high)
     if not plot.top:
         top = _round_up(whole.high, binary=plot.kind == "memory")

@@ -99,7 +99,7 @@ def _shapes(plot: Plot, axis: Axis, with_range: bool) -> Element:
         canvas.append(tag("path.range", d="".join(bands)))
     canvas.append(tag("path.area", d="".join(map(_area, means))))
     if with_range:
-        canvas.append(tag("path.mean", d="".join(map(_line, means))))
+        canvas.append(tag("path.mean", d="".join(map(_levels, means))))
     if plot.spinning and plot.spinning.was_above_zero:
         waits = outlines(_runs(plot.spinning, axis), _MEAN)
         canvas.append(tag("path.spinning", d="".join(map(_area, waits))))
@@ -143,6 +143,11 @@ def _line(corners: Sequence[Corner]) -> str:
         if there.y != here.y:
             moves.append(f"v{there.y - here.y}")
     return "".join(moves)
+
+
+def _levels(corners: Sequence[Corner]) -> str:
+    """Without the upright lines, whose ink would make a job of short bursts look busy."""
+    return _line(corners).replace("v", "m0 ")
 
 
 def _area(corners: Sequence[Corner]) -> str:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from xml.etree.ElementTree import Element
 
 from gputui.base import units
-from gputui.base.text import counted
 from gputui.output.html.axis import Axis
 from gputui.output.html.cards import GpuView, gpu_card, host_card
 from gputui.output.html.curves import Curves
 from gputui.output.html.graph import ruler, strip
-from gputui.output.html.markup import tag
+from gputui.output.html.markup import folded, tag
 from gputui.output.html.oddity import oddities
-from gputui.report.reporter import Report
+from gputui.report.figures import Report
 
 _MOST_OPEN_GPUS = 8
 _MOST_OPEN_HOSTS = 2
@@ -31,7 +30,7 @@ def gpu_section(report: Report, curves: Curves, axis: Axis) -> Element:
     if len(views) > _MOST_WIDE_GPUS:
         section.set("class", "many")
         section.append(_overview(views, axis))
-    section.extend(_folded([gpu_card(view, axis) for view in views], open_count, "more GPU"))
+    section.extend(folded([gpu_card(view, axis) for view in views], open_count, "more GPU"))
     return section
 
 
@@ -44,7 +43,7 @@ def host_sections(curves: Curves, axis: Axis) -> list[Element]:
     if not cards:
         return []
     note = tag("p.faint", "Of the processes on the GPUs, with their workers where those are known.")
-    return [tag("section", tag("h2", "CPU and RAM"), note, *_folded(cards, _MOST_OPEN_HOSTS, "more host"))]
+    return [tag("section", tag("h2", "CPU and RAM"), note, *folded(cards, _MOST_OPEN_HOSTS, "more host"))]
 
 
 def _views(report: Report, curves: Curves) -> list[GpuView]:
@@ -65,13 +64,6 @@ def _oddest_first(view: GpuView) -> float:
     if view.oddity is None:
         return 0
     return -view.oddity.weight
-
-
-def _folded(cards: list[Element], open_count: int, noun: str) -> list[Element]:
-    rest = cards[open_count:]
-    if not rest:
-        return cards
-    return [*cards[:open_count], tag("details", tag("summary", counted(len(rest), noun)), *rest)]
 
 
 def _legend(views: list[GpuView]) -> Element:

@@ -38,7 +38,8 @@ def index_html(title: str, jobs: Sequence[Listed]) -> bytes:
     end = max(job.entry.end for job in jobs)
     period = f"{units.date_and_time(start)} to {units.time_of_day(end, start)}"
     header = tag("header", tag("h1", title), tag("p.faint", f"{counted(len(jobs), 'recording')} · {period}"))
-    return document(title, [header, tag("section", table(_HEADINGS, map(_row, jobs))), footer(start)])
+    rows = list(map(_row, jobs))
+    return document(title, [header, table(_HEADINGS, rows), footer(start)])
 
 
 def _row(job: Listed) -> list[Content | None]:

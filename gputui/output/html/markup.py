@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from gputui import __version__
 from gputui.base import units
+from gputui.base.text import counted
 
 Content = Union[Element, str]
 GENERATOR = '<meta name="generator" content="gputui'
@@ -37,25 +38,31 @@ def append(parent: Element, content: Content) -> None:
         parent.text = (parent.text or "") + content
 
 
+def folded(blocks: list[Element], open_count: int, noun: str) -> list[Element]:
+    """The first few, and the rest behind a line that opens them."""
+    rest = blocks[open_count:]
+    if not rest:
+        return blocks
+    return [*blocks[:open_count], tag("details", tag("summary", counted(len(rest), noun)), *rest)]
+
+
 class Heading(NamedTuple):
     title: str
     kind: str = "figure"  # or "word", "badges", or "long" for text that wraps
 
 
-def table(headings: Sequence[Heading], rows: Iterable[Sequence[Content | None]]) -> Element:
-    """Each cell carries its title, since a phone shows a row as a card."""
+def table(headings: Sequence[Heading], rows: Sequence[Sequence[Content | None]]) -> Element:
+    """A column with no value is left out. Each cell carries its title, since a phone shows a row as a card."""
     head = tag("tr")
-    for heading in headings:
+    lines = [tag("tr") for _ in rows]
+    for heading, cells in zip(headings, zip(*rows)):
+        if set(cells) <= {None, units.UNKNOWN}:
+            continue
         head.append(tag(f"th.{heading.kind}", heading.title))
-    body = tag("tbody")
-    for row in rows:
-        line = tag("tr")
-        for heading, cell in zip(headings, row):
-            if cell is None:
-                cell = units.UNKNOWN
-            line.append(tag(f"td.{heading.kind}", cell, data_title=heading.title))
-        body.append(line)
-    return tag("div.table", tag("table", tag("thead", head), body))
+        for line, cell in zip(lines, cells):
+            shown = units.UNKNOWN if cell is None else cell
+            line.append(tag(f"td.{heading.kind}", shown, data_title=heading.title))
+    return tag("div.table", tag("table", tag("thead", head), tag("tbody", *lines)))
 
 
 def document(title: str, contents: Iterable[Element]) -> bytes:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gputui.base import units
 from gputui.model.finding import Finding
-from gputui.report.reporter import GpuUse
+from gputui.report.figures import GpuUse
 
 _FEWEST_PEERS = 3  # of two that differ, neither is the odd one
 

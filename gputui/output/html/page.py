@@ -8,23 +8,27 @@ from xml.etree.ElementTree import Element
 from gputui import __version__
 from gputui.base import units
 from gputui.base.text import counted, listed, shorten
-from gputui.output.html import graphs, verdict
+from gputui.output.html import graphs
 from gputui.output.html.axis import Axis, zone_at
 from gputui.output.html.curves import Curves
+from gputui.output.html.findings import advice_sections, findings_section
 from gputui.output.html.markup import Heading, document, table, tag
-from gputui.report.reporter import ProcessUse, Report
+from gputui.output.html.summary import summary_section
+from gputui.report.figures import ProcessUse, Report
 
 _POINTS_IN_ALL = 4000  # over the GPUs, which bounds the page's size
-_MOST_POINTS, _FEWEST_POINTS = 500, 100
+_MOST_POINTS, _FEWEST_POINTS = 340, 100
 _OPEN_PROCESSES = 16
 _LONGEST_COMMAND = 300
 _PROCESS_HEADINGS = (
     Heading("PID"),
     Heading("User", "word"),
+    Heading("Rank"),
     Heading("GPU"),
     Heading("Mean GPU"),
     Heading("Peak GPU memory"),
     Heading("Mean CPU"),
+    Heading("Workers' CPU"),
     Heading("Peak RAM"),
     Heading("Time"),
     Heading("Command", "long"),
@@ -43,7 +47,9 @@ class Page(NamedTuple):
         axis = Axis(report.start, report.end, points)
         contents = [
             self._header(),
-            *verdict.sections(report, axis),
+            summary_section(report),
+            findings_section(report, axis),
+            *advice_sections(report),
             graphs.gpu_section(report, self.curves, axis),
             *graphs.host_sections(self.curves, axis),
             *_process_sections(report),
@@ -94,10 +100,12 @@ def _process_row(use: ProcessUse, with_host: bool) -> list[str | None]:
     return [
         str(use.pid),
         use.user,
+        units.number(use.rank),
         gpu,
         units.percent(use.utilization_mean_percent),
         units.size(use.gpu_memory_peak_bytes),
         units.percent(use.cpu_mean_percent),
+        units.percent(use.worker_cpu_mean_percent),
         units.size(use.host_memory_peak_bytes),
         units.duration(use.end - use.start),
         use.command and shorten(use.command, _LONGEST_COMMAND),

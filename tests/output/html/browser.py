@@ -7,7 +7,6 @@ import shutil
 import subprocess
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-DARK = "--blink-settings=preferredColorScheme=0"
 _FLAGS = (
     "--headless",
     "--no-sandbox",
@@ -24,14 +23,17 @@ def chromium(page, profile, *flags):
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
 
 
-def measured(folder, frames, function, *flags):
-    """What a JavaScript function says of each (page, width), opened in a frame with scripts off."""
-    tags = [f'<iframe sandbox="allow-same-origin" src="{page.as_uri()}" width="{width}"></iframe>' for page, width in frames]  # fmt: skip
+def measured(folder, frames, function):
+    """What a JavaScript function says of each (page, width, colour scheme), opened in a frame with scripts off."""
+    tags = []
+    for page, width, scheme in frames:
+        style = f"width: {width}px; color-scheme: {scheme}"
+        tags.append(f'<iframe sandbox="allow-same-origin" src="{page.as_uri()}" style="{style}"></iframe>')
     script = f"""onload = () => {{
         const results = [...document.querySelectorAll("iframe")].map(frame => ({function})(frame.contentDocument));
         document.querySelector("pre").textContent = JSON.stringify(results);
     }}"""
     harness = folder / "harness.html"
     harness.write_text(f"<!doctype html><pre></pre>{''.join(tags)}<script>{script}</script>")
-    dumped = chromium(harness, folder / "profile", "--dump-dom", *flags)
+    dumped = chromium(harness, folder / "profile", "--dump-dom")
     return json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dumped, re.DOTALL)[1]))

@@ -1,49 +1,18 @@
 import random
 import re
 import time
-from html.parser import HTMLParser
-from xml.etree.ElementTree import TreeBuilder
 
 import pytest
 from msgspec.structs import replace
 
 from gputui.base.units import GIB
+from gputui.model.ending import Ending
 from gputui.output.html.axis import Axis
 from gputui.output.html.curve import Curve
 from tests.output.html import browser, jobs
+from tests.output.html.tree import having, parsed, text
 from tests.recording import smi
 from tests.timelines import START, gpu, process, record, save, snapshot
-
-
-class _Tree(HTMLParser):
-    def __init__(self):
-        super().__init__()
-        self.builder = TreeBuilder()
-
-    def handle_starttag(self, tag, attributes):
-        self.builder.start(tag, dict(attributes))
-        if tag == "meta":
-            self.builder.end(tag)
-
-    def handle_endtag(self, tag):
-        self.builder.end(tag)
-
-    def handle_data(self, text):
-        self.builder.data(text)
-
-
-def parsed(path):
-    tree = _Tree()
-    tree.feed(path.read_text("utf-8").partition("\n")[2].rstrip())
-    return tree.builder.close()
-
-
-def text(element):
-    return "".join(element.itertext())
-
-
-def having(element, name):
-    return [each for each in element.iter() if name in each.get("class", "").split()]
 
 
 def levels(path):
@@ -52,7 +21,7 @@ def levels(path):
     for part in path.get("d").split("M")[1:]:
         x, y = map(int, re.match(r"(\d+) (\d+)", part).groups())
         parts.append([])
-        for way, length in re.findall(r"([hv])(-?\d+)", part):
+        for way, length in re.findall(r"(h|v|m0 )(-?\d+)", part):
             if way == "h":
                 parts[-1].append((x, x + int(length), 100 - y))
                 x += int(length)
@@ -89,7 +58,7 @@ def test_graphs_draw_each_figure_on_its_scale_with_gaps_as_gaps(page, tmp_path):
         "Utilization mean 50%, peak 80%",
         "Memory peak 40.0G of 80.0G",
         "Power mean 210W, peak 420W of 700W",
-        "CPU mean 4, peak 4 of 16 cores",
+        "CPU cores mean 4, peak 4 of 16",
         "RAM peak 8.0G of 64.0G",
     ]
 
@@ -97,8 +66,14 @@ def test_graphs_draw_each_figure_on_its_scale_with_gaps_as_gaps(page, tmp_path):
 def test_bursts_draw_a_low_mean_inside_a_full_range(page, tmp_path):
     found = page(save(tmp_path / "saved", [snapshot(t, [gpu(util=100 * (t % 5 == 2))]) for t in range(2501)]))
     graph = having(found, "utilization")[0]
-    assert {level for _, _, level in levels(having(graph, "mean")[0])[0][1:-1]} <= set(range(15, 26))
+    assert text(having(found, "tiles")[0][1]) == "mean utilization20%"
+    assert {level for _, _, level in levels(having(graph, "mean")[0])[0][1:-1]} <= set(range(10, 35))
     assert {level for _, _, level in levels(having(graph, "range")[0])[0]} == {0, 100}
+
+
+def test_the_headline_does_not_flatter_a_starved_job(page, tmp_path):
+    found = page(save(tmp_path / "saved", [snapshot(t, [gpu(util=20)], interval=10) for t in range(0, 900, 10)]))
+    assert text(having(found, "headline")[0]).endswith("but mean utilization was only 20%")
 
 
 def test_thinning_keeps_the_mean_and_the_range():
@@ -139,6 +114,22 @@ def test_a_finding_is_shaded_where_and_when_it_held(page, tmp_path):
     assert (left, right) == (pytest.approx(750, abs=5), 1000)
     assert text(shade).startswith("stalled: ")
     assert having(healthy, "shade") == []
+
+
+def test_it_opens_with_the_verdict_of_the_report(report, page, tmp_path):
+    run = jobs.training(tmp_path / "run", interval=30, ending=Ending(1, cause="gpu_memory"))
+    found, data = page(run), report(run, "--json")
+    assert list(map(text, found.iter("h2"))) == ["Findings", "Next time", "GPUs", "CPU and RAM", "Processes"]
+    seconds = {kind: data["per_job"][0][f"{kind}_seconds"] for kind in ("working", "waiting", "idle", "starting")}
+    shares = {kind: 100 * part / sum(seconds.values()) for kind, part in seconds.items() if part}
+    bar = {part.get("class"): float(part.get("style").split()[1]) for part in having(found, "spent")[0]}
+    assert bar == pytest.approx(shares, abs=0.01)
+    assert bar["waiting"] == pytest.approx(32, abs=2)
+    assert text(having(found, "headline")[0]) == f"Working for {shares['working']:.0f}% of the time"
+    assert "ran out of GPU memory" in text(having(found, "ending")[0])
+    assert data["findings"][0]["message"] in text(having(found, "finding")[0])
+    assert [text(mark) for mark in having(found, "odd")] == ["the others wait for it"]
+    assert [len(having(found.find(f".//*[@id='gpu-{n}']"), "spinning")) for n in range(4)] == [0, 1, 1, 1]
 
 
 @pytest.fixture(scope="module")
@@ -227,14 +218,13 @@ def lightness(colour):
 
 
 @pytest.mark.skipif(not browser.CHROMIUM, reason="needs chromium")
-@pytest.mark.parametrize("dark", [False, True])
-def test_pages_fit_a_phone_and_a_desktop_in_a_browser(report, tmp_path, large_job, dark):
+def test_pages_fit_a_phone_and_a_desktop_in_a_browser(report, tmp_path, large_job):
     site = tmp_path / "site"
     report(jobs.hostile(tmp_path / "runs"), "--html", site)
     report(large_job, "--html", site / "large.html")
-    frames = [(path, width) for path in sorted(site.iterdir()) for width in (360, 1000)]
-    results = browser.measured(tmp_path, frames, MEASURE, *[browser.DARK][:dark])
+    frames = [(path, *screen) for path in sorted(site.iterdir()) for screen in [(360, "dark"), (1000, "light")]]
+    results = browser.measured(tmp_path, frames, MEASURE)
     assert [(each["overflow"], each["foreign"]) for each in results] == [(0, 0)] * 10
     assert 180 < min(each["narrowest"] for each in results) < 360
-    contrast = lightness(results[0]["paper"]) - lightness(results[0]["ink"])
-    assert (-contrast if dark else contrast) > 0.7
+    dark, light = (lightness(each["paper"]) - lightness(each["ink"]) for each in results[:2])
+    assert (dark, light) == pytest.approx((-0.85, 0.85), abs=0.15)

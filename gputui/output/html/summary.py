@@ -1,0 +1,100 @@
+"""What a page opens with: how the time was spent, how the job ended, and its main figures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element
+
+from gputui.base import units
+from gputui.base.text import counted
+from gputui.model.ending import Ending
+from gputui.output.html.markup import folded, tag
+from gputui.report import sentences
+from gputui.report.figures import GpuUse, JobUse, Report
+
+_OPEN_JOBS = 6
+_MOST_JOBS = 100
+_FLATTERING = 0.5  # utilization under this part of the working share
+
+
+def summary_section(report: Report) -> Element:
+    section = tag("section.card")
+    jobs = [use for use in report.per_job if use.times]
+    if len(jobs) == 1:
+        (only,) = jobs
+        section.append(_time_spent(only, _headline(only, report.gpus)))
+    else:
+        section.extend(_several_jobs(jobs))
+    if report.ending:
+        section.append(_ending(report.ending))
+    section.append(_key_figures(report.gpus))
+    return section
+
+
+def _headline(use: JobUse, gpus: Sequence[GpuUse]) -> Element:
+    """A starved job does some work in nearly every sample, so that share alone would flatter it."""
+    share = use.times["working"] / sum(use.times.values())
+    headline = f"Working for {share:.0%} of the time"
+    utilization = _mean_utilization(gpus)
+    if utilization is not None and utilization < _FLATTERING * 100 * share:
+        headline += f", but mean utilization was only {utilization:.0f}%"
+    return tag("p.headline", headline)
+
+
+def _several_jobs(jobs: Sequence[JobUse]) -> list[Element]:
+    largest_first = sorted(jobs, key=lambda use: -use.gpu_count * (use.end - use.start))
+    blocks = []
+    for use in largest_first[:_MOST_JOBS]:
+        facts = filter(None, [use.user, counted(use.gpu_count, "GPU")])
+        title = tag("h3", sentences.job_title(use), " ", tag("span.faint", ", ".join(facts)))
+        blocks.append(_time_spent(use, title))
+    return folded(blocks, _OPEN_JOBS, "more job")
+
+
+def _time_spent(use: JobUse, title: Element) -> Element:
+    total = sum(use.times.values())
+    bar = tag("div.spent", aria_hidden="true")
+    legend = tag("ul.legend")
+    for activity, seconds in use.times.items():
+        if not seconds:
+            continue
+        bar.append(tag(f"i.{activity}", style=f"flex-grow: {100 * seconds / total:.2f}"))
+        figures = tag("span.faint", f" {units.duration(seconds)} ({seconds / total:.0%})")
+        legend.append(tag("li", tag(f"i.key.{activity}"), activity, figures))
+    block = tag("div.job", title, bar, legend)
+    if limits := sentences.limits(use):
+        block.append(tag("p.faint", limits + "."))
+    return block
+
+
+def _ending(ending: Ending) -> Element:
+    if ending.failed:
+        return tag("p.ending.critical", sentences.how_it_ended(ending))
+    return tag("p.ending", sentences.how_it_ended(ending))
+
+
+def _key_figures(gpus: Sequence[GpuUse]) -> Element:
+    figures = {"observed": units.duration(max(use.observed_seconds for use in gpus))}
+    if (utilization := _mean_utilization(gpus)) is not None:
+        figures["mean utilization"] = units.percent(utilization)
+    fullest = max(gpus, key=lambda use: use.memory_peak_bytes or 0)
+    if fullest.memory_peak_bytes is not None:
+        figures["peak GPU memory"] = units.size_of_total(fullest.memory_peak_bytes, fullest.memory_total_bytes)
+    energies = [use.energy_joules for use in gpus if use.energy_joules is not None]
+    if energies:
+        figures["GPU energy"] = units.energy(sum(energies))
+    tiles = tag("dl.tiles")
+    for name, value in figures.items():
+        tiles.append(tag("div", tag("dt.faint", name), tag("dd", value)))
+    return tiles
+
+
+def _mean_utilization(gpus: Sequence[GpuUse]) -> float | None:
+    seconds = integral = 0.0
+    for use in gpus:
+        if use.utilization_mean_percent is not None:
+            seconds += use.observed_seconds
+            integral += use.observed_seconds * use.utilization_mean_percent
+    if not seconds:
+        return None
+    return integral / seconds
