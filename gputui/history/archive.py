@@ -7,24 +7,32 @@ import pickle
 import zlib
 from array import array
 from bisect import bisect_left, bisect_right
-from typing import IO
+from typing import IO, NamedTuple
 
 from gputui.base.units import MIB
 from gputui.model.snapshot import Snapshot
 
 _BUDGET_BYTES = 12 * MIB
-_BLOCK_ROWS = 600  # GPUs and processes; enough to compress well, and few enough to unpack on a key press
+_MOST_SHARES = 12  # with more hosts than this, the budget grows
+# GPUs and processes: enough to compress well, and few enough to unpack on a key press.
+_BLOCK_ROWS = 600
+
+
+class _Spooled(NamedTuple):
+    offset: int
+    length: int
 
 
 class _HostArchive:
     def __init__(self, spool: IO[bytes] | None) -> None:
         self.packed_bytes = 0
         self._spool = spool
-        self._starts = array("d")
-        self._blocks: list[bytes | tuple[int, int]] = []  # the data, or its place in the spool
+        self._starts = array("d")  # of each block, and then of the open one
+        self._blocks: list[bytes | _Spooled] = []
         self._open: list[Snapshot] = []
         self._open_rows = 0
-        self._unpacked: tuple[object, list[Snapshot]] = (None, [])
+        self._unpacked_block: object = None
+        self._unpacked: list[Snapshot] = []
 
     def add(self, snapshot: Snapshot) -> None:
         if self._open_rows >= _BLOCK_ROWS:
@@ -37,48 +45,63 @@ class _HostArchive:
     def _pack(self) -> None:
         data = zlib.compress(pickle.dumps(self._open, pickle.HIGHEST_PROTOCOL), 1)
         if self._spool:
-            self._blocks.append((self._spool.tell(), len(data)))
+            self._blocks.append(_Spooled(self._spool.tell(), len(data)))
             self._spool.write(data)
             self._spool.flush()
         else:
             self._blocks.append(data)
             self.packed_bytes += len(data)
-        self._open, self._open_rows = [], 0
+        self._open = []
+        self._open_rows = 0
 
     def thin(self) -> None:
+        """Drops every other block of the older two thirds."""
         older = slice(1, len(self._blocks) * 2 // 3 + 1, 2)
         self.packed_bytes -= sum(map(len, self._blocks[older]))
-        del self._blocks[older], self._starts[older]
+        del self._blocks[older]
+        del self._starts[older]
 
     def _block(self, number: int) -> list[Snapshot]:
-        if not 0 <= number < len(self._blocks):
-            return self._open if number == len(self._blocks) else []
+        if number < 0:
+            return []
+        if number == len(self._blocks):
+            return self._open
         block = self._blocks[number]
-        if self._unpacked[0] is not block:
-            if isinstance(block, tuple):
-                assert self._spool
-                data = os.pread(self._spool.fileno(), block[1], block[0])
-            else:
-                data = block
-            self._unpacked = (block, pickle.loads(zlib.decompress(data)))
-        return self._unpacked[1]
+        if block is not self._unpacked_block:
+            self._unpacked_block = block
+            self._unpacked = pickle.loads(zlib.decompress(self._data_of(block)))
+        return self._unpacked
+
+    def _data_of(self, block: bytes | _Spooled) -> bytes:
+        if isinstance(block, bytes):
+            return block
+        assert self._spool
+        return os.pread(self._spool.fileno(), block.length, block.offset)
 
     def at(self, moment: float) -> Snapshot | None:
-        block = self._block(bisect_right(self._starts, moment) - 1)
-        return next((snapshot for snapshot in reversed(block) if snapshot.time <= moment), None)
+        for snapshot in reversed(self._block(bisect_right(self._starts, moment) - 1)):
+            if snapshot.time <= moment:
+                return snapshot
+        return None
 
     def after(self, moment: float) -> float | None:
         following = bisect_right(self._starts, moment)
-        later = [s.time for s in self._block(following - 1) if s.time > moment]
-        return min([*later, *self._starts[following : following + 1]], default=None)
+        for snapshot in self._block(following - 1):
+            if snapshot.time > moment:
+                return snapshot.time
+        if following < len(self._starts):
+            return self._starts[following]
+        return None
 
     def before(self, moment: float) -> float | None:
-        block = self._block(bisect_left(self._starts, moment) - 1)
-        return max((snapshot.time for snapshot in block if snapshot.time < moment), default=None)
+        for snapshot in reversed(self._block(bisect_left(self._starts, moment) - 1)):
+            if snapshot.time < moment:
+                return snapshot.time
+        return None
 
 
 class Archive:
-    """With a spool file it keeps everything. Without one it thins the oldest to stay within a budget."""
+    """With a spool file it keeps everything. Without one it thins the oldest, to a budget."""
 
     def __init__(self, spool: IO[bytes] | None = None) -> None:
         self._spool = spool
@@ -89,19 +112,26 @@ class Archive:
             self._hosts[snapshot.host] = _HostArchive(self._spool)
         host = self._hosts[snapshot.host]
         host.add(snapshot)
-        if host.packed_bytes > _BUDGET_BYTES / min(len(self._hosts), 12):
+        if host.packed_bytes > _BUDGET_BYTES / min(len(self._hosts), _MOST_SHARES):
             host.thin()
 
     def at(self, moment: float) -> list[Snapshot]:
         """Each host as it was then; none in a gap."""
-        snapshots = filter(None, (host.at(moment) for host in self._hosts.values()))
-        return [snapshot for snapshot in snapshots if moment - snapshot.time <= snapshot.gap_seconds]
+        snapshots = []
+        for host in self._hosts.values():
+            snapshot = host.at(moment)
+            if snapshot and moment - snapshot.time <= snapshot.gap_seconds:
+                snapshots.append(snapshot)
+        return snapshots
 
     def step(self, moment: float, forward: bool) -> float | None:
         """The time of the neighbouring sample, of a host that was on screen if it has one."""
-        present = [self._hosts[snapshot.host] for snapshot in self.at(moment)[:1]]
-        for hosts in (present, list(self._hosts.values())):
-            times = [t for host in hosts if (t := host.after(moment) if forward else host.before(moment))]
-            if times:
-                return min(times) if forward else max(times)
-        return None
+        on_screen = [self._hosts[snapshot.host] for snapshot in self.at(moment)[:1]]
+        every_host = list(self._hosts.values())
+        return _nearest(on_screen, moment, forward) or _nearest(every_host, moment, forward)
+
+
+def _nearest(hosts: list[_HostArchive], moment: float, forward: bool) -> float | None:
+    if forward:
+        return min(filter(None, (host.after(moment) for host in hosts)), default=None)
+    return max(filter(None, (host.before(moment) for host in hosts)), default=None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 from gputui.base.clock import Instant
 from gputui.model.gpu import Gpu
@@ -12,13 +13,15 @@ from gputui.model.order import Order
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
 
-# Scripts count on the columns' places. These were the first, and later fields follow in their own order.
-_FIRST_PROCESS_KEYS = (
-    "pid user job gpu type utilization_percent gpu_memory_bytes cpu_percent host_memory_bytes running_seconds command"
-)
+# Scripts count on the columns' places. These come first, and other fields follow in their own order.
+_FIRST_PROCESS_KEYS = [
+    *("pid", "user", "job", "gpu", "type", "utilization_percent", "gpu_memory_bytes"),
+    *("cpu_percent", "host_memory_bytes", "running_seconds", "command"),
+]
+_NESTED_KEYS = ("instances", "mig_profiles")
 KEYS = {
-    "gpus": [key for key in Gpu.__struct_fields__ if key not in ("instances", "mig_profiles")],
-    "processes": list(dict.fromkeys([*_FIRST_PROCESS_KEYS.split(), *Process.__struct_fields__])),
+    "gpus": [key for key in Gpu.__struct_fields__ if key not in _NESTED_KEYS],
+    "processes": list(dict.fromkeys([*_FIRST_PROCESS_KEYS, *Process.__struct_fields__])),
 }
 
 
@@ -36,7 +39,7 @@ def _cell(value: object) -> object:
 
 def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_cell(value) for value in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return text.getvalue().encode()
 
 
@@ -45,5 +48,8 @@ def csv_header(table: str) -> bytes:
 
 
 def csv_rows(snapshot: Snapshot, table: str, order: Order) -> bytes:
-    items: Sequence[object] = snapshot.gpus if table == "gpus" else [row.process for row in order.rows([snapshot])]
-    return csv_bytes([snapshot.time, snapshot.host, *(getattr(item, key) for key in KEYS[table])] for item in items)
+    items: Sequence[object] = snapshot.gpus
+    if table == "processes":
+        items = [row.process for row in order.rows([snapshot])]
+    values_of = attrgetter(*KEYS[table])
+    return csv_bytes([snapshot.time, snapshot.host, *values_of(item)] for item in items)

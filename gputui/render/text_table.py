@@ -8,12 +8,29 @@ from gputui.base import units
 from gputui.base.text import fit, shorten, width_of
 from gputui.render.line import DIM, PLAIN, Line
 
+_GAP = "  "
+_LEAST_LAST_COLUMN = 12
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return units.UNKNOWN
+    return str(value)
+
 
 def text_table(titles: str, rows: Sequence[Sequence[object]], width: int) -> list[Line]:
-    """Titles are separated by |, and one that starts with > is right-aligned. The last column is cut to fit."""
+    """Titles are separated by |. One that starts with > is right-aligned. The last column is cut to fit."""
     heads = titles.split("|")
-    cells = [[head.lstrip(">") for head in heads], *([units.UNKNOWN if v is None else str(v) for v in r] for r in rows)]
-    widths = [max(width_of(row[column]) for row in cells) for column in range(len(heads))]
-    texts = (" " + "  ".join(map(fit, row, widths, [head[0] == ">" for head in heads])) for row in cells)
-    least = sum(widths[:-1]) + 2 * len(widths) + 12
-    return [[(shorten(text.rstrip(), max(width, least)), PLAIN if y else DIM)] for y, text in enumerate(texts)]
+    is_right = [head.startswith(">") for head in heads]
+    table = [titles.replace(">", "").split("|")]
+    for row in rows:
+        table.append(list(map(_text, row)))
+    widths = [max(map(width_of, column)) for column in zip(*table)]
+    width = max(width, sum(widths[:-1]) + len(_GAP) * len(widths) + _LEAST_LAST_COLUMN)
+    lines: list[Line] = []
+    style = DIM
+    for cells in table:
+        text = " " + _GAP.join(map(fit, cells, widths, is_right))
+        lines.append([(shorten(text.rstrip(), width), style)])
+        style = PLAIN
+    return lines

@@ -44,6 +44,7 @@ def printed(capfd, monkeypatch):
 SNAPSHOTS = {
     "once": "--once",
     "once-sorted-ascii": "--once --sort ram --ascii -i 0,2",
+    "once-by-user": "--once --group user",
     "json": "--json -i 0",
     "csv-gpus": "--csv gpus",
     "csv-processes": "--csv processes",

@@ -1,5 +1,7 @@
 """Every screen of the live view, whole."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from gputui.model.requests import Answer
@@ -22,6 +24,10 @@ SCREENS = {
     "filter": ((80, 24), [*"/fit"]),
     "sort-menu": ((80, 24), ["s"]),
     "user-menu": ((80, 24), ["U"]),
+    "by-job": ((120, 35), ["b"]),
+    "by-user": ((80, 24), ["b", "b"]),
+    "columns": ((80, 24), ["c"]),
+    "palette": ((80, 24), [":"]),
     "signal": ((80, 24), ["space", "space", "x"]),
 }
 
@@ -34,6 +40,8 @@ async def test_screens(golden, name):
     source.answer = Answer(details=timeline.DETAILS)
     async with screen_of(timeline.node(), size, source=source) as screen:
         await screen.press(*keys)
+        if name == "palette":
+            await screen.wait_for("A page up")
         golden(f"screen-{name}", screen.text)
 
 
@@ -48,3 +56,29 @@ async def test_folded_hosts(golden):
     samples = [timeline.node_at(12 * number + 2, f"gpu{number:02}") for number in range(9)]
     async with screen_of(samples) as screen:
         golden("screen-hosts", screen.text)
+
+
+@piloted
+async def test_a_gpu_that_spins(golden):
+    async with screen_of(timeline.waiting_job(), (120, 35)) as screen:
+        golden("screen-waiting", screen.text)
+
+
+@piloted
+async def test_stacks(golden, monkeypatch):
+    monkeypatch.setattr("gputui.tui.screens.stacks.time", SimpleNamespace(time=lambda: timeline.BEGINS + 601))
+    source = Scripted()
+    source.answer = Answer(stacks=timeline.STACKS)
+    async with screen_of(timeline.waiting_job(), source=source) as screen:
+        await screen.press("w")
+        await screen.wait_for("taken at")
+        golden("screen-stacks", screen.text)
+
+
+@piloted
+async def test_a_replay(golden):
+    source = Scripted()
+    source.recorded, source.can_signal, source.label = True, False, "REPLAY"
+    async with screen_of(timeline.node(), source=source) as screen:
+        await screen.press(*"g09:08", "enter")
+        golden("screen-replay", screen.text)

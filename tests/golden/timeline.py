@@ -1,11 +1,14 @@
 """A fixed timeline in which no two figures are equal, so that a golden file shows any two being mixed up."""
 
+from msgspec.structs import replace
+
 from gputui.base.clock import Instant
 from gputui.base.units import GIB, MIB
 from gputui.model.gpu import Gpu, Instance
 from gputui.model.process import Process
-from gputui.model.requests import Details
+from gputui.model.requests import Child, Details, Log, Parent, Usage
 from gputui.model.snapshot import Snapshot
+from gputui.model.stacks import PYTHON, Frame, Stack, Thread
 from tests.timelines import ME, START
 
 BEGINS = START + 9 * 3600
@@ -13,6 +16,13 @@ SECONDS = 600
 INTERVAL = 2
 STALLS_AT = 410
 HELPER_ENDS_AT = 570
+
+
+_INSIDE = {
+    "rank": 3, "rank_count": 16, "cores": 12, "job_cores": 24, "job_memory_bytes": 47 * GIB, "job_memory_limit_bytes": 64 * GIB,
+    "time_limit_seconds": 43_200, "time_left_seconds": 35_000, "worker_count": 5, "workers_active": 4, "workers_blocked": 2,
+    "worker_cpu_percent": 318.0, "worker_read_bytes_per_second": 655 * MIB, "worker_written_bytes_per_second": 19 * MIB,
+}  # fmt: skip
 
 
 def _utilization(index, seconds):
@@ -38,7 +48,7 @@ def _processes(seconds):
     loaded = min(30_000 + 500 * seconds, 58_300)
     processes = [
         process(1201, 0, "root", 0, None, "/usr/lib/xorg/Xorg :0", 117, 213, 6.0, 260_000, type="G", utilization_percent=1),
-        process(4101, 0, "ada", ME, "8101", train, loaded, 9_400, 232.0 + seconds % 8, 7_300),
+        process(4101, 0, "ada", ME, "8101", train, loaded, 9_400, 232.0 + seconds % 8, 7_300, **_INSIDE),
         process(5202, 1, "groupabc-01", 1201, "8202", "python fit.py --data scans/", 11_900, 3_700, 141.0, 2_500),
         process(6303, 2, "groupabc-02", 1202, "8303", "/apps/namd3 +p8 md.conf", 6_600, 1_500, 99.0, 40_900),
     ]  # fmt: skip
@@ -85,6 +95,36 @@ def node(host="gpu01"):
     return [node_at(seconds, host) for seconds in range(0, SECONDS + 1, INTERVAL)]
 
 
+def waiting_job():
+    """Four ranks. From half-time on, rank 0 is elsewhere and the others spin."""
+    samples = []
+    for seconds in range(0, SECONDS + 1, INTERVAL):
+        sample, gpus, ranks = node_at(seconds), [], []
+        for index in range(4):
+            load, watts, traffic = 91 + index, 540.0 + 7 * index, 38 + index
+            if seconds >= SECONDS // 2:
+                load, watts, traffic = 100 * bool(index), 141.0 + 3 * index, 0
+            held = (40_000 + 700 * index) * MIB
+            gpus.append(replace(sample.gpus[index], utilization_percent=load, power_watts=watts, memory_bandwidth_percent=traffic,
+                                sm_activity_percent=2 * traffic, memory_used_bytes=held, free=False, process_count=1))  # fmt: skip
+            ranks.append(Process(7700 + index, index, "ada", "8101", "python train.py", uid=ME, start_ticks=9, rank=index, rank_count=4,
+                                 state="running", gpu_memory_bytes=held, utilization_percent=load, cpu_percent=99.0 + index))  # fmt: skip
+        samples.append(replace(sample, gpus=tuple(gpus), processes=tuple(ranks)))
+    return samples
+
+
+_SAVING = (Frame("save_checkpoint", "train.py", 88), Frame("main", "train.py", 140))
+_REDUCING = (
+    Frame("all_reduce", "distributed_c10d.py", 2806),
+    Frame("step", "train.py", 61),
+    Frame("main", "train.py", 133),
+)
+STACKS = tuple(
+    Stack(7700 + rank, PYTHON, False, (Thread(7700 + rank, "MainThread", frames=_REDUCING if rank else _SAVING),))
+    for rank in range(4)
+)
+
+
 def split_node(gpus):
     """A100s of seven MIG slices each. GPU N has N of them in use."""
     cards, processes = [], []
@@ -111,8 +151,11 @@ DETAILS = Details(
     threads=38,
     read_bytes_per_second=182 * MIB,
     written_bytes_per_second=27 * MIB,
-    parents=((1, "/sbin/init"), (4090, "slurmstepd: [8101.batch]")),
-    children=((0, 4111, "pt_data_worker"), (1, 4121, "gzip -d"), (0, 4112, "pt_data_worker")),
+    parents=(Parent(1, "/sbin/init"), Parent(4090, "slurmstepd: [8101.batch]")),
+    children=(Child(0, 4111, "pt_data_worker"), Child(1, 4121, "gzip -d"), Child(0, 4112, "pt_data_worker")),
+    usage={4111: Usage("running", 97, 402 * MIB, 0), 4112: Usage("disk-sleep", 8, 253 * MIB, 0)},
+    log_age_seconds=44,
+    error_log=Log("standard error", "/scratch/ada/llm/slurm-8101.err", ("UserWarning: no seed was set",), 7_100),
     environment=(("CUDA_VISIBLE_DEVICES", "0"), ("HF_TOKEN", "hunter2"), ("OMP_NUM_THREADS", "8")),
     log_path="/scratch/ada/llm/slurm-8101.out",
     log=tuple(f"step {step}  loss {9 / step:.3f}" for step in range(1, 41)),

@@ -43,7 +43,7 @@ async def test_a_starved_job_does_not_look_busy(size, zoom):
 
 @piloted
 async def test_one_burst_does_not_fill_the_newest_column():
-    samples = [snapshot(t, [gpu(util=100 if t % 7 == 5 else 0)]) for t in range(602)]
+    samples = [snapshot(t, [gpu(util=100 if t % 7 == 6 else 0)]) for t in range(602)]
     async with screen_of(samples, (80, 14)) as screen:
         assert "██ 100%" in screen.text
         assert not re.search("[▁-█]", text_of(screen.line_with("100%┤")).partition("util")[0])
