@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Optional
 
+from gputui.base import units
 from gputui.model import metrics
 from gputui.model.gpu import Gpu
 from gputui.model.metrics import Metric
@@ -39,11 +40,9 @@ def scale_of(metric: Metric, gpu: Gpu | None, values: Values) -> float:
     if isinstance(declared, str):
         declared = getattr(gpu, declared, None)
     peak = max(filter(None, values), default=0)
-    if not declared:
-        return _round_above(peak)
-    if metric.scale == 100 and peak > 100:  # CPU, where 100 is one core
-        return 100 * math.ceil(peak / 100)
-    return float(declared)
+    if metric.show is units.percent:  # in whole hundreds, since for CPU that is one core
+        return 100 * max(math.ceil(peak / 100), 1)
+    return float(declared or _round_above(peak))
 
 
 def _round_above(peak: float) -> float:

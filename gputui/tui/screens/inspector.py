@@ -189,6 +189,7 @@ class Inspector(TextPage):
         self._second_title.show([about.log_title(log) for log in logs[1:]])
         for log in logs[1:]:
             self._second_text.show(about.log_lines(log, self._search))
+            self._second_text.styles.max_height = len(self._second_text.lines)
         self._second_text.display = len(logs) > 1
         self._tabs.display = has_tabs
 
