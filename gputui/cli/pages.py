@@ -30,9 +30,8 @@ class Pages:
         self._path = Path(os.path.expanduser(target))
         self._is_demo = is_demo
         self._is_folder = target.endswith("/") or os.path.isdir(self._path)
-        self._is_file = not self._is_folder and (
-            target == _STANDARD_OUTPUT or files.is_named_like_a_page(self._path) or os.path.exists(self._path)
-        )
+        is_named_so = target == _STANDARD_OUTPUT or files.is_named_like_a_page(self._path)
+        self._is_file = not self._is_folder and (is_named_so or os.path.exists(self._path))
         if target != _STANDARD_OUTPUT:
             files.check_replaceable(self._first_page())
 

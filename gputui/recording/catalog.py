@@ -17,7 +17,8 @@ from gputui.recording.endings import Endings
 from gputui.recording.extent import Extent
 from gputui.recording.format import Header, summary_path
 from gputui.recording.inputs import Inputs
-from gputui.recording.nvidia_smi.log import Hints, Log, LogReader, recognize
+from gputui.recording.nvidia_smi.log import LogReader
+from gputui.recording.nvidia_smi.recognition import Hints, Log, recognize
 from gputui.recording.reader import Reader
 from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry, Summary
@@ -58,7 +59,10 @@ class Catalog:
         self._log_hosts: dict[str, Path] = {}
 
     def parts(self, summarize: bool = True, progress: Progress = lambda _: None) -> list[Part]:
-        """In order of their start. One bad file in a folder is a warning; nothing but bad files is a failure."""
+        """In order of their start.
+
+        One bad file in a folder is a warning; nothing but bad files is a failure.
+        """
         refusals: list[Failure] = []
         unread: list[Part] = []
         for file in self.inputs.files():
@@ -102,7 +106,7 @@ class Catalog:
                 return [Part(file, size, closed=True, log=log)]
             if joined.needs_unpacking(file):
                 file = self.inputs.unpacked(file)
-            return [Part(extent, extent.size(), closed=extent.end is not None) for extent in joined.split(file)]
+            return list(map(_unread_part, joined.split(file)))
         except FileNotFoundError:
             return []  # expired since the folder was listed
         except OSError as error:
@@ -132,6 +136,11 @@ class Catalog:
             number += 1
             host = f"{name}-{number}"
         return host
+
+
+def _unread_part(extent: Extent) -> Part:
+    is_followed_by_another = extent.end is not None
+    return Part(extent, extent.size(), closed=is_followed_by_another)
 
 
 def _stored_summary(path: Path, size: int) -> Summary | None:

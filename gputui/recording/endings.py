@@ -24,7 +24,10 @@ class Endings:
         self._runs[writer] = _Run(start, end, ending)
 
     def of_job(self) -> Ending | None:
-        """That of its last step, whose tasks ran side by side. A step that failed before it does not count."""
+        """That of its last step, whose tasks ran side by side.
+
+        A step that failed before it does not count.
+        """
         if not self._runs:
             return None
         runs = sorted(self._runs.values(), key=lambda run: run.end)

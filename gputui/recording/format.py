@@ -46,7 +46,10 @@ class Header(Struct, frozen=True):
 
 
 class EndingLine(Struct, frozen=True):
-    """A run's header, repeated with this key added. Readers that know no endings pass over it in silence."""
+    """A run's header, repeated with this key added.
+
+    Readers that know no endings pass over it in silence.
+    """
 
     ending: Optional[Ending] = None
 

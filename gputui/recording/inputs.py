@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -21,6 +22,7 @@ from gputui.recording.format import SUMMARY_SUFFIX
 STANDARD_INPUT = Path("-")
 _RECORDING_SUFFIXES = (".jsonl", ".ndjson", ".json", ".gz")
 _LOG_SUFFIXES = (".csv", ".log", ".txt", ".out")
+_JOB_ID = re.compile(r"\d+([_+]\d+)?|run-\w+|node:.+")
 
 
 class Inputs(ExitStack):
@@ -67,9 +69,9 @@ class Inputs(ExitStack):
 
     def _files_at(self, path: Path) -> list[Extent]:
         if path not in self._copies and _is_pipe(path):
-            with open(0 if path == STANDARD_INPUT else path, "rb", closefd=path != STANDARD_INPUT) as pipe:
+            with _open_pipe(path) as pipe:
                 if pipe.isatty():
-                    raise BadUsage(f"{_name_of(path)} is a terminal. Pipe a recording into it, or name a file.")
+                    raise BadUsage("stdin is a terminal. Pipe a recording into it, or name a file.")
                 self._copies[path] = self._copy(pipe, _name_of(path))
         if path in self._copies:
             return [self._copies[path]]
@@ -104,16 +106,26 @@ def _is_pipe(path: Path) -> bool:
     return path == STANDARD_INPUT or stat.S_ISFIFO(path.stat().st_mode)
 
 
+def _open_pipe(path: Path) -> BufferedIOBase:
+    if path == STANDARD_INPUT:
+        return open(0, "rb", closefd=False)
+    return path.open("rb")
+
+
 def _files_in(folder: Path) -> list[Path]:
     """Its recordings, or if it has none, what may be nvidia-smi's logs."""
-    names = sorted(entry.name for entry in os.scandir(folder) if entry.is_file())
-    recordings = [name for name in names if name.endswith(_RECORDING_SUFFIXES) and not name.endswith(SUMMARY_SUFFIX)]
-    logs = [name for name in names if name.endswith(_LOG_SUFFIXES)]
-    return [folder / name for name in recordings or logs]
+    recordings, logs = [], []
+    for entry in os.scandir(folder):
+        if entry.name.endswith(SUMMARY_SUFFIX) or not entry.is_file():
+            continue
+        if entry.name.endswith(_RECORDING_SUFFIXES):
+            recordings.append(folder / entry.name)
+        elif entry.name.endswith(_LOG_SUFFIXES):
+            logs.append(folder / entry.name)
+    return sorted(recordings or logs)
 
 
 def _next_step(path: Path) -> str:
-    looks_like_job = str(path).replace("_", "").replace("+", "").isdecimal() or str(path).startswith(("run-", "node:"))
-    if looks_like_job:
+    if _JOB_ID.fullmatch(str(path)):
         return f"For the job of that id, use --job {path}."
     return "`gputui run -- COMMAND` makes one."

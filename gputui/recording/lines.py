@@ -28,7 +28,10 @@ class Lines:
         self._lines_since_resume = 0
 
     def read(self) -> Iterator[bytes]:
-        """The lines that earlier calls have not given. Raises Cut or zlib.error after the last good one."""
+        """The lines that earlier calls have not given.
+
+        Raises Cut or zlib.error after the last good one.
+        """
         with self._extent.open() as file:
             gzipped = is_gzipped(file)
             file.seek(self.resume_at)

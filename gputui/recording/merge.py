@@ -82,7 +82,8 @@ class Merger:
         sample = next(samples, None)
         if sample is None:
             return False
-        heapq.heappush(self._upcoming, _Next(sample.time, next(self._arrivals), sample, reader, samples))
+        queued = _Next(sample.time, next(self._arrivals), sample, reader, samples)
+        heapq.heappush(self._upcoming, queued)
         return True
 
     def _selected(self, reader: Reader | LogReader) -> Iterator[Snapshot]:
@@ -110,11 +111,16 @@ class Merger:
         if not overlap.is_watched and previous.header != reader.header:
             overlap.note_break()
         overlap.add(reader.header or reader, sample, is_last)
-        if self._upcoming and self._upcoming[0].time == sample.time and self._upcoming[0].sample.host == sample.host:
-            return None  # history takes only one snapshot for each time
-        if not overlap.is_due(sample):
+        if self._has_twin(sample) or not overlap.is_due(sample):
             return None
         return overlap.join(sample)
+
+    def _has_twin(self, sample: Snapshot) -> bool:
+        """History takes only one snapshot for each host and time, so twins must be joined."""
+        if not self._upcoming:
+            return False
+        following = self._upcoming[0].sample
+        return following.time == sample.time and following.host == sample.host
 
 
 def _run_id(reader: Reader | LogReader) -> str | None:

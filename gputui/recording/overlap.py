@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable
-from itertools import count
 
 from msgspec.structs import replace
 
@@ -12,7 +11,8 @@ from gputui.model.gpu import Gpu
 from gputui.model.process import Process, ProcessKey
 from gputui.model.snapshot import Snapshot
 
-# A join costs as much as there are writers. One for each of their samples would cost the square of that.
+# A join costs as much as there are writers. One for each of their samples would cost the square of
+# that.
 _JOINS_IN_AN_INTERVAL = 2
 
 
@@ -71,7 +71,10 @@ class Overlap:
         return replace(newest, gpus=tuple(ordered), processes=tuple(processes.values()))
 
     def _current(self, now: float) -> list[Snapshot]:
-        """A writer that has finished counts in one more join. One that has fallen silent does not."""
+        """A writer that has finished counts in one more join.
+
+        One that has fallen silent does not.
+        """
         samples = []
         for writer, sample in list(self._latest.items()):
             is_recent = now - sample.time <= sample.gap_seconds
@@ -89,8 +92,10 @@ class Overlap:
         if gpu.uuid is None:
             return gpu.index
         if gpu.uuid not in self._indices:
-            taken = set(self._indices.values())
-            self._indices[gpu.uuid] = next(index for index in count(gpu.index) if index not in taken)
+            index, taken = gpu.index, set(self._indices.values())
+            while index in taken:
+                index += 1
+            self._indices[gpu.uuid] = index
         return self._indices[gpu.uuid]
 
 

@@ -92,7 +92,8 @@ class Reader:
         return replace(snapshot, time=moment)
 
     def _begin(self, header: Header) -> None:
-        # Joined recordings are split before they are read. What slips through must not pass for this one's.
+        # Joined recordings are split before they are read. What slips through must not pass for
+        # this one's.
         if self.header not in (None, header):
             raise Failure(f"{self._name} goes on with another recording. Try `zcat -f FILE | gputui report -`.")
         self.header, self._recognized = header, True

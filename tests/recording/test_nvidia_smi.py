@@ -9,7 +9,8 @@ from gputui.base.units import MIB
 from gputui.recording.catalog import open_parts
 from gputui.recording.extent import Extent
 from gputui.recording.nvidia_smi import rounds, timing
-from gputui.recording.nvidia_smi.log import Hints, LogReader, recognize
+from gputui.recording.nvidia_smi.log import LogReader
+from gputui.recording.nvidia_smi.recognition import Hints, recognize
 from tests.commands import expect, live
 from tests.recording.smi import HEADER, Reading, expected, readings, reported, table, text_of, when
 from tests.timelines import START

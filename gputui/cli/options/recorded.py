@@ -21,7 +21,7 @@ from gputui.recording.catalog import Catalog
 from gputui.recording.format import default_folder
 from gputui.recording.inputs import Inputs
 from gputui.recording.nvidia_smi.fields import Layout
-from gputui.recording.nvidia_smi.log import Hints
+from gputui.recording.nvidia_smi.recognition import Hints
 from gputui.recording.selection import Selection
 
 

@@ -44,7 +44,8 @@ class Axis:
         while (moment := local.timestamp()) <= self.end:
             exists = datetime.fromtimestamp(moment) == local
             if moment >= self.start and exists:
-                ticks.append(Tick(round(100 * (moment - self.start) / self.seconds, 1), _label(local, step)))
+                percent = round(100 * (moment - self.start) / self.seconds, 1)
+                ticks.append(Tick(percent, _label(local, step)))
             local += timedelta(seconds=step)
         return ticks
 

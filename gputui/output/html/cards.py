@@ -68,7 +68,10 @@ def _cores(cores: float | None) -> str:
 
 
 def _figure(title: str, plot: Plot, axis: Axis, show: Show) -> list[Element]:
-    """Nothing for a figure that was never known. A plot's top is its limit, or 0 if that is unknown."""
+    """Nothing for a figure that was never known.
+
+    A plot's top is its limit, or 0 if that is unknown.
+    """
     whole = plot.curve.whole()
     if whole is None:
         return []

@@ -74,7 +74,8 @@ class HostCurves:
         for process in once_each.values():
             jobs[process.job].add(process)
         self.cores.add(snapshot.time, span, _sum(job.cores for job in jobs.values()))
-        self.memory.add(snapshot.time, span, _sum(job.memory or job.own_memory for job in jobs.values()))
+        memory = _sum(job.memory or job.own_memory for job in jobs.values())
+        self.memory.add(snapshot.time, span, memory)
         if len(jobs) == 1:
             (job,) = jobs.values()
             self.core_limit, self.memory_limit = job.core_limit, job.memory_limit

@@ -58,7 +58,8 @@ def advice_sections(report: Report) -> list[Element]:
     card = tag("div.card")
     for sentence in report.advice:
         if report.request and sentence.endswith(report.request):
-            card.append(tag("p", sentence.removesuffix(report.request), tag("code.request", report.request)))
+            lead = sentence.removesuffix(report.request)
+            card.append(tag("p", lead, tag("code.request", report.request)))
         else:
             card.append(tag("p", *_with_code(sentence)))
     return [tag("section", tag("h2", "Next time"), card)]

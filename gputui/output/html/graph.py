@@ -1,4 +1,7 @@
-"""Graphs as inline SVG. The plot stretches to any width, and the labels around it keep their size."""
+"""Graphs as inline SVG.
+
+The plot stretches to any width, and the labels around it keep their size.
+"""
 
 from __future__ import annotations
 

@@ -17,6 +17,11 @@ _MOST_OPEN_GPUS = 8
 _MOST_OPEN_HOSTS = 2
 _MOST_TALL_ROWS = 16
 _MOST_WIDE_GPUS = 2  # whose graphs each take the page's width
+_SHADES = {
+    "note": "a note held",
+    "warning": "a warning held",
+    "critical": "a critical finding held",
+}
 
 
 def gpu_section(report: Report, curves: Curves, axis: Axis) -> Element:
@@ -43,7 +48,8 @@ def host_sections(curves: Curves, axis: Axis) -> list[Element]:
     if not cards:
         return []
     note = tag("p.faint", "Of the processes on the GPUs, with their workers where those are known.")
-    return [tag("section", tag("h2", "CPU and RAM"), note, *folded(cards, _MOST_OPEN_HOSTS, "more host"))]
+    shown = folded(cards, _MOST_OPEN_HOSTS, "more host")
+    return [tag("section", tag("h2", "CPU and RAM"), note, *shown)]
 
 
 def _views(report: Report, curves: Curves) -> list[GpuView]:
@@ -73,7 +79,7 @@ def _legend(views: list[GpuView]) -> Element:
             keys["waiting"] = "busy, but only waiting"
     for view in views:
         for finding in view.findings:
-            keys[finding.severity] = f"a {finding.severity.replace('critical', 'critical finding')} held"
+            keys[finding.severity] = _SHADES[finding.severity]
     legend = tag("ul.legend.faint")
     for kind, meaning in keys.items():
         legend.append(tag("li", tag(f"i.key.{kind}"), meaning))
@@ -92,4 +98,5 @@ def _overview(views: list[GpuView], axis: Axis) -> Element:
         picture = strip(view.utilization._replace(findings=()), axis, f"{view.label}: mean {mean}")
         rows.extend([link, picture, tag("span", mean)])
     rows.extend([tag("span"), ruler(axis)])
-    return tag("article.card", tag("h3", "Utilization ", tag("span.faint", "side by side, with means")), rows)
+    heading = tag("h3", "Utilization ", tag("span.faint", "side by side, with means"))
+    return tag("article.card", heading, rows)

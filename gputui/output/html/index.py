@@ -37,7 +37,8 @@ def index_html(title: str, jobs: Sequence[Listed]) -> bytes:
     start = min(job.entry.start for job in jobs)
     end = max(job.entry.end for job in jobs)
     period = f"{units.date_and_time(start)} to {units.time_of_day(end, start)}"
-    header = tag("header", tag("h1", title), tag("p.faint", f"{counted(len(jobs), 'recording')} · {period}"))
+    facts = tag("p.faint", f"{counted(len(jobs), 'recording')} · {period}")
+    header = tag("header", tag("h1", title), facts)
     rows = list(map(_row, jobs))
     return document(title, [header, table(_HEADINGS, rows), footer(start)])
 

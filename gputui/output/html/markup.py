@@ -52,7 +52,10 @@ class Heading(NamedTuple):
 
 
 def table(headings: Sequence[Heading], rows: Sequence[Sequence[Content | None]]) -> Element:
-    """A column with no value is left out. Each cell carries its title, since a phone shows a row as a card."""
+    """A column with no value is left out.
+
+    Each cell carries its title, since a phone shows a row as a card.
+    """
     head = tag("tr")
     lines = [tag("tr") for _ in rows]
     for heading, cells in zip(headings, zip(*rows)):

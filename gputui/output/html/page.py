@@ -86,7 +86,8 @@ def _process_sections(report: Report) -> list[Element]:
     several_hosts = len({use.host for use in report.gpus}) > 1
     largest_first = sorted(report.processes, key=lambda use: -(use.gpu_memory_peak_bytes or 0))
     rows = [_process_row(use, several_hosts) for use in largest_first]
-    section = tag("section", tag("h2", "Processes"), table(_PROCESS_HEADINGS, rows[:_OPEN_PROCESSES]))
+    section = tag("section", tag("h2", "Processes"))
+    section.append(table(_PROCESS_HEADINGS, rows[:_OPEN_PROCESSES]))
     if rest := rows[_OPEN_PROCESSES:]:
         summary = tag("summary", counted(len(rest), "more process"))
         section.append(tag("details", summary, table(_PROCESS_HEADINGS, rest)))

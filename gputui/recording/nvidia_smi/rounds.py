@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, islice
+from itertools import chain, islice
 from statistics import median
 
 from gputui.recording.nvidia_smi.rows import Row
@@ -26,7 +26,7 @@ def rounds_of(rows: Iterator[Row], losses: Losses) -> Iterator[Sample]:
         return
     pause = _pause_among_unnamed(head)
     gpu_count = _gpus_in_turn(head, pause)
-    losses.assumed_one_gpu = head[0].time is None and not any(row.begins_round for row in head[1:])
+    losses.assumed_one_gpu = _shows_no_rounds(head)
     for whole_round in _by_turns(every_row, gpu_count, pause, losses):
         yield _sample(dict(enumerate(whole_round)))
 
@@ -63,8 +63,10 @@ def _by_identity(rows: Iterable[Row], pause: float) -> Iterator[Sample]:
     for row in rows:
         index = indices.get(row.identity)
         if index is None:
-            taken = set(indices.values())
-            index = indices[row.identity] = next(n for n in count(row.stated_index or 0) if n not in taken)
+            index = row.stated_index or 0
+            while index in indices.values():
+                index += 1
+            indices[row.identity] = index
         if previous and (index in current or _seconds_between(previous, row) > pause):
             yield _sample(current)
             current = {}
@@ -84,16 +86,24 @@ def _pause_among_unnamed(rows: Sequence[Row]) -> float:
 def _bursts(rows: Iterable[Row], pause: float, longest: int) -> Iterator[list[Row]]:
     burst: list[Row] = []
     for row in rows:
-        if burst and (row.begins_round or len(burst) == longest or _seconds_between(burst[-1], row) > pause):
+        follows_pause = bool(burst) and _seconds_between(burst[-1], row) > pause
+        if burst and (follows_pause or row.begins_round or len(burst) == longest):
             yield burst
             burst = []
         burst.append(row)
     yield burst
 
 
+def _shows_no_rounds(rows: Sequence[Row]) -> bool:
+    return rows[0].time is None and not any(row.begins_round for row in rows[1:])
+
+
 def _gpus_in_turn(rows: Sequence[Row], pause: float) -> int:
-    """The size of the bursts that most rows come in. One GPU's rows come in bursts only by chance."""
-    if rows[0].time is None and not any(row.begins_round for row in rows[1:]):
+    """The size of the bursts that most rows come in.
+
+    One GPU's rows come in bursts only by chance.
+    """
+    if _shows_no_rounds(rows):
         return 1
     rows_by_size: Counter[int] = Counter()
     for burst in _bursts(rows, pause, len(rows)):
@@ -104,20 +114,25 @@ def _gpus_in_turn(rows: Sequence[Row], pause: float) -> int:
     return size
 
 
+def _is_torn(rows: Iterable[Row]) -> bool:
+    return any(row.follows_loss for row in rows)
+
+
 def _by_turns(rows: Iterable[Row], gpu_count: int, pause: float, losses: Losses) -> Iterator[list[Row]]:
     """Only whole rounds, since a missing row would give those after it to the wrong GPUs."""
     partial: list[Row] = []
     for burst in _bursts(rows, pause, gpu_count):
-        # A slow GPU can split a round in two. The remains of two torn rounds must not pass for that.
+        # A slow GPU can split a round in two. The remains of two torn rounds must not pass for
+        # that.
         joined = partial + burst
-        if partial and (len(joined) > gpu_count or any(row.follows_loss for row in joined)):
+        if partial and (len(joined) > gpu_count or _is_torn(joined)):
             losses.unplaced_rows += len(partial)
             partial = []
         partial += burst
         if len(partial) == gpu_count:
             yield partial
             partial = []
-    if any(row.follows_loss for row in partial):
+    if _is_torn(partial):
         losses.unplaced_rows += len(partial)
     elif partial:  # the log ends in the middle of a round
         yield partial

@@ -11,7 +11,7 @@ from gputui.recording.nvidia_smi import values
 from gputui.recording.nvidia_smi.fields import Layout
 from gputui.recording.nvidia_smi.sample import Losses
 
-_FAULTS = {"[GPU is lost]": "GPU is lost", "[GPU requires reset]": "GPU requires reset"}
+_FAULT = re.compile(r"\[(GPU is lost|GPU requires reset)\]")
 _ENDS_IN_UNIT = re.compile(r"(%|W|MiB|MHz|\])$")
 
 
@@ -68,8 +68,8 @@ class RowParser:
         figures = self._layout.read(line.split(","))
         if "memory_free_bytes" in figures:
             _complete_memory(figures)
-        if "[GPU " in line:
-            figures["error"] = next((fault for cell, fault in _FAULTS.items() if cell in line), None)
+        if fault := _FAULT.search(line):
+            figures["error"] = fault[1]
         time = figures.pop("time", self._banner_time)
         index = figures.pop("index", None)
         driver = figures.pop("driver", None)

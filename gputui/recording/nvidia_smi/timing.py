@@ -24,7 +24,10 @@ class Timed(NamedTuple):
 
 
 def in_order(samples: Iterable[Timed], losses: Losses) -> Iterator[Timed]:
-    """Small steps back are sorted. After a larger one, time carries on as if a clock had been set back."""
+    """Small steps back are sorted.
+
+    After a larger one, time carries on as if a clock had been set back.
+    """
     steady, latest = Steady(), 0.0
     for timed in _sorted_nearby(samples, losses):
         # History takes only one sample for each time, and some logs count in whole seconds.

@@ -1,4 +1,7 @@
-"""The values that nvidia-smi prints. Each parser gives None for unknown, and ValueError for nonsense."""
+"""The values that nvidia-smi prints.
+
+Each parser gives None for unknown, and ValueError for nonsense.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,8 @@ _UNKNOWN = re.compile(r"(\[[A-Za-z/ ]+\]|N/A|ERR!|Not Supported|Unknown Error|No
 _EPOCH = re.compile(r"(\d{10})(?:[.,]?(\d{1,9}))?")
 _NUMERIC_DATE = re.compile(r"\d{4}[/-]\d\d[/-]\d\d[ T_]\d\d:\d\d:\d\d([.,]\d+)? ?(Z|[+-]\d\d:?\d\d)?")
 _OWN_DATE = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}")
-# As in the table's first line, or from `date`. Zone names are ambiguous, so the time counts as local.
+# As in the table's first line, or from `date`. Zone names are ambiguous, so the time counts as
+# local.
 _WRITTEN_DATE = re.compile(r"[A-Z][a-z]{2} ([A-Z][a-z]{2} +\d\d?) (\d\d:\d\d:\d\d)( [AP]M)?(?: \S+)? (\d{4})")
 
 
