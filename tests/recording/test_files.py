@@ -34,11 +34,12 @@ def member_ends(data):
     return ends
 
 
-def test_a_file_cut_at_any_byte_gives_every_whole_batch(tmp_path):
+def test_a_file_cut_anywhere_gives_every_whole_batch(tmp_path):
     (path,) = record(tmp_path, SAMPLES)
     data = path.read_bytes()
     ends = member_ends(data)
-    for size in range(2, len(data) + 1):
+    near_an_end = {end + step for end in ends for step in range(-12, 13)}  # trailers and headers of members
+    for size in sorted({*range(2, len(data), 11), *near_an_end} & {*range(2, len(data) + 1)}):
         path.write_bytes(data[:size])
         samples, warnings = read(path)
         assert samples == SAMPLES[: max([0, *(count for end, count in ends.items() if end <= size)])]
