@@ -42,6 +42,7 @@ class Writer:
         self._path: Path | None = None
         self._opened_at = 0.0
         self._summary = Summary()
+        self._ending: Ending | None = None
         self._batch: list[Snapshot] = []
         self._batch_text = bytearray()
         self._syncing: threading.Thread | None = None
@@ -72,11 +73,18 @@ class Writer:
         self.failing = False
         for snapshot in batch:
             self._summary.add(snapshot)
+        self._write_ending()
         self._sync_in_background(path)
 
     def end(self, ending: Ending) -> None:
         """Replaces any ending given before. It rides on a copy of the header, which older readers pass over."""
+        self._ending = ending
         self.flush()
+        self._write_ending()
+
+    def _write_ending(self) -> None:
+        """With no file open, it waits for the next."""
+        ending = self._ending
         if self._path is None or ending == self._summary.ending:
             return
         line = codec.encode({**asdict(self._header), "ending": ending})

@@ -40,6 +40,7 @@ def supervise(command: list[str], watch: Callable[[Start], None], notifies: bool
     monitor = None
     try:
         monitor = Monitor(watch, start)
+        forwarder.on_request_to_end = monitor.send_signal
     except (OSError, RuntimeError, MemoryError) as error:
         _warn_unwatched(error)
     status = _wait(pid, forwarder, monitor)

@@ -57,6 +57,9 @@ class Evidence:
         self._searched: set[int] = set()
         self._searches: list[threading.Thread] = []
         self._question: threading.Thread | None = None
+        self._is_under_slurm = "SLURM_JOB_ID" in os.environ
+        if self._is_under_slurm:
+            _in_background(self._await_time_limit)
 
     def add_task(self, about: Introduction) -> None:
         self._log_sizes = {**about.log_sizes, **self._log_sizes}
@@ -70,9 +73,8 @@ class Evidence:
                 self._fault_at = time.monotonic()
 
     def ask_scheduler(self) -> None:
-        """Slurm sends the same SIGTERM for the time limit as for scancel."""
         is_asking = self._question and self._question.is_alive()
-        if "SLURM_JOB_ID" in os.environ and not is_asking and not self._is_out_of_time:
+        if self._is_under_slurm and not is_asking and not self._is_out_of_time:
             self._question = _in_background(self._ask_slurm)
 
     def cause(self, ending: Ending, deadline: float) -> str | None:
@@ -93,15 +95,16 @@ class Evidence:
         return next(filter(None, map(last_words.cause_in, tails)), None)
 
     def _ask_slurm(self) -> None:
-        from gputui.collect import scheduler
+        from gputui.supervise import time_limit
 
-        question = ["squeue", "--noheader", "--states=all", f"--jobs={self._job}", "--format=%A %T %r"]
-        with suppress(scheduler.Unreachable):
-            for line in scheduler.ask(question, scheduler.BRIEF_SECONDS).splitlines():
-                job, _, state = line.partition(" ")
-                if job == self._job and (state.startswith("TIMEOUT") or state == "COMPLETING TimeLimit"):
-                    self._is_out_of_time = True
-                    self._time_is_up()
+        if time_limit.is_ending_it(self._job or ""):
+            self._is_out_of_time = True
+            self._time_is_up()
+
+    def _await_time_limit(self) -> None:
+        from gputui.supervise import time_limit
+
+        time_limit.call_when_reached(self._job or "", self._time_is_up)
 
     def _count_oom_kills(self) -> None:
         if self._oom_kills is None:

@@ -65,6 +65,11 @@ class Monitor:
                     select.select([], [2], [])  # the command may have made it non-blocking
                     text = text[os.write(2, text) :]
 
+    def send_signal(self, number: int) -> None:
+        """Where it tracks processes by cgroup, Slurm signals only the first of each task."""
+        if self._pid:
+            os.kill(self._pid, number)
+
     def note_reaped(self, pid: int) -> None:
         if pid == self._pid:
             self._pid = None

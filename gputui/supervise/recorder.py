@@ -37,12 +37,14 @@ from gputui.supervise.evidence import Evidence, may_be_the_scheduler
 from gputui.supervise.plan import Plan
 from gputui.supervise.roster import Roster
 from gputui.supervise.scope import Scope
+from gputui.supervise.signals import REQUESTS_TO_END
 from gputui.supervise.tasks import Ended, Task
 from gputui.supervise.voice import Voice
 
 _SETTLE_SECONDS = 0.3  # for a last sample, and for srun or tee to write the last lines
 _EVIDENCE_SECONDS = 1.5
 _LINGER_SECONDS = 60
+_OUT_OF_TIME = Ending(cause=TIME_LIMIT)
 
 
 class Recorder:
@@ -75,7 +77,7 @@ class Recorder:
         return lambda *arguments: self._events.put(partial(handler, *arguments))
 
     def run(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGHUP):
+        for number in REQUESTS_TO_END:
             signal.signal(number, self._later(self._on_signal))
         self._roster.add(self._own)
         self._include(self._own)
@@ -142,7 +144,9 @@ class Recorder:
         self._evidence.ask_scheduler()
 
     def _on_time_limit(self) -> None:
-        self._note(Ending(cause=TIME_LIMIT))
+        """Stands only if we are killed before the command's real ending replaces it."""
+        if self._ending is None or self._ending.cause is None:
+            self._writer.end(_OUT_OF_TIME)
 
     def _on_exit(self, ended: Ended) -> None:
         ending = ended.exit.ending()

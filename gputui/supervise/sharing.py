@@ -10,21 +10,30 @@ from __future__ import annotations
 import hashlib
 import os
 import select
+import signal
 import socket
 import struct
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from gputui.model import codec
+from gputui.supervise.signals import REQUESTS_TO_END
 from gputui.supervise.tasks import Introduction, Task
 
 WELCOME = b"+"
 REFUSAL = b"-"
-_CREDENTIALS = struct.Struct("iII")  # pid, uid and gid
+_UCRED = struct.Struct("iII")
 _ATTEMPTS = 40
 _RETRY_SECONDS = 0.05
+
+
+class _Credentials(NamedTuple):
+    pid: int
+    uid: int
+    gid: int
 
 
 class Finished(Exception):
@@ -66,14 +75,25 @@ def _listen(address: bytes) -> socket.socket:
         return listener.dup()
 
 
+def _credentials_of(peer: socket.socket) -> _Credentials:
+    packed = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
+    return _Credentials(*_UCRED.unpack(packed))
+
+
 def _is_own_user(peer: socket.socket) -> bool:
-    credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    _, uid, _ = _CREDENTIALS.unpack(credentials)
-    return bool(uid == os.geteuid())
+    return _credentials_of(peer).uid == os.geteuid()
 
 
 def _follow(recorder: socket.socket) -> None:
     """Returns if the recorder goes before our command does."""
+    recorder_pid = _credentials_of(recorder).pid
+
+    def tell_recorder(number: int, _: object) -> None:
+        with suppress(OSError):
+            os.kill(recorder_pid, number)
+
+    for number in REQUESTS_TO_END:  # its own task may have ended long ago
+        signal.signal(number, tell_recorder)
     while 0 not in select.select([0, recorder.fileno()], [], [])[0]:
         if not _pass_on_message(recorder):
             return

@@ -14,6 +14,7 @@ import signal
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from typing import NamedTuple
 _JOB_CONTROL = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT}
 FORWARDED = signal.valid_signals() - _JOB_CONTROL - {signal.SIGKILL, signal.SIGCHLD}
 AWAITED = {*FORWARDED, signal.SIGCHLD}
+REQUESTS_TO_END = (signal.SIGTERM, signal.SIGHUP)
 _SAME_MOMENT_SECONDS = 0.05  # Slurm signals a job's processes one by one
 _ANSWER_SECONDS = 2.0
 
@@ -89,6 +91,7 @@ class Forwarder:
 
     def __init__(self, command: int) -> None:
         self.saw_sigterm = False
+        self.on_request_to_end: Callable[[int], None] = lambda _: None
         self._command = command
         self._witness = _Witness()
         self._held: deque[_Held] = deque()
@@ -121,6 +124,8 @@ class Forwarder:
                 self._held.append(_Held(details.si_signo, now))
             if details.si_signo == signal.SIGTERM:
                 self.saw_sigterm = True
+            if details.si_signo in REQUESTS_TO_END:
+                self.on_request_to_end(details.si_signo)
 
     def _release(self, held: _Held) -> None:
         witnessed_at = self._witnessed_at.get(held.number, -math.inf)

@@ -69,10 +69,24 @@ def test_the_time_limit_is_stored_before_sigkill(one_gpu, log, tmp_path):
     env = {**one_gpu, "SLURM_JOB_ID": "7", "PATH": f"{tmp_path}:{one_gpu['PATH']}"}
     with running(env, log, first="trap '' TERM") as run:
         await_recording()
-        os.killpg(run.child.pid, signal.SIGTERM)
+        os.kill(run.child.pid, signal.SIGTERM)  # as Slurm does where it tracks processes by cgroup
         eventually(lambda: "ending" in lines_recorded()[-1])
         os.killpg(run.child.pid, signal.SIGKILL)
     assert recorded_ending() == {"exit_status": None, "signal": None, "cause": "time_limit"}
+
+
+@pytest.mark.parametrize(("killed", "cause"), [(True, "time_limit"), (False, None)])
+def test_a_job_that_is_past_its_limit_may_be_killed_unwarned_or_still_finish(killed, cause, one_gpu, log, tmp_path):
+    facts = "JobId=7 JobName=train\n   RunTime=00:01:00 TimeLimit=00:01:00\n   StartTime=1 EndTime=61 Deadline=N/A"
+    scontrol = tmp_path / "scontrol"
+    scontrol.write_text(f"#!/bin/sh\necho '{facts}'\n")
+    scontrol.chmod(0o755)
+    with running({**one_gpu, "SLURM_JOB_ID": "7", "PATH": f"{tmp_path}:{one_gpu['PATH']}"}, log) as run:
+        await_recording()
+        eventually(lambda: any("ending" in line for line in lines_recorded()))
+        if killed:
+            os.killpg(run.child.pid, signal.SIGKILL)
+    assert json_of("report", "--job", 7)["ending"]["cause"] == cause
 
 
 KILLED, FAILED = Ending(signal=9), Ending(exit_status=1)
