@@ -94,7 +94,8 @@ def graph(values: Values, scale: float, height: int, style: str, spinning: Value
     if height == 1:
         return [sparkline_spans(values, scale, style, spinning)]
     top = _EIGHTHS * height
-    levels = [_level(value, scale, top) for value in values]
+    level_of = {value: _level(value, scale, top) for value in set(values)}
+    levels = list(map(level_of.__getitem__, values))
     lines = []
     for floor in range(top - _EIGHTHS, -1, -_EIGHTHS):
         glyph_at_level = " " * floor + _RISING + "█" * top

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gputui.base.text import shorten_apart
 from gputui.history.hosts import History
+from gputui.history.series import Series
 from gputui.history.tracks import GpuTrack
 from gputui.model import metrics
 from gputui.model.finding import Finding
@@ -133,7 +134,7 @@ class Scene:
             if metric is metrics.UTILIZATION:
                 spinning = track.spinning_shares(end, span, columns)
             if values[0] is None and (earlier := _track_in(self.graphs.prelude, shown)):
-                _fill_start(values, earlier.series.columns(metric, end, span, columns))
+                _fill_start(values, earlier.series, metric, end, span)
         return Plot(metric, values, scale_of(metric, shown.gpu, values), spinning)
 
     def mean_utilization(self, shown: ShownGpu) -> float | None:
@@ -180,11 +181,15 @@ def is_mine(finding: Finding, snapshot: Snapshot) -> bool:
     return False
 
 
-def _fill_start(values: list[float | None], earlier: Values) -> None:
+def _fill_start(values: list[float | None], earlier: Series, metric: Metric, end: float, span: float) -> None:
     """The last earlier value also stands for the moment until the first live sample."""
-    first_live = next((x for x, value in enumerate(values) if value is not None), 0)
+    blanks = next((x for x, value in enumerate(values) if value is not None), 0)
+    if not blanks:
+        return
+    step = span / len(values)
+    blanks_end = end - (len(values) - blanks) * step
     latest = None
-    for column in range(first_live):
-        if earlier[column] is not None:
-            latest = earlier[column]
+    for column, value in enumerate(earlier.columns(metric, blanks_end, blanks * step, blanks)):
+        if value is not None:
+            latest = value
         values[column] = latest

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import repeat
+from operator import attrgetter, is_not
+
 from gputui.base import units
 from gputui.base.text import ELLIPSIS, fit, shorten, shorten_apart, shorten_middle, width_of
 from gputui.model import columns
@@ -16,8 +19,9 @@ _LONGEST_USER = 16
 _LEAST_USER = 5
 _MARK_WIDTH = 2
 _ROOMY = 110
-_OF_WORKERS_FROM = 48  # cells of command; before that, the command matters more than those columns
+_COMMAND_BEFORE_EXTRAS = 48  # cells; the least important columns wait until the command has these
 _GROUP_TITLES = {columns.PID: "PROCS", columns.GPU: "GPUS"}
+_OF_WORKERS = (columns.WORKERS, columns.WORKER_CPU, columns.WORKER_READ, columns.WORKERS_BLOCKED)
 _NOT_FOR_GROUPS = (columns.TYPE, columns.RANK)
 
 
@@ -35,6 +39,7 @@ class Table:
         self._order = arrangement.order
         self._width = width
         self._gap = "  " if width >= _ROOMY else " "
+        self._has_workers = any(map(attrgetter("process.worker_count"), listing.rows))
         self._widths: dict[Column, int] = {}
         for column in COLUMNS:
             if self._is_wanted(column, arrangement, several_hosts) and (cells := self._cells_for(column)):
@@ -53,6 +58,8 @@ class Table:
             return False  # it gets whatever is left
         if self._listing.groups and column in _NOT_FOR_GROUPS:
             return False
+        if column in _OF_WORKERS and not self._has_workers:
+            return False
         if column.keep == ESSENTIAL or (column is columns.HOST and several_hosts):
             return True
         if arrangement.columns:
@@ -61,6 +68,9 @@ class Table:
 
     def _cells_for(self, column: Column) -> int:
         """0 for a column in which nothing is known."""
+        if column.width:
+            is_known = map(is_not, map(column.value, self._listing.rows), repeat(None))
+            return column.width * any(is_known)
         values = set(map(column.value, self._listing.rows))
         values -= {None, ""}
         if not values:
@@ -69,7 +79,7 @@ class Table:
             return min(max(map(width_of, values)), _LONGEST_USER)
         if column is columns.PID:
             return len(str(max(values)))
-        return column.width or max(map(width_of, map(column.show, values)))
+        return max(map(width_of, map(column.show, values)))
 
     def _room(self) -> int:
         """For the command."""
@@ -81,7 +91,7 @@ class Table:
             wanted = min(wanted, _LEAST_COMMAND)
         for column in sorted(self._widths, key=lambda column: (column is self._order.column, column.keep)):
             is_extra = column.keep < columns.TYPE.keep and not chosen and column is not self._order.column
-            if column.keep != ESSENTIAL and self._room() < (_OF_WORKERS_FROM if is_extra else wanted):
+            if column.keep != ESSENTIAL and self._room() < (_COMMAND_BEFORE_EXTRAS if is_extra else wanted):
                 del self._widths[column]
         shortfall = wanted - self._room()
         if shortfall > 0:

@@ -8,12 +8,14 @@ from gputui.base import units
 from gputui.history.grouping import JobKey, job_key, job_name
 from gputui.model.finding import Finding
 from gputui.model.query import Query
+from gputui.model.snapshot import Snapshot
 from gputui.notify.warnings import NewWarnings
 from gputui.render.scene import Scene, is_mine
 from gputui.tui.feed import Feed
 
 # A script that runs one program after another leaves the GPU for a moment between them.
 _GONE_SECONDS = 10
+_COUNT_SECONDS = 3  # between two looks at which jobs are yours
 
 
 class News(NamedTuple):
@@ -35,6 +37,7 @@ class Alerts:
         self._query = query
         self._new_warnings = NewWarnings()
         self._my_jobs: dict[JobKey, _MyJob] = {}
+        self._counted_at = 0.0
         self._last_ended = ""
         self._source_has_ended = False
 
@@ -59,18 +62,25 @@ class Alerts:
             is_news = not self._source_has_ended
             self._source_has_ended = True
             return is_news
+        if scene.now - self._counted_at < _COUNT_SECONDS:
+            return False
+        self._counted_at = scene.now
         for snapshot in scene.narrowed:
-            for process in snapshot.processes:
-                if process.uid == snapshot.uid and process.type != "G" and snapshot.is_mine(process):
-                    key = job_key(snapshot.host, process)
-                    name = self._my_jobs[key].name if key in self._my_jobs else job_name(process)
-                    self._my_jobs[key] = _MyJob(name, snapshot.time)
+            self._note_my_jobs(snapshot)
         if source.title or not _sees_every_process(scene):
             return False
         ended = [key for key, job in self._my_jobs.items() if scene.now - job.last_seen > self._grace(scene)]
         for key in ended:
             self._last_ended = self._my_jobs.pop(key).name
         return bool(ended)
+
+    def _note_my_jobs(self, snapshot: Snapshot) -> None:
+        jobs = {}
+        for process in filter(snapshot.is_mine, snapshot.processes):
+            if process.type != "G":
+                jobs[job_key(snapshot.host, process)] = process
+        for key, process in jobs.items():
+            self._my_jobs[key] = _MyJob(job_name(process), snapshot.time)
 
     @staticmethod
     def _grace(scene: Scene) -> float:

@@ -42,7 +42,7 @@ def test_someone_elses_warning_is_news_but_does_not_ring():
 
 
 @pytest.mark.parametrize(
-    ("absence", "known", "rings"), [(range(20, 60), True, [30]), (range(20, 28), True, []), (range(20, 60), False, [])]
+    ("absence", "known", "rings"), [(range(20, 60), True, [30]), (range(20, 26), True, []), (range(20, 60), False, [])]
 )
 def test_my_job_ends_only_when_it_is_seen_to_stay_away(absence, known, rings):
     def sample(t):

@@ -6,8 +6,9 @@ Textual resends each changed line from its left edge, which is several times the
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import compress, count, groupby
-from operator import ne
+from functools import cache
+from itertools import compress, count
+from operator import ne, or_
 
 from gputui.base.text import one_cell_each
 from gputui.render.line import PLAIN, Line, escaped, text_of
@@ -15,13 +16,23 @@ from gputui.render.line import PLAIN, Line, escaped, text_of
 _BRIDGED_CELLS = 4  # resending this many unchanged cells is no dearer than moving over them
 
 
+_STYLE_OF_LETTER: dict[str, str] = {}
+
+
+@cache
+def _letter_of(style: str) -> str:
+    letter = chr(len(_STYLE_OF_LETTER))
+    _STYLE_OF_LETTER[letter] = style
+    return letter
+
+
 class _Cells:
+    """A line cell by cell. Each style is one letter, so that comparing them is as quick as for text."""
+
     def __init__(self, line: Line) -> None:
         self.line = line
         self.text = text_of(line)
-        self.styles: list[str] = []
-        for text, style in line:
-            self.styles += [style] * len(text)
+        self.styles = "".join([_letter_of(style) * len(text) for text, style in line])
         self.is_even = one_cell_each(self.text)
 
     def lines_up_with(self, other: _Cells) -> bool:
@@ -72,19 +83,19 @@ class Painter:
             else:
                 self._output.append(f"\x1b[{start - cursor}C")
             cursor = start
-            for style, cells in groupby(new.styles[start:stop]):
-                length = len(list(cells))
-                self._take_pen(style)
-                self._output.append(new.text[cursor : cursor + length])
-                cursor += length
+            while cursor < stop:
+                letter = new.styles[cursor]
+                end = stop - len(new.styles[cursor:stop].lstrip(letter))
+                self._take_pen(_STYLE_OF_LETTER[letter])
+                self._output.append(new.text[cursor:end])
+                cursor = end
 
 
 def _changed_runs(old: _Cells, new: _Cells) -> list[list[int]]:
     """The start and stop of each."""
-    if old.styles == new.styles:
-        differences = map(ne, old.text, new.text)
-    else:
-        differences = map(ne, zip(old.text, old.styles), zip(new.text, new.styles))
+    differences = map(ne, old.text, new.text)
+    if old.styles != new.styles:
+        differences = map(or_, differences, map(ne, old.styles, new.styles))
     runs: list[list[int]] = []
     stop = -_BRIDGED_CELLS - 1
     for x in compress(count(), differences):
