@@ -16,7 +16,7 @@ _BRISK_CALLS = 10  # fewer in that time are waiting rather than computing, so an
 
 
 class BackgroundCalls(Generic[K, V]):
-    """Runs `work(key)` on daemon threads: one while all is well, and another each time they are slow or stuck.
+    """Runs `work(key)` on daemon threads: one while all is well, and more while they are slow.
 
     A key is never in flight twice, so a call that hangs costs one thread for good and no more.
     """
@@ -72,8 +72,16 @@ class BackgroundCalls(Generic[K, V]):
         if self._idle:
             self._work_waiting.notify()
         elif self._threads < self._most_threads:
-            self._threads += 1
+            self._start_thread()
+
+    def _start_thread(self) -> None:
+        try:
             threading.Thread(target=self._serve, name="background call", daemon=True).start()
+        except RuntimeError:  # at the user's limit of threads, those that there are will have to do
+            if not self._threads:
+                raise
+        else:
+            self._threads += 1
 
     def _serve(self) -> None:
         while True:

@@ -1,4 +1,4 @@
-"""Reads all the GPUs in rounds, and tells a slow driver from a stuck GPU and from a stuck driver."""
+"""Reads the GPUs in rounds, and tells apart a slow driver, a stuck GPU and a stuck driver."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class GpuReader:
         while not self._calls.is_done:
             was_worth_waiting = self._is_worth_waiting(began)
             self._latest.update(self._calls.wait(_POLL_SECONDS))
-            # Asked twice, or the time that gputui spent suspended would pass for the driver's silence.
+            # Asked twice, or a time of being suspended would pass for the driver's silence.
             if not was_worth_waiting and not self._is_worth_waiting(began):
                 break
         self.round_seconds = max(self.answered_at - began, 0)

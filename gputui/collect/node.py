@@ -53,7 +53,7 @@ class Node:
         details: bool = True,
         log: list[Call] | None = None,
     ) -> None:
-        """With no `interval`, it is for one sample. A `patient` node gives each GPU long to wake."""
+        """With no `interval`, it is for one sample. A `patient` node gives GPUs long to wake."""
         self.driver = library.start(CallTimer(log))
         self.gpus = GpuReader(self.driver, Wanted(details, interval is not None), patient, log)
         self.rest_seconds = 0.0  # that the driver should be given before the next sample

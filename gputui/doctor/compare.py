@@ -45,7 +45,7 @@ def _last(values: list[Value]) -> Value:
 
 
 def _is_comparable(key: Key, ours: list[Sample], theirs: list[Sample]) -> bool:
-    """A process that came or went meanwhile is not, nor one on a slice that nvidia-smi may not query."""
+    """Not a process that came or went, nor one on a slice that nvidia-smi may not query."""
     listed = Key(key.subject, LISTED)
     if all(listed in sample for sample in theirs):
         return True

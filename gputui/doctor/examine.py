@@ -136,8 +136,9 @@ def _summarize(calls: list[Call]) -> list[CallSummary]:
         times[call.function, call.error].append(call.seconds)
     summaries = []
     for (function, error), seconds in times.items():
-        mean = sum(seconds) / len(seconds)
-        summaries.append(CallSummary(function, describe(error), len(seconds), round(mean, 6), round(max(seconds), 6)))
+        mean = round(sum(seconds) / len(seconds), 6)
+        longest = round(max(seconds), 6)
+        summaries.append(CallSummary(function, describe(error), len(seconds), mean, longest))
     return summaries
 
 
@@ -147,5 +148,6 @@ def _pending_calls(node: Node | None) -> list[CallSummary]:
     summaries = []
     for device in node.gpus.devices:
         if function := device.timer.pending:
-            summaries.append(CallSummary(function, f"stuck on GPU {device.known.index}", 1, None, None))
+            result = f"stuck on GPU {device.known.index}"
+            summaries.append(CallSummary(function, result, 1, None, None))
     return summaries

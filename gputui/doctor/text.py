@@ -72,7 +72,8 @@ def _verdict(diagnosis: Diagnosis) -> list[str]:
     compared = sum(figure.differs is not None for figure in diagnosis.figures)
     lines = []
     if differences := diagnosis.differences:
-        lines.append(f"{counted(len(differences), 'difference')} from nvidia-smi, of {compared} figures compared:")
+        count = counted(len(differences), "difference")
+        lines.append(f"{count} from nvidia-smi, of {compared} figures compared:")
         for figure in differences:
             values = f"gputui {_shown(figure.gputui)}, nvidia-smi {_shown(figure.nvidia_smi)}"
             lines.append(f" {figure.subject}, {figure.figure}: {values}")

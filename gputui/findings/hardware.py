@@ -24,7 +24,7 @@ class _Fault(NamedTuple):
     """A lasting state of a GPU, as opposed to an Xid."""
 
     predicate: str  # of a sentence about the GPU
-    is_critical: bool
+    is_critical: bool = False
 
 
 def hardware(host: HostHistory, patience: float) -> Iterator[Verdict]:
@@ -48,15 +48,20 @@ def _held_by_the_driver(host: HostHistory) -> list[GpuTrack]:
     if error == DRIVER_NOT_RESPONDING:
         return host.gpus
     # Recordings and hosts from before that error existed blame each GPU.
-    if error == NOT_RESPONDING and host.gpus[1:] and all(track.gpu.error == error for track in host.gpus):
+    if error == NOT_RESPONDING and len(host.gpus) > 1 and _all_have(error, host):
         return host.gpus
     return []
+
+
+def _all_have(error: str, host: HostHistory) -> bool:
+    return all(track.gpu.error == error for track in host.gpus)
 
 
 def _driver_finding(host: HostHistory, tracks: list[GpuTrack]) -> Finding:
     since = max(_unread_since(host, track) for track in tracks)
     message = "The NVIDIA driver is not responding, so no GPU can be read."
-    return finding("hardware", "critical", host, tracks, since, message, advice_for_the_driver(host.snapshot))
+    advice = advice_for_the_driver(host.snapshot)
+    return finding("hardware", "critical", host, tracks, since, message, advice)
 
 
 def _faults(track: GpuTrack) -> Iterator[_Fault]:
@@ -70,13 +75,13 @@ def _faults(track: GpuTrack) -> Iterator[_Fault]:
             yield _Fault(f"has {count}, so results may be wrong", is_critical=True)
         else:
             count = counted(errors, "uncorrected ECC error")
-            yield _Fault(f"has {count} from before gputui started, so jobs on it may fail", is_critical=False)
+            yield _Fault(f"has {count} from before gputui started, so jobs on it may fail")
     if gpu.remap_failed:
         yield _Fault("failed to remap a faulty memory row", is_critical=True)
     elif gpu.remap_pending:
-        yield _Fault("has a faulty memory row, whose remap is pending until a reset", is_critical=False)
+        yield _Fault("has a faulty memory row, whose remap is pending until a reset")
     if gpu.retirement_pending:
-        yield _Fault("has a faulty memory page, whose retirement is pending until a reset", is_critical=False)
+        yield _Fault("has a faulty memory page, whose retirement is pending until a reset")
 
 
 def _of_one_gpu(host: HostHistory, track: GpuTrack, faults: list[_Fault]) -> Iterator[Verdict]:
@@ -95,7 +100,7 @@ def _of_one_gpu(host: HostHistory, track: GpuTrack, faults: list[_Fault]) -> Ite
 
 
 def _explains(incident: Incident, track: GpuTrack) -> bool:
-    """Whether the GPU's present state, unreadable or with faulty memory, comes from this incident."""
+    """Whether the GPU is unreadable, or has faulty memory, because of this incident."""
     if not track.gpu.error:
         return not xids.MEMORY_XIDS.isdisjoint(incident.xids)
     went_on_for = track.last_seen - incident.last_at
@@ -128,7 +133,8 @@ def _finding(host: HostHistory, track: GpuTrack, incident: Incident | None, faul
         predicates += [fault.predicate for fault in faults]
         step = max(step, Step.RESET_GPU)
     message = f"GPU {track.gpu.index} {'. It '.join(predicates)}."
-    found = finding("hardware", severity, host, [track], since, message, advice_for(step, host.snapshot))
+    advice = advice_for(step, host.snapshot)
+    found = finding("hardware", severity, host, [track], since, message, advice)
     if incident is None:
         return found
     pids = set(incident.pids)

@@ -19,7 +19,7 @@ NOT_RESPONDING = "not responding"  # while other GPUs answer
 DRIVER_NOT_RESPONDING = "driver not responding"  # for any GPU
 NO_PERMISSION = "no permission"
 
-# Real cards overshoot their limit by a fifth. Broken sensors give such figures as 588 W on a 35 W laptop.
+# Real cards overshoot their limit by a fifth. Broken sensors read 588 W on a 35 W laptop.
 _MOST_TIMES_THE_POWER_LIMIT = 3
 _MOST_LAPTOP_WATTS = 300
 _MOST_WATTS = 5000
@@ -118,7 +118,7 @@ class Gpu(Struct, frozen=True, gc=False):
     retirement_pending: Optional[bool] = None
 
     def __post_init__(self) -> None:
-        """Runs on decoding too, so that a recording's or a log's impossible power is unknown as well."""
+        """Runs on decoding too, so that impossible power is unknown in recordings and logs."""
         watts = self.power_watts
         if watts is None:
             return
@@ -147,7 +147,8 @@ class Gpu(Struct, frozen=True, gc=False):
     def memory_free_bytes(self) -> int | None:
         if self.memory_total_bytes is None or self.memory_used_bytes is None:
             return None
-        return max(self.memory_total_bytes - self.memory_used_bytes - (self.memory_reserved_bytes or 0), 0)
+        taken = self.memory_used_bytes + (self.memory_reserved_bytes or 0)
+        return max(self.memory_total_bytes - taken, 0)
 
     @property
     def is_late(self) -> bool:

@@ -1,6 +1,6 @@
 """The MIG slices that each card can be split into.
 
-The driver lists them only while MIG is on, and logs never do, so they go by the card's name and size.
+The driver lists them only while MIG is on, and logs never do, so they go by name and size.
 """
 
 from __future__ import annotations

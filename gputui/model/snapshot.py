@@ -49,7 +49,7 @@ class Snapshot(Struct, frozen=True, gc=False, kw_only=True):
 
     @property
     def is_workstation(self) -> bool:
-        """Whether this looks like one person's machine, with no scheduler and no administrators to write to."""
+        """Whether this looks like one person's machine, with no administrators to write to."""
         if any(_is_scheduled(process.job) for process in self.processes):
             return False
         if any(_is_scheduled(gpu.allocated_to) for gpu in self.gpus):

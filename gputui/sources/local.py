@@ -6,12 +6,13 @@ import threading
 import time
 
 from gputui.base import units
+from gputui.base.text import clean
 from gputui.collect.node import Node
 from gputui.collect.nvml.contexts import UNRELIABLE
 from gputui.collect.nvml.on_demand import measure_pcie
 from gputui.collect.proc import signals
 from gputui.collect.proc.details import Inspector
-from gputui.model.requests import Answer, MeasurePcie, ProcRequest, Request, SendSignal
+from gputui.model.requests import Answer, MeasurePcie, Request, SendSignal
 from gputui.model.snapshot import Snapshot
 from gputui.sources.source import Emit, Reply, Source
 
@@ -98,33 +99,51 @@ class Local(Source):
         return prelude(self._first, self._node.gpus.devices)
 
     def ask(self, host: str, request: Request, reply: Reply) -> None:
-        if isinstance(request, SendSignal):
-            threading.Thread(target=self._signal, args=[request, reply], daemon=True).start()
-        elif self._request_slots.acquire(blocking=False):
-            threading.Thread(target=self._answer, args=[request, reply], daemon=True).start()
-        else:
+        # A signal needs no slot, so that blocked reads cannot keep the user from ending a process.
+        if not isinstance(request, SendSignal) and not self._request_slots.acquire(blocking=False):
             reply(Answer(error="earlier reads are still blocked"))
+            return
 
-    def _answer(self, request: ProcRequest | MeasurePcie, reply: Reply) -> None:
+        def finish(answer: Answer) -> None:
+            if not isinstance(request, SendSignal):
+                self._request_slots.release()
+            reply(answer)
+
+        def work() -> None:
+            try:
+                answer = self._answer(request)
+            except Exception as error:
+                answer = _failed(error)
+            finish(answer)
+
         try:
-            if isinstance(request, MeasurePcie):
-                answer = self._measure_pcie(request.gpu)
-            else:
-                answer = self._inspector.answer(request)
-        finally:
-            self._request_slots.release()
-        reply(answer)
+            threading.Thread(target=work, name="request", daemon=True).start()
+        except RuntimeError as error:
+            finish(_failed(error))
+
+    def _answer(self, request: Request) -> Answer:
+        if isinstance(request, SendSignal):
+            return self._signal(request)
+        if isinstance(request, MeasurePcie):
+            return self._measure_pcie(request.gpu)
+        return self._inspector.answer(request)
 
     def _measure_pcie(self, index: int) -> Answer:
         if not self._node or not 0 <= index < len(self._node.gpus.devices):
             return Answer()
         return Answer(pcie=measure_pcie(self._node.gpus.devices[index]))
 
-    def _signal(self, request: SendSignal, reply: Reply) -> None:
+    def _signal(self, request: SendSignal) -> Answer:
         if self._latest and _comes_from_an_unreliable_list(request.pid, self._latest):
-            reply(Answer(error=UNRELIABLE))
-        else:
-            reply(Answer(error=signals.send(request)))
+            return Answer(error=UNRELIABLE)
+        return Answer(error=signals.send(request))
+
+
+def _failed(error: Exception) -> Answer:
+    """Whoever asked would otherwise wait for ever."""
+    from gputui.base.limits import exhaustion
+
+    return Answer(error=exhaustion(error) or clean(f"gputui failed: {error!r}"))
 
 
 def _comes_from_an_unreliable_list(pid: int, snapshot: Snapshot) -> bool:

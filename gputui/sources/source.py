@@ -41,7 +41,7 @@ class Source:
         return []
 
     def prelude(self) -> list[Snapshot]:
-        """The seconds before its first snapshot, oldest first, good for graphs only. It may take 3 s."""
+        """The seconds before its first snapshot, oldest first, for graphs only. May take 3 s."""
         return []
 
     def answered_at(self) -> float:

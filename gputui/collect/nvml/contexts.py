@@ -51,7 +51,7 @@ def unaccounted_bytes(used: int | None, contexts: Iterable[Context]) -> int | No
 
 
 class ContextReader:
-    """Reads the compute list each time, and the graphics and MPS lists when they may have changed."""
+    """Reads the compute list each time, and the other two when they may have changed."""
 
     def __init__(self, call: Calls, driver: Driver, instance: int | None = None) -> None:
         self._call = call

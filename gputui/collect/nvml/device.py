@@ -1,4 +1,4 @@
-"""Reads one GPU. Driver calls queue for one lock, so each figure is read only as often as it moves."""
+"""Reads one GPU. Calls queue for one lock, so a figure is read only as often as it moves."""
 
 from __future__ import annotations
 

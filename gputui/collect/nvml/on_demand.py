@@ -1,4 +1,4 @@
-"""Readings that no tick takes. They run beside the ticks, and share nothing with them but a handle."""
+"""Readings that no tick takes. They run beside the ticks, and share only a handle."""
 
 from __future__ import annotations
 

@@ -46,7 +46,7 @@ class _Buffer:
 
     def _allocate(self, capacity: int) -> None:
         self._capacity = capacity
-        # Twice the room that the driver is told of, since some write longer records than they should.
+        # Twice the room that the driver is told of, since some write overlong records.
         self._records: Array[Any] = (self.record * (2 * capacity))()
 
     def _fetch(self, function: str, *arguments: object) -> list[Any] | None:

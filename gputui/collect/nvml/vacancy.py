@@ -8,7 +8,7 @@ from gputui.base.units import GIB, MIB
 from gputui.collect.nvml.contexts import Listing
 from gputui.model.gpu import EMPTY_BYTES, Gpu
 
-# A desktop keeps a card at a few percent and takes up to about 2 GiB. A game or a render takes more.
+# A desktop keeps a card at a few percent and takes up to 2 GiB. A game takes more.
 _DESKTOP_MOST_PERCENT = 20
 _DESKTOP_MOST_BYTES = 4 * GIB
 _DESKTOP_MOST_SHARE = 1 / 3

@@ -10,7 +10,7 @@ from gputui.collect.nvml.slices import slice_handles
 
 
 def visible_uuids() -> list[str | None]:
-    """Of each GPU, followed by those of its MIG slices. None stands for a GPU that cannot be read."""
+    """Of each GPU, followed by those of its MIG slices. None is a GPU that cannot be read."""
     uuids: list[str | None] = []
     for index in range(library.start().gpu_count):
         found: list[str | None] = [None]
