@@ -7,6 +7,8 @@ This runs before anything else is imported, so it uses only what Python has load
 import os
 import sys
 
+_VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
+
 
 def demote_pythonpath() -> None:
     """The variable itself stays as it is, for the programs that we start."""
@@ -14,18 +16,28 @@ def demote_pythonpath() -> None:
     if not setting or sys.flags.ignore_environment:
         return
     named = set(map(os.path.abspath, setting.split(os.pathsep)))
-    our_folder = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    version = f"python{sys.version_info.major}.{sys.version_info.minor}"
-    library = os.path.join(sys.base_prefix, sys.platlibdir, version)
-    extensions = os.path.join(sys.base_exec_prefix, sys.platlibdir, version, "lib-dynload")
+    standard_library = [
+        os.path.join(sys.base_prefix, sys.platlibdir, _VERSION),
+        os.path.join(sys.base_exec_prefix, sys.platlibdir, _VERSION, "lib-dynload"),
+    ]
+    first = standard_library
+    # Spack and `pip install --target` put gputui itself on PYTHONPATH, and its dependencies with it.
+    our_folder = os.path.abspath(os.path.join(__file__, "../../.."))
+    is_installed_there = our_folder in named and not _is_for_another_python(our_folder)
+    if is_installed_there:
+        first = [*standard_library, our_folder]
 
     def precedence(folder: str) -> int:
-        if folder in (library, extensions):
-            return 0
-        if folder == our_folder and folder in named:
-            return 1
-        # Spack and `pip install --target` put gputui on PYTHONPATH, and its dependencies with it.
-        is_expected = (folder in named) == (our_folder in named)
-        return 2 if is_expected else 3
+        if folder in first:
+            return first.index(folder)
+        is_foreign = not is_installed_there or _is_for_another_python(folder)
+        if folder in named and is_foreign:
+            return len(first) + 1
+        return len(first)
 
     sys.path.sort(key=precedence)
+
+
+def _is_for_another_python(folder: str) -> bool:
+    library = os.path.basename(os.path.dirname(folder))  # as in lib/python3.9/site-packages
+    return library.startswith(("python2.", "python3.")) and library != _VERSION
