@@ -36,6 +36,7 @@ def supervise(command: list[str], watch: Callable[[Start], None], notifies: bool
         pid = 0  # with no room for a second process, the command takes our place
     if not pid:
         _become(command, mask)
+    _fill_closed_streams()
     forwarder = Forwarder(pid)
     monitor = None
     try:
@@ -49,6 +50,14 @@ def supervise(command: list[str], watch: Callable[[Start], None], notifies: bool
     if os.WIFSIGNALED(status):
         _die_of(os.WTERMSIG(status))
     return os.WEXITSTATUS(status)
+
+
+def _fill_closed_streams() -> None:
+    """Otherwise one of our pipes would take the number of standard error."""
+    with suppress(OSError):
+        while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+            pass
+        os.close(descriptor)
 
 
 def _warn_unwatched(error: BaseException) -> None:

@@ -66,8 +66,7 @@ class Recorder:
         self._roster = Roster(self._later(self._on_exit))
         self._unexplained: deque[Ended] = deque()
         self._ending: Ending | None = None
-        # Without GPUs to tell tasks apart by, each has its own recorder, and the first speaks for all.
-        self._speaks = listener is not None or own.about.local_id == "0"
+        self._speaks = False  # without samples, every task has the same to say, and only the first does
         self._notifier = None
         if plan.notify:
             self._notifier = Notifier(plan.notify, self._voice.warn_once)
@@ -104,6 +103,8 @@ class Recorder:
             handle()
 
     def _include(self, task: Task) -> None:
+        if task.about.local_id == "0":
+            self._speaks = True
         self._scope.add_task(task.about)
         self._evidence.add_task(task.about)
 

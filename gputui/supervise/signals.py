@@ -44,7 +44,8 @@ class _Witness:
             (os.POSIX_SPAWN_DUP2, its_output, 1),
             (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
         ]
-        # Its name and arguments must not be ours, or `pkill -f gputui` would pass for Slurm.
+        # Its name and arguments must not mention us, or `pkill -f gputui` would pass for Slurm.
+        # So its text goes in the environment, and not its path on the command line.
         python = os.path.realpath(sys.executable)
         program = Path(__file__).with_name("witness.py").read_text()
         arguments = [python, "-I", "-S", "-c", "import os; exec(os.environ['PROGRAM'])"]

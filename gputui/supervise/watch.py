@@ -19,6 +19,7 @@ from gputui.supervise.tasks import Introduction, Task
 # A handler would turn a real crash into an endless loop, so these stay blocked.
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP, signal.SIGSYS}
 _POLL_SECONDS = 0.02
+_GRACE_SECONDS = 0.3  # so that a task that fails at once still joins the others
 
 
 def watch(plan: Plan, start: Start) -> None:
@@ -32,7 +33,7 @@ def watch(plan: Plan, start: Start) -> None:
             return
     from gputui.supervise.recorder import Recorder  # most tasks under srun never need it
 
-    with open(0, "rb") as exits:
+    with open(0, "rb", buffering=0) as exits:
         Recorder(plan, Task(about, exits, os.dup(2)), listener).run()
 
 
@@ -57,7 +58,7 @@ def _meeting_place(plan: Plan) -> bytes | None:
 
 
 def _visible_gpus() -> list[str | None] | None:
-    """None if the driver does not start, or not before the command ends."""
+    """None if the driver does not start, or not soon after the command has ended."""
     from gputui.collect.nvml.visible import visible_uuids
 
     answers = []
@@ -70,6 +71,7 @@ def _visible_gpus() -> list[str | None] | None:
     asking.start()
     while asking.is_alive() and not select.select([0], [], [], 0)[0]:
         asking.join(_POLL_SECONDS)
+    asking.join(_GRACE_SECONDS)
     if not answers:
         return None
     return answers[0]

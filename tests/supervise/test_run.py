@@ -25,6 +25,10 @@ def test_the_command_inherits_what_it_would_without_us():
     assert gputui("run", "--", "sh", "-c", script, env=env).stdout == alone
 
 
+def test_closed_streams_do_no_harm():
+    assert subprocess.run(["sh", "-c", f"{GPUTUI} run -- sh -c 'exit 9' <&- >&- 2>&-"]).returncode == 9
+
+
 def test_death_by_a_signal_and_a_missing_command():
     assert gputui("run", "--", "sh", "-c", "kill -TERM $$").returncode == -signal.SIGTERM
     assert gputui("run", "--", "no-such-program").returncode == 127
