@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gputui.base.units import MIB
 from gputui.collect.proc import jobs
@@ -13,7 +15,7 @@ ROOT = "/sys/fs/cgroup"
 _NO_LIMIT = 2**60  # v1 writes a number near 2**63 where v2 writes "max"
 
 
-class Limits(NamedTuple):
+class Limits(Struct, frozen=True):
     quota_cores: float | None = None
     job_cores: int | None = None
     memory_bytes: int | None = None
@@ -21,7 +23,7 @@ class Limits(NamedTuple):
     oom_kills: int | None = None
 
 
-class _Branch(NamedTuple):
+class _Branch(Struct, frozen=True):
     """The folders whose limits bind a process: its own first, and last its job's or else the root."""
 
     is_v1: bool
@@ -29,7 +31,7 @@ class _Branch(NamedTuple):
     is_job: bool
 
 
-class _Memory(NamedTuple):
+class _Memory(Struct, frozen=True):
     folder: str
     limit_bytes: int | None
 
@@ -50,7 +52,8 @@ def read_limits(cgroup: str) -> Limits:
     memory = _binding_memory(branch)
     if memory is None:
         return limits
-    return limits._replace(
+    return replace(
+        limits,
         memory_bytes=_memory_without_cache(memory.folder, branch.is_v1),
         memory_limit_bytes=memory.limit_bytes,
         oom_kills=_oom_kills_under(_outermost(branch, memory), branch.is_v1),

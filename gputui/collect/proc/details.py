@@ -133,9 +133,9 @@ class _Subject:
         descendants = self._tree.family_of(stat.pid).descendants[:_MOST_RELATIVES]
         children = []
         stats = [stat]
-        for depth, child in descendants:
-            children.append(Child(depth, child.pid, title_of(child)))
-            stats.append(child)
+        for child in descendants:
+            children.append(Child(child.depth, child.stat.pid, title_of(child.stat)))
+            stats.append(child.stat)
         parents = []
         for pid in reversed(ancestors(stat.pid)):
             parents.append(Parent(pid, title_of(read_stat(pid))))

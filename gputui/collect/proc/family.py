@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Container, Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputui.collect.proc.files import numbers_in, read_text
 from gputui.collect.proc.stat import Stat, read_cpu_clock, read_stat
@@ -13,12 +14,12 @@ _LIST_SECONDS = 60  # in case a new process was missed
 _MOST_PROBES = 2000  # beyond which a listing is cheaper
 
 
-class Descendant(NamedTuple):
+class Descendant(Struct, frozen=True):
     depth: int
     stat: Stat
 
 
-class Family(NamedTuple):
+class Family(Struct, frozen=True):
     descendants: list[Descendant]  # each followed by its own
     left_out: set[int]
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gputui.base.text import ELLIPSIS, clean
 from gputui.collect.proc import jobs, ptrace, ranks
@@ -22,19 +24,19 @@ _REAPERS = ("systemd", "init", "tini", "docker-init", "dumb-init", "catatonit")
 _LAUNCHER = re.compile(r"python|torch|pt_|mpi|rte|hydra|deepspeed|accelerate|sh$")
 
 
-class Owner(NamedTuple):
+class Owner(Struct, frozen=True):
     """What can be read even of a process that is blocked."""
 
     uid: int | None
     cgroup: str
 
 
-class TimeLimit(NamedTuple):
+class TimeLimit(Struct, frozen=True):
     start: float
     end: float
 
 
-class Launch(NamedTuple):
+class Launch(Struct, frozen=True):
     command: str | None = None
     job: str | None = None
     array_job: str | None = None
@@ -54,7 +56,7 @@ class Launch(NamedTuple):
         return None
 
 
-class _Ancestor(NamedTuple):
+class _Ancestor(Struct, frozen=True):
     stat: Stat
     environment: Environment
     job: str | None
@@ -104,14 +106,14 @@ class LaunchReader:
     def _with_rank(self, launch: Launch, stat: Stat, rank: Rank, environment: Environment) -> Launch:
         launcher = self._launcher_of(stat, rank, environment)
         if rank.total == 1:
-            return launch._replace(rank=rank, launcher=launcher)
+            return replace(launch, rank=rank, launcher=launcher)
         here = self._host
         if launch.container:
             here = f"{launch.container}@{here}"  # it may have a loopback of its own
         group = ranks.group_of(rank, environment, launch.job, here)
         if group is None and launcher:
             group = f"PID {launcher.pid} on {self._host}"
-        return launch._replace(rank=rank, rank_group=_cut(group, _MOST_NAME), launcher=launcher)
+        return replace(launch, rank=rank, rank_group=_cut(group, _MOST_NAME), launcher=launcher)
 
     def _launcher_of(self, stat: Stat, rank: Rank, environment: Environment) -> Stat | None:
         """The nearest ancestor that is not just a wrapper around this one rank."""

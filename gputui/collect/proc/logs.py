@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import stat
 from functools import cached_property
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputui.base.text import clean
 from gputui.collect.proc import slurm
@@ -18,7 +19,7 @@ _NAMES = {OUTPUT: "standard output", ERROR: "standard error"}
 _LONGEST_PIPELINE = 8
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     """Where a log can be reached: a descriptor under /proc, or the path that Slurm gave."""
 
     path: str
@@ -35,7 +36,7 @@ class Place(NamedTuple):
         raise NoLog(f"{file.path} does not belong to the owner of the process")
 
 
-class Logs(NamedTuple):
+class Logs(Struct, frozen=True):
     output: LogFile | None
     error: LogFile | None  # only if it is another file
     reasons: dict[int, str]  # for each stream whose file was not found
@@ -101,6 +102,9 @@ def _is_passed_on(pid: int, link: str) -> bool:
 class LogFinder:
     """For one round of searches, which share at most one look at all processes."""
 
+    def __init__(self) -> None:
+        self._destinations: dict[tuple[str, int, int, str | None], Place | None] = {}
+
     def find(self, pid: int, stream: int, job: str | None, may_ask_slurm: bool = True) -> Place:
         """Raises NoLog or OSError."""
         link = _link(pid, stream)
@@ -108,12 +112,15 @@ class LogFinder:
         uid = uid_of(pid)
         if uid is None:
             raise NoLog("it has ended")
-        if place := self._follow(pid, stream, uid):
-            return place
+        if _writes_to_a_file(link):
+            return Place(link, uid)
         nowhere = f"its {_NAMES[stream]} is not a file ({target})"
         if not _is_passed_on(pid, link):
             raise NoLog(nowhere)
-        if job and (place := self._through_srun(job, stream, uid)):
+        key = (target, stream, uid, job)  # ranks often share one pipe
+        if key not in self._destinations:
+            self._destinations[key] = self._follow(pid, stream, uid) or self._through_srun(job, stream, uid)
+        if place := self._destinations[key]:
             return place
         if job and may_ask_slurm:
             return _named_by_slurm(job, stream, uid, nowhere)
@@ -121,8 +128,6 @@ class LogFinder:
 
     def _follow(self, pid: int, stream: int, uid: int) -> Place | None:
         """A launcher passes on its children's output as its own."""
-        if _writes_to_a_file(_link(pid, stream)):
-            return Place(_link(pid, stream), uid)
         for writer in [pid, *ancestors(pid)]:
             if writer == 1 or uid_of(writer) != uid:
                 break
@@ -157,8 +162,10 @@ class LogFinder:
                 return reader
         return None
 
-    def _through_srun(self, job: str, stream: int, uid: int) -> Place | None:
+    def _through_srun(self, job: str | None, stream: int, uid: int) -> Place | None:
         """On a job's first node, srun shows where the script sent its tasks' output, if there is no doubt."""
+        if job is None:
+            return None
         places = {}
         for srun in self._sruns:
             if uid_of(srun) == uid and environment_of(srun).get("SLURM_JOB_ID") == job:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import time
 from contextlib import suppress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputui.collect.proc.logfile import NoLog, age_of
 from gputui.collect.proc.logs import ERROR, OUTPUT, LogFinder, Logs, Place, open_logs
@@ -19,7 +20,7 @@ _KEPT_SECONDS = 120
 _MOST_KEPT = 64  # each takes up to two descriptors
 
 
-class _Found(NamedTuple):
+class _Found(Struct, frozen=True):
     places: dict[int, Place]
     searches: int
     searched_at: float
@@ -34,12 +35,12 @@ class _Found(NamedTuple):
 _NOT_SEARCHED = _Found({}, 0, 0)
 
 
-class _Kept(NamedTuple):
+class _Kept(Struct, frozen=True):
     logs: Logs
     seen_at: float
 
 
-class Round(NamedTuple):
+class Round(Struct, frozen=True):
     subjects: list[Subject]
     slurm_jobs: set[str]  # those that the controller may be asked about
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 Environment = Mapping[str, str]
 
@@ -25,7 +26,7 @@ _THIS_HOST = re.compile(r"localhost|127\.|0\.0\.0\.0|::1")
 _MOST_DIGITS = 9
 
 
-class Rank(NamedTuple):
+class Rank(Struct, frozen=True):
     variable: str
     number: int
     total: int | None

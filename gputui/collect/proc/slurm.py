@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import threading
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from gputui.collect.proc.launch import TimeLimit
 
@@ -16,7 +18,7 @@ _RETRY_SECONDS = 60  # once the time seems to be up, since the limit may have be
 _MOST_JOBS = 1000
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True):
     facts: JobFacts | None
     error: str | None
     asked_at: float

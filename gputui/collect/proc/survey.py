@@ -6,7 +6,9 @@ import os
 import time
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gputui.collect.proc import cgroups, ranks, slurm
 from gputui.collect.proc.family import Family, ProcessTree
@@ -20,7 +22,7 @@ Fields = dict[str, Any]  # of a Process
 _ONE_CORE = 2  # with its twin, where cores run two threads
 
 
-class Subject(NamedTuple):
+class Subject(Struct, frozen=True):
     identity: Identity
     stat: Stat
     owner: Owner

@@ -74,7 +74,7 @@ def _with_what_was_lost(launch: Launch, earlier: Launch) -> Launch:
     if earlier.command is None:
         return launch
     merged = {}
-    for name in Launch._fields:
+    for name in Launch.__struct_fields__:
         merged[name] = getattr(launch, name) or getattr(earlier, name)
     merged.update(stacks_readable=launch.stacks_readable, launcher=earlier.launcher or launch.launcher)
     return Launch(**merged)

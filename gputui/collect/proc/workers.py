@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gputui.collect.proc.family import Family
 from gputui.collect.proc.files import kernel_wait_of, read_figures
@@ -26,7 +28,7 @@ _ACTIVE_PERCENT = 5  # loggers and idle pools stay below it
 _FUSE_WAIT = "request_wait_answer"  # s3fs, gcsfuse and squashfuse keep their readers in state S
 
 
-class Traffic(NamedTuple):
+class Traffic(Struct, frozen=True):
     read: float
     written: float
 
@@ -37,12 +39,12 @@ class Traffic(NamedTuple):
 _NO_TRAFFIC = Traffic(0, 0)
 
 
-class Counters(NamedTuple):
+class Counters(Struct, frozen=True):
     stat: Stat
     traffic: Traffic | None  # None for another user's process
 
 
-class _Used(NamedTuple):
+class _Used(Struct, frozen=True):
     cpu_seconds: float
     reaped_cpu_seconds: float
     traffic: Traffic | None
@@ -120,7 +122,8 @@ class Workers(Reading):
         """Those of a Process."""
         count = active = blocked = 0
         usage = self.usage(before)
-        for stat, _ in self.counters.values():
+        for counters in self.counters.values():
+            stat = counters.stat
             if stat.state == ZOMBIE:
                 continue
             is_blocked = _is_blocked(stat)

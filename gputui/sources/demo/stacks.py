@@ -7,6 +7,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.model.stacks import KERNEL, NATIVE, PYTHON, Frame, Stack, Thread
 
 _HUNG_SECONDS = 30  # of silence in the log
+_BUSY_PERCENT = 90
 _PACKAGES = "/opt/conda/envs/llm/lib/python3.12/site-packages"
 _CUDA_WAIT = (Frame("sched_yield", "/usr/lib64/libc.so.6"), Frame("cuStreamSynchronize", "/usr/lib64/libcuda.so.1"))
 _PIN_MEMORY = (Frame("_pin_memory_loop", f"{_PACKAGES}/torch/utils/data/_utils/pin_memory.py", 59),)
@@ -39,7 +40,7 @@ def _frames(node: Snapshot, process: Process, is_hung: bool) -> tuple[Frame, ...
         return (Frame("save_checkpoint", script, 88), *outermost)
     if is_hung:
         return (_ALL_REDUCE, Frame("step", script, 61), *outermost)
-    if process.worker_count and process.workers_active == process.worker_count:
+    if (process.worker_cpu_percent or 0) > _BUSY_PERCENT * (process.worker_count or 0):
         return (_NEXT_BATCH, *outermost)
     return (_BACKWARD, Frame("step", script, 57), *outermost)
 
