@@ -40,16 +40,24 @@ def idle(job: JobTrack, patience: float) -> Finding | None:
         return None
     if not holds_more_than_a_desktop(job):
         return None
-    has, its = agreeing(job.seats, "has", "have"), agreeing(job.seats, "its", "their")
+    subject = f"{gpus_named(job.seats)} {agreeing(job.seats, 'has', 'have')}"
+    advice = _ADVICE[job.role]
     if job.role is Role.BATCH:
-        message = f"{gpus_named(job.seats)} {has} done no work, while {holders(job.seats)}."
+        message = f"{subject} done no work, while {holders(job.seats)}."
         message = sentences(message, evidence.log_sentence(job, patience))
+        advice = sentences(advice, evidence.stacks_advice(job))
     else:
-        message = f"{gpus_named(job.seats)} {has} had no work from {its} {job.role.value}, {job.name}"
-        message += f", while {holders(job.seats)}."
+        message = f"{subject} had no work from {_interactive_name(job)}, while {holders(job.seats)}."
     severity = "note" if job.role is Role.SERVER else "warning"
     since = evidence.dated_by_the_log(job, pause.start)
-    return job_finding("idle", severity, job, [*job.seats, *job.vacant], since, message, _ADVICE[job.role])
+    return job_finding("idle", severity, job, [*job.seats, *job.vacant], since, message, advice)
+
+
+def _interactive_name(job: JobTrack) -> str:
+    notebook = job.processes[0].process.notebook
+    if notebook:
+        return f"the notebook {notebook}"
+    return f"{agreeing(job.seats, 'its', 'their')} {job.role.value}"
 
 
 def unused_gpus(job: JobTrack, patience: float) -> Finding | None:
@@ -99,9 +107,9 @@ def orphans(job: JobTrack, patience: float) -> Finding | None:
         f"The launcher of {counted(len(pids), 'rank')} has died, and {holders(job.seats)} "
         f"on {gpus_named(job.seats)} without working."
     )
-    advice = "End them: select the job in the live view and press k"
+    advice = f"End {agreeing(pids, 'it', 'them')} with x in the live view"
     if len(pids) <= _MOST_PIDS_IN_A_COMMAND and job.seats[0].host is job.seats[-1].host:
-        advice += f", or run `kill {' '.join(pids)}` on {job.seats[0].place[0]}"
+        advice += f", or with `kill {' '.join(pids)}` on {job.seats[0].place[0]}"
     since = evidence.dated_by_the_log(job, pause.start)
     return job_finding("leftover", "note", job, job.seats, since, message, advice + ".")
 

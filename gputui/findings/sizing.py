@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from statistics import fmean
 from typing import NamedTuple
 
@@ -115,7 +116,7 @@ def shallow(job: JobTrack, patience: float) -> Finding | None:
     in_use = _in_use(job, recent)
     if any(seat.activity is Activity.SPINNING or is_held_back(seat.track.gpu) for seat in in_use):
         return None
-    found = list(filter(None, (_shallowness(seat, recent.start) for seat in in_use)))
+    found = list(filter(None, (_shallowness(seat, recent) for seat in in_use)))
     if len(found) < len(in_use) / 2:
         return None
     seats = [each.seat for each in found]
@@ -133,19 +134,23 @@ def _may_be_shallow(seat: Seat) -> bool:
     return (gpu.power_watts or 0) < (gpu.power_limit_watts or 0) * 1.5 * thresholds.LOW_POWER_SHARE
 
 
-def _shallowness(seat: Seat, start: float) -> _Shallowness | None:
-    track = seat.track
+def _shallowness(seat: Seat, recent: Totals) -> _Shallowness | None:
+    track, start = seat.track, recent.start
     bandwidths = [reading.memory_bandwidth_percent or 0 for _, reading in track.recent]
     if not bandwidths or fmean(bandwidths) >= thresholds.MEMORY_BOUND_PERCENT:
         return None
     sm_activity = track.series.between(metrics.SM_ACTIVITY, start, track.last_seen).mean
     if sm_activity is not None:
         return _Shallowness(seat, sm_activity, None) if sm_activity <= thresholds.LOW_SM_ACTIVITY_PERCENT else None
-    watts = track.series.between(metrics.POWER, start, track.last_seen).mean
+    power = track.series.between(metrics.POWER, start, track.last_seen)
     limit = track.gpu.power_limit_watts
-    if watts and limit and watts <= limit * thresholds.LOW_POWER_SHARE:
-        return _Shallowness(seat, None, watts)
-    return None
+    if not power.mean or not power.peak or not limit:
+        return None
+    # Power swings widely, so the mean of a few samples is unsure.
+    doubt = (power.peak - power.mean) / math.sqrt(recent.samples)
+    if power.mean + doubt > limit * thresholds.LOW_POWER_SHARE:
+        return None
+    return _Shallowness(seat, None, power.mean)
 
 
 def _evidence(found: list[_Shallowness]) -> str:

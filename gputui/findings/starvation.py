@@ -25,15 +25,11 @@ class _CpuUse(NamedTuple):
     own_percent: float
     workers_percent: float
     workers_blocked: float
+    workers: int  # helpers that sleep, such as a logger's, are not workers
 
     @property
     def cores(self) -> float:
         return (self.own_percent + self.workers_percent) / 100
-
-    @property
-    def workers(self) -> int:
-        """Helpers that sleep, such as a logger's, are not workers."""
-        return self.track.process.workers_active or 0
 
 
 def starvation(job: JobTrack, seconds: float) -> Starvation | None:
@@ -48,28 +44,38 @@ def _cpu_use(track: ProcessTrack, seconds: float) -> _CpuUse:
     def mean(metric: metrics.Metric) -> float:
         return track.series.between(metric, track.last_seen - seconds, track.last_seen).mean or 0
 
-    if not track.process.worker_count:
-        return _CpuUse(track, mean(metrics.CPU), 0, 0)
-    return _CpuUse(track, mean(metrics.CPU), mean(metrics.WORKER_CPU), mean(metrics.WORKERS_BLOCKED))
+    own = mean(metrics.CPU)
+    if track.process.worker_count is None:
+        return _CpuUse(track, own, 0, 0, 0)
+    workers = round(mean(metrics.WORKERS_ACTIVE))
+    return _CpuUse(track, own, mean(metrics.WORKER_CPU), mean(metrics.WORKERS_BLOCKED), workers)
+
+
+def _lack_of_cores(who: str, uses: list[_CpuUse], cores: float | None) -> str | None:
+    workers = sum(use.workers for use in uses)
+    if not cores or (not workers and len(uses) == 1 and cores < 2):
+        return None  # one thread would not use a second core either
+    its_cores = "its one core" if cores == 1 else f"its {cores:g} cores"
+    share = sum(use.cores for use in uses) / cores
+    if share >= thresholds.BUSY_CORES_SHARE and workers:
+        return f"{who} uses all of {its_cores}, with {counted(workers, 'worker')}"
+    if share >= thresholds.BUSY_CORES_SHARE:
+        return f"{who} uses all of {its_cores}"
+    # Where other programs use the same cores, the job never gets all of them.
+    runnable = workers - round(sum(use.workers_blocked for use in uses))
+    if runnable >= cores * thresholds.CROWDED_WORKERS_PER_CORE and share >= thresholds.CROWDED_CORES_SHARE:
+        return f"{who} has {runnable} busy workers on {its_cores}"
+    return None
 
 
 def _out_of_cores(job: JobTrack, uses: list[_CpuUse]) -> Starvation | None:
-    used = sum(use.cores for use in uses)
-    cores = uses[0].track.process.job_cores
-    who = "The job"
-    if not cores or used < cores * thresholds.BUSY_CORES_SHARE:
-        # Each rank may be bound to a few of the job's cores.
+    evidence = _lack_of_cores("The job", uses, uses[0].track.process.job_cores)
+    if evidence is None:  # each rank may be bound to a few of the job's cores
         busiest = max(uses, key=lambda use: use.cores)
-        used, cores = busiest.cores, busiest.track.process.cores
-        who = f"PID {busiest.track.process.pid}"
-    if not cores or used < cores * thresholds.BUSY_CORES_SHARE:
+        process = busiest.track.process
+        evidence = _lack_of_cores(f"PID {process.pid}", [busiest], process.cores)
+    if evidence is None:
         return None
-    workers = sum(use.workers for use in uses)
-    if not workers and cores < 2 and len(uses) == 1:
-        return None  # one thread would not use a second core either
-    evidence = f"{who} uses all of its {cores:g} cores" if cores != 1 else f"{who} uses all of its one core"
-    if workers:
-        evidence += f", with {counted(workers, 'worker')}"
     advice = "Give it more cores: check what limits them here, such as taskset or a container's quota."
     if job.id:
         advice = "Ask for more cores (--cpus-per-task): one for each worker, and one for the main process."

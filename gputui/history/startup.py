@@ -37,6 +37,8 @@ class StartUp:
             self._bursts += 1
         self.burst.add(1, span, span * load)
         self.burst.waited_seconds += span * moment.lost_share
+        if not span and load >= thresholds.HALF_UTILIZATION_PERCENT:
+            self._work_seconds = self._needed_seconds  # it was hard at work when first seen
         self._work_seconds += min(span, self._needed_seconds * _MOST_FROM_A_SAMPLE) * load / 100
 
     def is_real_work(self) -> bool:

@@ -45,5 +45,15 @@ CPU = Metric(key="cpu_percent", title="CPU", show=units.percent, scale=100)
 HOST_MEMORY = Metric(key="host_memory_bytes", title="RAM", show=units.size, is_peak=True)
 WORKER_CPU = Metric(key="worker_cpu_percent", title="workers' CPU", show=units.percent)
 WORKER_READ = Metric(key="worker_read_bytes_per_second", title="workers' reads", show=units.rate)
+WORKERS_ACTIVE = Metric(key="workers_active", title="workers active", show=units.number)
 WORKERS_BLOCKED = Metric(key="workers_blocked", title="workers blocked", show=units.number)
-OF_PROCESSES = (PROCESS_UTILIZATION, PROCESS_MEMORY, CPU, HOST_MEMORY, WORKER_CPU, WORKER_READ, WORKERS_BLOCKED)
+OF_PROCESSES = (
+    PROCESS_UTILIZATION,
+    PROCESS_MEMORY,
+    CPU,
+    HOST_MEMORY,
+    WORKER_CPU,
+    WORKER_READ,
+    WORKERS_ACTIVE,
+    WORKERS_BLOCKED,
+)

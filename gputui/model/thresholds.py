@@ -103,6 +103,9 @@ MEMORY_BOUND_PERCENT = 60
 # Why a GPU is starved
 
 BUSY_CORES_SHARE = 0.85
+# Workers that outnumber the cores this much lack them too, even if other programs take most of the time.
+CROWDED_WORKERS_PER_CORE = 2
+CROWDED_CORES_SHARE = 0.3
 BLOCKED_SHARE = 0.4
 ONE_CORE_PERCENT = (90, 115)
 

@@ -84,7 +84,7 @@ def advice(run: Run) -> Iterator[str]:
     elif run.stoppage:
         yield f"Deal with the {run.stoppage.kind} finding first: these figures say little about the size it needs."
         yield from _if_nearly_full(run)
-    else:
+    elif run.jobs:
         yield from _on_count(run)
         yield from _on_size(run)
 
@@ -138,7 +138,7 @@ def _on_size(run: Run) -> list[str]:
         return [_on_several(run, peaked, utilization)]
     smaller = smaller_gpu(fullest.gpu, fullest.own_memory_peak, total, utilization)
     if smaller is None:
-        return [f"{peaked}, which needs a GPU of about this size."]
+        return [f"{peaked}: a much smaller GPU would not hold that."]
     if utilization is None:
         return [f"{peaked}, which fits {smaller}; but utilization is unknown, so a smaller GPU may be slower."]
     if utilization >= thresholds.HALF_UTILIZATION_PERCENT:

@@ -14,6 +14,8 @@ from gputui.report.job_account import JobAccount
 # For what ran out, since by how much is unknown.
 _AFTER_RUNNING_OUT = 2
 _TIME_STEP_MINUTES = 5
+# A shorter look at a job that goes on does not show what it needs.
+_TELLING_SECONDS = 300
 
 
 def request(run: Run) -> str | None:
@@ -29,6 +31,8 @@ def request(run: Run) -> str | None:
         is_whole = False
     gpus = min(len(run.used_gpus), use.gpu_count) if is_whole else use.gpu_count
     flags = [f"--gpus={gpus}"]
+    if run.ending is None and account.seconds < _TELLING_SECONDS:
+        is_whole = False
     if use.cores:
         flags.append(f"--cpus-per-task={_cores_per_task(run, account, use, is_whole)}")
     if use.memory_limit_bytes:

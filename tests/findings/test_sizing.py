@@ -53,6 +53,11 @@ def test_a_process_that_reads_its_own_data_can_wait_for_io():
     assert only(at).cause == "io"
 
 
+def test_workers_that_share_their_core_with_other_programs_are_out_of_cores():
+    found = only(lambda t: ([gpu(util=25)], [loader(3, 1, worker_cpu_percent=40)]))
+    assert "The job has 4 busy workers on its one core" in found.message
+
+
 def test_ranks_bound_to_few_cores_are_out_of_cores():
     bound = process(cpu_percent=40, cores=2, job_cores=32, worker_count=6, workers_active=6, worker_cpu_percent=155)
     assert "PID 100 uses all of its 2 cores" in only(lambda t: ([gpu(util=25)], [bound])).message

@@ -5,8 +5,8 @@ from __future__ import annotations
 import signal
 import time
 from argparse import ArgumentParser
+from concurrent.futures import Future, wait
 from functools import partial
-from queue import Empty, SimpleQueue
 
 from msgspec.structs import replace
 
@@ -76,10 +76,45 @@ def main(options: Options) -> int:
     return with_subject(options, partial(_check, options), options.interval, WARM_UP_SECONDS)
 
 
+class _HungJobs:
+    """Asks for a job's stacks as soon as it is found hung, so that they are there when the watch ends."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._answers: dict[str, Future[list[StackGroup]]] = {}  # by finding
+
+    def ask_about(self, active: list[Finding], latest: dict[str, Snapshot]) -> None:
+        for finding in active:
+            is_hung = finding.kind in ("stalled", "waiting") and finding.is_trouble
+            if is_hung and finding.id not in self._answers:
+                answer = self._answers[finding.id] = Future()
+                ask_for_stacks(self._source, _readable_rows(finding, latest), answer.set_result)
+
+    def stacks(self, active: list[Finding]) -> list[StackGroup]:
+        """Of those that still are."""
+        answers = [self._answers[finding.id] for finding in active if finding.id in self._answers]
+        if wait(answers, _STACKS_SECONDS).not_done:
+            console.warn("some stacks were not read in time. Try gputui stacks.")
+        return [group for answer in answers if answer.done() for group in answer.result()]
+
+
+def _readable_rows(finding: Finding, latest: dict[str, Snapshot]) -> list[Row]:
+    """Other users' processes cannot be read, and are not asked about."""
+    rows = []
+    for place in finding.places:
+        snapshot = latest[place.host]
+        for process in snapshot.processes:
+            is_mine = snapshot.is_mine(process)
+            if process.pid in place.pids and (is_mine or snapshot.uid == 0):
+                rows.append(Row(place.host, process, is_mine))
+    return rows
+
+
 def _check(options: Options, subject: Subject) -> int:
     source, query = subject
     reporter = Reporter(options.patience or options.seconds / 3)
-    latest = _watch(options, subject, reporter)
+    hung_jobs = _HungJobs(source)
+    latest = _watch(options, subject, reporter, hung_jobs)
     silent = _silent_hosts(source, latest)
     for host, reason in silent.items():
         console.warn(f"{host}: {reason}")
@@ -90,7 +125,7 @@ def _check(options: Options, subject: Subject) -> int:
         raise Failure(f"no GPU process matches {query.describe()}.")
     report.findings = [_forgiving_pauses(finding, latest) for finding in report.findings]
     report.not_judged += [f"{host}: {reason.rstrip('.')}." for host, reason in silent.items()]
-    report.stacks = _stacks_of_hung_jobs(source, report.findings, latest)
+    report.stacks = hung_jobs.stacks(reporter.analysis.ledger.active())
     if options.json:
         console.write(codec.encode(report))
     else:
@@ -100,7 +135,7 @@ def _check(options: Options, subject: Subject) -> int:
     return 1 if silent else 0
 
 
-def _watch(options: Options, subject: Subject, reporter: Reporter) -> dict[str, Snapshot]:
+def _watch(options: Options, subject: Subject, reporter: Reporter, hung_jobs: _HungJobs) -> dict[str, Snapshot]:
     """Returns each host's last snapshot."""
     source, query = subject
     latest: dict[str, Snapshot] = {}
@@ -113,6 +148,7 @@ def _watch(options: Options, subject: Subject, reporter: Reporter) -> dict[str, 
                 check_filters(query, snapshot)
             latest[snapshot.host] = snapshot
             reporter.add(query.scope(snapshot))
+            hung_jobs.ask_about(reporter.analysis.ledger.active(), latest)
             progress((time.monotonic() - began) / options.seconds)
     return latest
 
@@ -134,24 +170,6 @@ def _forgiving_pauses(finding: Finding, latest: dict[str, Snapshot]) -> Finding:
     if not finding.concerns_any(latest[finding.host].processes):
         return finding
     return replace(finding, severity="note", advice="It then went to work, so this was probably only a pause.")
-
-
-def _stacks_of_hung_jobs(source: Source, findings: list[Finding], latest: dict[str, Snapshot]) -> list[StackGroup]:
-    """Other users' processes cannot be read, and are not asked about."""
-    hung = [each for each in findings if each.kind in ("stalled", "waiting") and each.is_trouble and not each.until]
-    rows = []
-    for host, snapshot in latest.items():
-        for process in snapshot.processes:
-            is_ours = snapshot.is_mine(process) or snapshot.uid == 0
-            if is_ours and any(finding.concerns_process(host, process.pid) for finding in hung):
-                rows.append(Row(host, process, snapshot.is_mine(process)))
-    answers: SimpleQueue[list[StackGroup]] = SimpleQueue()
-    ask_for_stacks(source, rows, answers.put)
-    try:
-        return answers.get(timeout=_STACKS_SECONDS)
-    except Empty:
-        console.warn(f"the stacks were not read within {_STACKS_SECONDS}s. Try gputui stacks.")
-        return []
 
 
 def _ticket_lines(report: Report, source: Source, latest: dict[str, Snapshot]) -> list[Line]:
