@@ -35,7 +35,7 @@ def with_subject(
     warm_up: float = 0,
     choose: Choose | None = None,
 ) -> T:
-    """Calls `use` on what the options name; and on a login node, which has no GPU, on the user's job."""
+    """Calls `use` on what the options name; and where there is no GPU, on the user's own job."""
     finder = _Finder(options, options.query(), interval, warm_up, choose)
     try:
         return use(finder.named())
@@ -78,8 +78,8 @@ class _Finder(NamedTuple):
     def named(self) -> Subject:
         if self.options.demo:
             return Subject(self._demo(), self.query)
-        if self.options.host:
-            source = hosts_source(self.options.host, self.options.interval, self.options.remote_command)
+        if hosts := self.options.host:
+            source = hosts_source(hosts, self.options.interval, self.options.remote_command)
             return Subject(source, self.query)
         if len(self.query.jobs) == 1 and _has_slurm():
             from gputui.sources.slurm.routing import named_job

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from gputui.base.errors import BadUsage, Failure
 from gputui.findings.analysis import Analysis
-from gputui.findings.thresholds import PATIENCE_SECONDS
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
+from gputui.model.thresholds import PATIENCE_SECONDS
 from gputui.output.prometheus.exposition import exposition
 
 _SUFFIX = ".prom"
@@ -23,7 +23,12 @@ class Textfile:
     """Close it in the end: node_exporter would go on serving a file that nobody updates."""
 
     def __init__(
-        self, name: str, query: Query, host_count: int, warn: Callable[[str], None], patience: float = PATIENCE_SECONDS
+        self,
+        name: str,
+        query: Query,
+        host_count: int,
+        warn: Callable[[str], None],
+        patience: float = PATIENCE_SECONDS,
     ) -> None:
         self._path = Path(name).expanduser()
         self._query = query
@@ -39,7 +44,7 @@ class Textfile:
             raise Failure(f"{self._cannot_write(error)} Choose another with --textfile.") from None
 
     def add(self, snapshot: Snapshot) -> None:
-        """Writes once in each round of the hosts. A failure is a warning, so that recording goes on."""
+        """Writes once in each round of the hosts. A failure only warns: recording goes on."""
         self._analysis.add(snapshot)
         self._latest[snapshot.host] = snapshot
         is_next_round = snapshot.host in self._unwritten

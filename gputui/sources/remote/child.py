@@ -75,7 +75,7 @@ class Child:
         try:
             if self._process.returncode is None:
                 with suppress(ProcessLookupError):
-                    os.kill(self._process.pid, signal.SIGTERM)  # ends srun's own step, never the job
+                    os.kill(self._process.pid, signal.SIGTERM)  # ends our step, never the job
                 await self.exit_status()
         finally:
             self._reading_errors.cancel()

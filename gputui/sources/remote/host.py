@@ -16,7 +16,7 @@ from gputui.sources.remote.protocol import HEARTBEAT_SECONDS
 from gputui.sources.remote.routes import Target
 from gputui.sources.source import Emit
 
-_TURN_SECONDS = 1.0  # then a slow host gives up its place among those connecting, and goes on trying
+_TURN_SECONDS = 1.0  # then a slow host lets another start to connect, and goes on trying
 _FIRST_ANSWER_SECONDS = 10.0
 _DRIVER_START_SECONDS = 40.0  # for the first sample of an agent that has greeted us
 _HANG_UP_SECONDS = 30.0
@@ -95,7 +95,8 @@ class Host:
 
     def without_data(self, error: str) -> Snapshot:
         now = self._clock.now()
-        return Snapshot(time=now, host=self.name, error=error, interval_seconds=self._interval, gpus=())
+        interval = self._interval
+        return Snapshot(time=now, host=self.name, error=error, interval_seconds=interval, gpus=())
 
     async def _try_routes(self, turns: asyncio.Semaphore) -> str:
         """Returns why the route that worked has ended, or why none worked."""
@@ -122,9 +123,10 @@ class Host:
         link = self.link = Link(route, self._interval, self._deliver)
         running = asyncio.ensure_future(link.run())
         heard = asyncio.ensure_future(link.heard.wait())
+        either = [running, heard]
         try:
             try:
-                await asyncio.wait([running, heard], timeout=_TURN_SECONDS, return_when="FIRST_COMPLETED")
+                await asyncio.wait(either, timeout=_TURN_SECONDS, return_when="FIRST_COMPLETED")
             finally:
                 turns.release()
             while not running.done():
@@ -157,7 +159,8 @@ class Host:
         interval = max(snapshot.interval_seconds or 0, self._interval)
         interval = min(interval, self._interval + _MOST_STRETCH_SECONDS)
         # Our own clock and our own name for the host, whatever it thinks of either.
-        self.latest = replace(snapshot, time=self._clock.now(), host=self.name, findings=(), interval_seconds=interval)
+        snapshot = replace(snapshot, time=self._clock.now(), host=self.name)
+        self.latest = replace(snapshot, findings=(), interval_seconds=interval)
         self._heard_at = time.monotonic()
         self.error = None
         self._emit(self.latest)
@@ -167,9 +170,10 @@ class Host:
             return now - self._heard_at >= self.latest.gap_seconds
         if self.error:
             return True
-        if self.link is None or self.link.tickets.is_greeted or self.link.command is not self._routes[-1]:
+        if self.link is None or self.link.tickets.is_greeted:
             return False
-        return now - self.link.heard_at >= _FIRST_ANSWER_SECONDS
+        is_last_route = self.link.command is self._routes[-1]
+        return is_last_route and now - self.link.heard_at >= _FIRST_ANSWER_SECONDS
 
     def _reason_for_silence(self) -> str:
         nonsense = self.link and self.link.nonsense

@@ -71,7 +71,8 @@ class Link:
                 noise += 1
                 if noise > _MOST_NOISE_LINES:
                     return self.nonsense or "it sends far too much"
-                await asyncio.sleep(0.002 + len(line) / 1e7)  # a flood must leave time for other hosts
+                # A flood must leave time for the other hosts.
+                await asyncio.sleep(0.002 + len(line) / 1e7)
         except LineTooLong:
             return codec.LINE_TOO_LONG
         except codec.TooNew as error:

@@ -40,7 +40,7 @@ class Remote(Source):
 
     def produce(self, emit: Emit) -> None:
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each host takes three
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # three for a host
         # It remarks on each ssh that outlives the loop.
         logging.getLogger("asyncio").setLevel(logging.ERROR)
         try:

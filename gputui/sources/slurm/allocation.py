@@ -30,13 +30,13 @@ class Allocation:
         return cls([number], jobs.slurm_indices_in(os.environ.get(variable, "")))
 
     def job_view(self, snapshot: Snapshot) -> Snapshot:
-        """The GPUs that the job was given or has used. Others' processes on them explain a lot, and stay."""
+        """The GPUs that the job was given or has used, with everyone's processes on them."""
         in_use = self._in_use(snapshot)
         self._used |= in_use  # a fault that kills a process shows on its GPU afterwards
         return allotted(snapshot, self._numbers[0], self._given(snapshot.gpus, in_use), self._used)
 
     def marked(self, snapshot: Snapshot) -> Snapshot:
-        """The whole node. From outside the job, only its processes tell that it still has its GPUs."""
+        """The whole node. From outside, only the job's processes tell that it still runs."""
         in_use = self._in_use(snapshot)
         if not in_use and self._own_job not in self._numbers:
             return snapshot

@@ -1,4 +1,4 @@
-"""Keeps up with a job's state. Only squeue can say that a job has ended: srun says so of any time-out."""
+"""Keeps up with a job's state. Only squeue can say that it has ended: srun says so too easily."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ REQUEUED = "REQUEUED"
 _SHORTEST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 60.0
 _BETWEEN_HINTS_SECONDS = 30.0
-# Slurm may still requeue a job that it is cleaning up after, but a sick node can keep it at that for hours.
+# A COMPLETING job may yet be requeued, but a sick node can keep it in that state for hours.
 _LONGEST_ENDING_SECONDS = 30.0
 
 
@@ -49,8 +49,11 @@ class Follower:
     def start(self) -> None:
         threading.Thread(target=self._follow, name="squeue", daemon=True).start()
 
+    def describe(self) -> str:
+        return self.status.describe()
+
     def hint(self) -> bool:
-        """Says that the job may have ended. False if it is too soon after the last hint to be taken."""
+        """Says that the job may have ended. False if it comes too soon after the last hint."""
         if time.monotonic() - self._hinted_at < _BETWEEN_HINTS_SECONDS:
             return False
         self._hinted_at = time.monotonic()

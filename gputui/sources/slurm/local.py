@@ -11,7 +11,11 @@ from gputui.sources.source import Emit
 
 class LocalWithJob(Local):
     def __init__(
-        self, interval: float | None, warm_up: float, allocation: Allocation, describe: Callable[[], str] | None = None
+        self,
+        interval: float | None,
+        warm_up: float,
+        allocation: Allocation,
+        describe: Callable[[], str] | None = None,
     ) -> None:
         super().__init__(interval, warm_up)
         self._allocation = allocation

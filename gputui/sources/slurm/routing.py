@@ -142,7 +142,7 @@ def _local(job: Job, shares: dict[str, Share], reach: Reach) -> Found:
     follower = Follower(job, shares)
     follower.start()
     allocation = Allocation(job.numbers, share.indices)
-    source = LocalWithJob(reach.interval, reach.warm_up, allocation, lambda: follower.status.describe())
+    source = LocalWithJob(reach.interval, reach.warm_up, allocation, follower.describe)
     return Found(source, job.number)
 
 

@@ -124,7 +124,19 @@ def parse_row(line: str) -> Job | None:
         deadline = now + seconds_left
     elif left == "INVALID":  # past its limit, where the site allows some overtime
         deadline = now
-    return Job(job_id, number, (component,), state, uid, user, start, running_since, deadline, nodes, name)
+    return Job(
+        job_id,
+        number,
+        (component,),
+        state,
+        uid,
+        user,
+        start,
+        running_since,
+        deadline,
+        nodes,
+        name,
+    )
 
 
 def _seconds(text: str) -> int | None:
@@ -154,5 +166,6 @@ def _as_one_job(rows: list[Job]) -> Job:
     # Components can be cancelled one by one.
     job, *others = [row for row in rows if row.is_running] or rows
     for other in others:
-        job = job._replace(components=job.components + other.components, nodes=f"{job.nodes},{other.nodes}")
+        components = job.components + other.components
+        job = job._replace(components=components, nodes=f"{job.nodes},{other.nodes}")
     return job._replace(id=job.number)

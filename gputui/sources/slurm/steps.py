@@ -20,7 +20,7 @@ class Release(NamedTuple):
         return f"{self.year}.{self.month:02}"
 
 
-# Before it, a step keeps its GPUs to itself even with --overlap, and the job's next srun waits for them.
+# Before it, a step keeps its GPUs even with --overlap, and the job's next srun waits for them.
 _SHARES_GPUS = Release(22, 5)
 _BUSY_SECONDS = 2  # a step that overlaps has nothing to wait for
 
@@ -51,7 +51,8 @@ def _target(node: str, job: Job, share: Share, launch: Launch, release: Release 
     if release is None:
         return Target(node, (ssh,), "srun is not used, since it did not give Slurm's version")
     if release < _SHARES_GPUS:
-        return Target(node, (ssh,), f"srun is not used, since on Slurm {release} it would hold up the job")
+        note = f"srun is not used, since on Slurm {release} it would hold up the job"
+        return Target(node, (ssh,), note)
     srun = _srun(node, job, share)
     steps = [[*srun, *request, *agent] for request in _gpu_requests(share, release)]
     return Target(node, (*steps, ssh))

@@ -66,7 +66,7 @@ def test_samples_that_arrive_bunched_lose_no_xid(hosts, tmp_path, afterwards):
     raised = {2: (79,), 4: (48, 79), 5: (63,)}
     bunch = [snapshot(second, [gpu(0), gpu(1, second, xids=raised.get(second, ()))]) for second in range(9)]
     hosts(box=f"cat {lines_in(tmp_path / 'bunch', bunch)}; {afterwards}")
-    with followed("--host", "box", "-n", "5", env=os.environ) as viewer:
+    with followed("--host", "box", "-n", "10", env=os.environ) as viewer:
         last = viewer.until(lambda line: line["gpus"][1]["utilization_percent"] == 8)
     assert [[gpu["xids"] for gpu in line["gpus"]] for line in viewer.seen] == [[[], []], [[], [79, 48, 63]]]
     assert ("hardware", [1]) in [(finding["kind"], finding["gpus"]) for finding in last["findings"]]
@@ -107,5 +107,8 @@ def test_inspecting_and_signalling_a_remote_process(hosts, gpu_node):
         expect(terminal, "SLURM_JOB_ID=8054170", "HF_TOKEN=•")
         terminal.send("x")
         expect(terminal, "Send TERM")
-        terminal.send("y")
+        for _ in range(5):  # one that is typed in the instant that the dialog appears is ignored
+            terminal.send("y")
+            if terminal.wait_for(lambda screen: "Send TERM" not in screen, 5):
+                break
         expect(terminal, "Sent TERM", "ended")
