@@ -94,7 +94,7 @@ def _call(frame: Frame) -> str:
 
 
 def _doing(thread: Thread) -> str:
-    state = thread.state or "unknown"
+    state = thread.state or "state unknown"
     if thread.kernel_wait:
         return f"{state} in {thread.kernel_wait}"
     return state

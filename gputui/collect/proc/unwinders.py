@@ -153,19 +153,22 @@ def _inner_id(pid: int, thread: Thread) -> int | None:
     return int(found[1])
 
 
+def _joined(thread: Thread, spied: _SpyThread) -> Thread:
+    frames = []
+    for frame in spied.frames[:_MOST_FRAMES]:
+        frames.append(Frame(_name(frame.name), _name(frame.filename), frame.line or None))
+    name = _name(spied.thread_name or "") or thread.name
+    return replace(thread, name=name, frames=tuple(frames))
+
+
 def _with_python_frames(pid: int, seen_by_kernel: Threads, spied: list[_SpyThread]) -> Threads:
-    by_id = {_inner_id(pid, thread): thread for thread in seen_by_kernel}
+    oldest, *others = reversed(spied)
+    if not oldest.os_thread_id:  # before Python 3.11, py-spy learns these only by pausing the process
+        main = _joined(next(iter(seen_by_kernel), Thread(pid)), oldest)
+        return (main, *(_joined(Thread(), other) for other in others))
+    unmatched = {_inner_id(pid, thread): thread for thread in seen_by_kernel}
     threads = []
-    for python_thread in reversed(spied):  # py-spy lists the oldest last
-        thread = Thread()
-        if python_thread.os_thread_id:
-            thread = by_id.pop(python_thread.os_thread_id, thread)
-        frames = []
-        for frame in python_thread.frames[:_MOST_FRAMES]:
-            frames.append(Frame(_name(frame.name), _name(frame.filename), frame.line or None))
-        name = _name(python_thread.thread_name or "") or thread.name
-        threads.append(replace(thread, name=name, frames=tuple(frames)))
+    for python_thread in (oldest, *others):
+        threads.append(_joined(unmatched.pop(python_thread.os_thread_id, Thread()), python_thread))
     threads.sort(key=lambda thread: thread.id != pid)
-    if threads[0].id is None:
-        return tuple(threads)  # which are the same as the kernel's cannot be told
-    return (*threads, *by_id.values())
+    return (*threads, *unmatched.values())
