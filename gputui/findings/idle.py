@@ -36,7 +36,7 @@ def idle(job: JobTrack, patience: float) -> Finding | None:
         return None
     if not job.seats:
         return _given_and_unused(job, job.vacant, pause.start)
-    if job.role is Role.BATCH and (pause.spins or job.progress.began_at is not None):
+    if job.role is Role.BATCH and (job.seats_that(Activity.SPINNING) or job.progress.began_at is not None):
         return None
     if not holds_more_than_a_desktop(job):
         return None
@@ -62,30 +62,41 @@ def _interactive_name(job: JobTrack) -> str:
 
 def unused_gpus(job: JobTrack, patience: float) -> Finding | None:
     """Those that a job has and does not use, while it works on others."""
-    progress = job.progress
-    began_at = progress.began_at
-    if began_at is None or progress.wait or job.is_young():
-        return None
-    if progress.last_seen - began_at < patience or progress.account.whole.samples < thresholds.LEAST_SAMPLES:
-        return None
-    working_at = max((seat.worked_at for seat in job.seats), default=job.last_seen)
-    unused = []
-    for seat in job.vacant:
-        if working_at - seat.since >= patience and seat.track.measured is not Activity.UNKNOWN:
-            unused.append(seat)
-    long_ago = progress.account.recent.start
-    for seat in job.seats:
-        if seat.activity is Activity.IDLE and seat.worked_at < long_ago and working_at - seat.since >= patience:
-            unused.append(seat)
-    if not unused or (job.role is Role.SERVER and not job.vacant):
+    unused = _unused_seats(job, patience)
+    if not unused:
         return None
     since = min(max(seat.since, seat.worked_at) for seat in unused)
-    if all(seat.is_vacant for seat in unused):
+    occupied = [seat for seat in unused if not seat.is_vacant]
+    if not occupied:
         return _given_and_unused(job, unused, since)
-    message = f"{gpus_named(unused)} {agreeing(unused, 'does', 'do')} no work while the job's other GPUs do"
-    message += f", and {holders([seat for seat in unused if not seat.is_vacant])} there."
+    if job.role is Role.BATCH and occupied[0].worked_at > (job.progress.began_at or 0) + patience / 2:
+        message = f"{gpus_named(occupied)} fell to 0% while the job's other GPUs work on"
+        message += f", and {holders(occupied)} there."
+        advice = sentences("Check the log of that part of the job.", evidence.stacks_advice(job))
+        return job_finding("stalled", "warning", job, occupied, occupied[0].worked_at, message, advice)
+    message = f"{gpus_named(unused)} {agreeing(unused, 'does', 'do')} no work"
+    message += f" while the job's other GPUs do, and {holders(occupied)} there."
     advice = "Check that the program spreads its work over every GPU, or give it fewer."
     return job_finding("idle", "warning", job, unused, since, message, advice)
+
+
+def _unused_seats(job: JobTrack, patience: float) -> list[Seat]:
+    progress = job.progress
+    if progress.began_at is None or progress.wait or not progress.account.is_telling:
+        return []
+    candidates = list(job.vacant)
+    if job.role is not Role.SERVER:
+        candidates += job.seats_that(Activity.IDLE)
+    if not candidates or job.is_young():
+        return []
+    others_worked_at = max(seat.worked_at for seat in job.places())
+    unused = []
+    for seat in candidates:
+        is_new = others_worked_at - seat.since < patience
+        is_unknown = seat.track.measured is Activity.UNKNOWN
+        if seat.worked_at < progress.account.recent.start and not is_new and not is_unknown:
+            unused.append(seat)
+    return unused
 
 
 def _given_and_unused(job: JobTrack, seats: list[Seat], since: float) -> Finding:

@@ -33,15 +33,14 @@ class _Shallowness(NamedTuple):
     watts: float | None
 
 
-def _recent_work(job: JobTrack, patience: float) -> Totals | None:
+def _recent_work(job: JobTrack) -> Totals | None:
     """The window leaves out start-up and a present pause, which would only drag the mean down."""
     progress = job.progress
     if progress.began_at is None or not job.seats or progress.is_stopped() or job.is_breaking_up():
         return None
-    recent = progress.account.recent
-    if recent.seconds < patience or recent.samples < thresholds.LEAST_SAMPLES:
+    if not progress.account.is_telling:
         return None
-    return recent
+    return progress.account.recent
 
 
 def _in_use(job: JobTrack, recent: Totals) -> list[Seat]:
@@ -54,7 +53,7 @@ def _peak(seats: list[Seat], metric: metrics.Metric, start: float) -> float | No
 
 
 def underused(job: JobTrack, patience: float) -> Finding | None:
-    recent = _recent_work(job, patience)
+    recent = _recent_work(job)
     half = thresholds.HALF_UTILIZATION_PERCENT
     if recent is None or recent.mean_load >= half:
         return None
@@ -107,7 +106,7 @@ def _sizing_advice(job: JobTrack, mean: float, peak: float, memory: float | None
 def shallow(job: JobTrack, patience: float) -> Finding | None:
     if not any(map(_may_be_shallow, job.seats)):
         return None
-    recent = _recent_work(job, patience)
+    recent = _recent_work(job)
     if recent is None or recent.mean_load < thresholds.HIGH_UTILIZATION_PERCENT:
         return None
     # Spinning draws little, and so would pass for shallow work.

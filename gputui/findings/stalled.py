@@ -41,9 +41,10 @@ def stalled(job: JobTrack, patience: float) -> Finding | None:
     pause = lasting_pause(job)
     if pause is None or job.role is not Role.BATCH or not job.seats:
         return None
-    if pause.spins:
+    if job.seats_that(Activity.SPINNING):
         return _hung(job, pause, patience)
-    if job.progress.began_at is None or not holds_more_than_a_desktop(job):
+    has_run = job.progress.began_at is not None or pause.spun_seconds >= patience
+    if not has_run or not holds_more_than_a_desktop(job):
         return None
     return _fell_silent(job, pause, patience)
 
@@ -72,12 +73,12 @@ def _fell_silent(job: JobTrack, pause: Pause, patience: float) -> Finding:
 
 
 def _hung(job: JobTrack, pause: Pause, patience: float) -> Finding | None:
-    spinning = [seat for seat in job.seats if seat.activity is Activity.SPINNING]
-    if not spinning or not _is_sure_to_be_hung(job, spinning, patience):
+    spinning = job.seats_that(Activity.SPINNING)
+    if not _is_sure_to_be_hung(job, spinning, patience):
         return None
     message = f"{gpus_named(spinning)} {agreeing(spinning, 'reads 100% but does', 'read 100% but do')} no work"
     message += f", {_signs(spinning, pause)}"
-    idle = [seat for seat in job.seats if seat.activity is Activity.IDLE]
+    idle = job.seats_that(Activity.IDLE)
     if idle:
         message += f", and {gpus_named(idle)} {agreeing(idle, 'is', 'are')} at 0%"
     states = evidence.states(job.processes, patience)

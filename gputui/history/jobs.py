@@ -142,6 +142,9 @@ class JobTrack:
             return self.processes if self.seats and self.seats[0].host is host else []
         return [track for track in self.processes if host.processes.get(track.process.key) is track]
 
+    def seats_that(self, activity: Activity) -> list[Seat]:
+        return [seat for seat in self.seats if seat.activity is activity]
+
     def places(self) -> Iterator[Seat]:
         yield from self.seats
         yield from self.vacant

@@ -8,6 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from functools import cache
 from operator import attrgetter, mul, truediv
+from struct import Struct
 from typing import Any, NamedTuple
 
 from gputui.model.metrics import Metric
@@ -70,6 +71,12 @@ def _layout(metrics: tuple[Metric, ...]) -> tuple[dict[Metric, int], Callable[[o
     return places, read
 
 
+@cache
+def _packer(layout: str) -> Callable[..., bytes]:
+    """Quicker than an array's own conversion of a list."""
+    return Struct(layout).pack
+
+
 class Series:
     """Rows of several metrics. The newest half of `capacity` is always kept whole."""
 
@@ -87,6 +94,7 @@ class Series:
         self._ends = array("d")
         self._spans = array("d")
         self._values: array[float] = array("d") if exact else array("f")
+        self._pack = _packer(self._values.typecode * len(metrics))
         self._thinned_rows = 0  # at the front
         self._thinned_totals: dict[Metric, Tally] = {}  # their true sums and peaks
 
@@ -95,12 +103,10 @@ class Series:
 
     def add(self, end: float, span: float, subject: object) -> None:
         """Takes each metric from the attribute of `subject` that its key names."""
-        row = list(self._read(subject))
-        if None in row:
-            row = [_MISSING if value is None else value for value in row]
+        row = [_MISSING if value is None else value for value in self._read(subject)]
         self._ends.append(end)
         self._spans.append(span)
-        self._values.fromlist(row)
+        self._values.frombytes(self._pack(*row))
         if len(self._ends) > self._capacity:
             self._thin()
 

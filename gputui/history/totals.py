@@ -57,6 +57,7 @@ class Account:
 
     def __init__(self, start: float, patience: float) -> None:
         self.whole = Totals(start)
+        self._patience = patience
         self._mark_seconds = patience / _MARKS_PER_PATIENCE
         self._marks = deque([Totals(start)], maxlen=thresholds.WINDOW_PATIENCES * _MARKS_PER_PATIENCE + 1)
 
@@ -72,6 +73,11 @@ class Account:
             return False
         self._marks.append(replace(whole, start=now))
         return True
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether it is long enough, in time and in samples, for a verdict."""
+        return self.whole.seconds >= self._patience and self.whole.samples >= thresholds.LEAST_SAMPLES
 
     @property
     def recent(self) -> Totals:

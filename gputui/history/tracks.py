@@ -75,7 +75,8 @@ class GpuTrack:
             present = [track.process.pid for track in self.processes if track.process.type != "G"]
             self.incidents.add(gpu.xids, now, present)
         if gpu.error or gpu.stale_seconds:
-            self.activity = self.measured = Activity.UNKNOWN
+            if gpu.error or now - self.last_seen > gap_seconds:  # one late reading changes nothing
+                self.activity = self.measured = Activity.UNKNOWN
             return
         span = now - self.last_seen
         if span > gap_seconds:

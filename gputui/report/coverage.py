@@ -6,11 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from gputui.base.text import listed
+from gputui.findings.idle import orphans
+from gputui.findings.stalled import stalled
+from gputui.history.grouping import Role
+from gputui.history.jobs import JobTrack
 from gputui.history.seats import uses_mps
 from gputui.history.series import Series
 from gputui.model import metrics, thresholds
 from gputui.report.gpu_account import GpuAccount
 from gputui.report.job_account import JobAccount
+from gputui.report.sentences import job_title
 
 
 def not_judged(gpus: list[GpuAccount], jobs: Iterable[JobAccount], patience: float) -> list[str]:
@@ -24,11 +29,24 @@ def not_judged(gpus: list[GpuAccount], jobs: Iterable[JobAccount], patience: flo
     gaps = []
     for reason, names in by_reason.items():
         gaps.append(f"{'GPU' if len(names) == 1 else 'GPUs'} {listed(names)}: {reason}.")
-    for job in (account.job for account in jobs):
-        is_starting = job.seats and job.progress.began_at is None and job.progress.pause and job.is_young()
-        if is_starting:
-            gaps.append(f"{'Job ' if job.id else ''}{job.name}: it may still be starting.")
+    for job_account in jobs:
+        job = job_account.job
+        doubt = _doubt_about(job, patience)
+        if doubt:
+            gaps.append(f"{job_title(job_account.use())}: {doubt}.")
     return gaps
+
+
+def _doubt_about(job: JobTrack, patience: float) -> str | None:
+    progress = job.progress
+    if not job.seats or progress.began_at is not None or progress.pause is None:
+        return None
+    if job.is_young():
+        return "it may still be starting"
+    is_batch = job.role is Role.BATCH
+    if is_batch and progress.pause.spins and not (stalled(job, patience) or orphans(job, patience)):
+        return "it reads 100% at little power, which may be a hang or a small kernel"
+    return None
 
 
 def _blind_spot(account: GpuAccount, patience: float) -> str | None:
@@ -48,7 +66,7 @@ def _blind_spot(account: GpuAccount, patience: float) -> str | None:
     return None
 
 
-def _without_utilization(account: GpuAccount) -> str | None:
+def _without_utilization(account: GpuAccount) -> str:
     gpu = account.track.gpu
     if gpu.mig_mode or gpu.instances:
         return "MIG gives no utilization, so stalls and idle time go unseen"

@@ -58,8 +58,6 @@ class Reporter:
         """In the order of the report's GPUs."""
         return [account.track for account in self._sorted_gpus()]
 
-    series = tracks
-
     def report(self, job: str | None, ending: Ending | None = None) -> Report | None:
         if self._latest is None:
             return None

@@ -91,6 +91,20 @@ def test_one_gpu_that_stops_moving_memory_has_stalled_without_a_power_reading():
     assert "with no memory traffic" in only(lambda t: hangs(t, 1, power_watts=None)).message
 
 
+def test_a_hang_stays_one_finding_when_the_spinning_stops():
+    found = only(lambda t: hangs(t) if t < 500 else [resting(index) for index in range(4)], 700)
+    assert (began(found), found.until, found.periods) == (100, None, ())
+
+
+def test_late_readings_do_not_hide_a_hang():
+    assert began(only(lambda t: hangs(t, stale_seconds=2 if t % 30 == 0 else None))) == 100
+
+
+def test_one_gpu_of_a_job_can_stall_alone():
+    found = only(lambda t: [gpu(0), gpu(1), gpu(2, util=90 * (t <= 200))], 1000)
+    assert (found.kind, found.gpus, began(found)) == ("stalled", (2,), 200)
+
+
 def test_a_stall_ends_when_work_resumes():
     found = only(lambda t: [gpu(util=0 if 80 <= t < 300 else 90)])
     assert found.until - START == pytest.approx(300, abs=8)
