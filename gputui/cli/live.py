@@ -20,8 +20,7 @@ from gputui.tui.feed import Feed
 from gputui.tui.first_frame import first_frame_shown
 from gputui.tui.state import ViewState
 
-_QUICK_SAMPLE_SECONDS = 0.3
-_FIRST_SAMPLE_SECONDS = 0.2
+_QUICK_SAMPLE_SECONDS = 0.5
 _THREAD_TURN_SECONDS = 0.001  # a key must not wait long for a thread that is collecting
 
 
@@ -42,12 +41,13 @@ def _saved_arrangement() -> tuple[Arrangement, str]:
         return Arrangement(), str(failure)
 
 
-def _check_filters(feed: Feed, query: Query) -> None:
-    """Against the first sample, if that has come."""
+def _may_start(feed: Feed, query: Query) -> bool:
+    """Refuses a filter that the first sample, if that has come, shows to be wrong."""
     if not feed.source.hosts:
         with feed.lock:
             for host in feed.analysis.history.hosts.values():
                 check_filters(query, host.snapshot)
+    return feed.source.failure is None
 
 
 def _run_app(state: ViewState, options: ScreenOptions, live: LiveOptions | None, warning: str) -> int:
@@ -84,15 +84,16 @@ def _start(state: ViewState, options: ScreenOptions, live: LiveOptions | None, w
     if feed.source.recorded:
         _load_textual()  # first, since reading at full speed would slow it
     feed.start(will_recall=not feed.source.label)
-    # A quick driver gets its frame ahead of Textual. A slow one, or a link, starts while that loads.
-    if not feed.source.hosts and not feed.settled.wait(_QUICK_SAMPLE_SECONDS):
-        _load_textual()
-        feed.settled.wait(_FIRST_SAMPLE_SECONDS)
-    if feed.source.failure:
+    is_local = not feed.source.hosts
+    if is_local:
+        feed.settled.wait(_QUICK_SAMPLE_SECONDS)
+    if not _may_start(feed, state.query):
         return 1
-    _check_filters(feed, state.query)
+    has_sample = feed.settled.is_set()
     with first_frame_shown(state, options.look()):
-        _load_textual()
+        _load_textual()  # a slow driver, or a link, starts meanwhile
+        if not has_sample and not _may_start(feed, state.query):
+            return 1
         return _run_app(state, options, live, warning)
 
 

@@ -121,7 +121,7 @@ class GpuLayouts:
         with_slices = slices <= spare
         if with_slices:
             spare -= slices
-        rows = GpuRows(scene, self._width)
+        rows = GpuRows(scene, self._width, titled=spare > 0)
         layout = Layout([], [])
         if spare and scene.gpus:
             layout.lines.append(rows.titles())

@@ -59,8 +59,9 @@ class _Room:
 class GpuRows:
     """Shares a width out between the columns. One of width 0 is left out."""
 
-    def __init__(self, scene: Scene, width: int, graphs: bool = True) -> None:
+    def __init__(self, scene: Scene, width: int, graphs: bool = True, titled: bool = True) -> None:
         self._scene = scene
+        self._mean_label = "" if titled else "mean"
         self._index = 1
         self._memory = 10
         longest_name = longest_users = 0
@@ -74,7 +75,7 @@ class GpuRows:
         self._graph = self._mean = self._memory_bar = 0
         if graphs:
             self._graph = room.take(_LEAST_GRAPH)
-            self._mean = room.take(_PERCENT_WIDTH)
+            self._mean = room.take(len(self._mean_label) + _PERCENT_WIDTH)
         self._users = room.take(_LEAST_USERS, gap=2)
         self._name = room.take(min(longest_name, 11 if width < 100 else 22))
         self._temperature = room.take(4)
@@ -145,6 +146,7 @@ class GpuRows:
             return [(fit(free_slices_text(gpu), self._utilization_width), PLAIN)]
         (graph,) = self._scene.plot(shown, metrics.UTILIZATION, self._graph).lines(1)
         mean = units.percent(self._scene.mean_utilization(shown))
+        mean = self._mean_label + mean.rjust(_PERCENT_WIDTH)
         style = SPINNING if self._scene.is_spinning(shown) else PLAIN
         return [*graph, (f" {now}{_cell(mean, self._mean)}", style)]
 

@@ -19,6 +19,7 @@ from gputui.render.graph import Values, scale_of
 from gputui.render.plot import Plot
 from gputui.render.shown_gpu import ShownGpu
 
+STOPPAGES = ("stalled", "waiting")  # the kinds of finding that stacks can explain
 _COLUMNS_FOR_A_SHARE = 100
 _AN_INSTANT = 1 / 16  # seconds; less than any interval
 
@@ -59,9 +60,9 @@ class Scene:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """Those that the filter admits: the most serious first, and of those your own."""
+        """Those that the filter admits: the most serious first, then your own, then stoppages."""
         admitted = list(filter(self._admits, self._every_finding))
-        return sorted(admitted, key=lambda finding: (-finding.rank, not self._is_mine(finding)))
+        return sorted(admitted, key=self._urgency, reverse=True)
 
     def _admits(self, finding: Finding) -> bool:
         for snapshot in self.narrowed:
@@ -69,8 +70,9 @@ class Scene:
                 return True
         return False
 
-    def _is_mine(self, finding: Finding) -> bool:
-        return any(is_mine(finding, snapshot) for snapshot in self.narrowed)
+    def _urgency(self, finding: Finding) -> tuple[int, bool, bool]:
+        mine = any(is_mine(finding, snapshot) for snapshot in self.narrowed)
+        return finding.rank, mine, finding.kind in STOPPAGES
 
     @cached_property
     def gpus_by_host(self) -> dict[str, list[ShownGpu]]:

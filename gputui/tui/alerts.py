@@ -35,6 +35,7 @@ class Alerts:
     def __init__(self, feed: Feed, query: Query) -> None:
         self._feed = feed
         self._query = query
+        self._is_all_mine = bool(query.jobs or query.pids)  # what was asked for, whoever owns it
         self._new_warnings = NewWarnings()
         self._my_jobs: dict[JobKey, _MyJob] = {}
         self._counted_at = 0.0
@@ -52,7 +53,7 @@ class Alerts:
         return News(warnings, rings, f"gputui: {self._status(scene)}")
 
     def _is_mine(self, finding: Finding, scene: Scene) -> bool:
-        if self._feed.source.title:  # the job that was asked for, whoever owns it
+        if self._is_all_mine:
             return True
         return any(is_mine(finding, snapshot) for snapshot in scene.narrowed)
 
@@ -76,8 +77,8 @@ class Alerts:
 
     def _note_my_jobs(self, snapshot: Snapshot) -> None:
         jobs = {}
-        for process in filter(snapshot.is_mine, snapshot.processes):
-            if process.type != "G":
+        for process in snapshot.processes:
+            if process.type != "G" and (self._is_all_mine or snapshot.is_mine(process)):
                 jobs[job_key(snapshot.host, process)] = process
         for key, process in jobs.items():
             self._my_jobs[key] = _MyJob(job_name(process), snapshot.time)

@@ -22,7 +22,7 @@ from gputui.tui.alerts import Alerts, News
 from gputui.tui.screens.overview import Overview
 from gputui.tui.screens.page import Page
 from gputui.tui.state import ViewState
-from gputui.tui.terminal.app import TerminalApp
+from gputui.tui.terminal.app import TerminalApp, caught_up
 
 if TYPE_CHECKING:
     from gputui.notify.notifier import Notifier
@@ -108,6 +108,9 @@ class Monitor(TerminalApp[None]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key) and not event.is_forwarded and self.screen_stack:
             self.page.hush()
+            if not self.page.was_drawn:  # the key was typed ahead, and needs rows to act on
+                await caught_up(self.page)
+                self.change(lambda: None)
         await super().on_event(event)
 
     def _after(self, seconds: float, action: Callable[[], None]) -> None:

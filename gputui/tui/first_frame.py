@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import signal
+import termios
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 
 from gputui.render.gpu_layout import GpuLayouts
-from gputui.render.line import Line, Look, sized
+from gputui.render.line import DIM, Line, Look, sized
 from gputui.render.listing import Listing
 from gputui.render.table import Table
 from gputui.tui.header import header
@@ -24,6 +25,8 @@ _HEADER_AND_FOOTER = 2
 
 def first_frame(state: ViewState, width: int, height: int) -> list[Line]:
     """The overview, without the cursor and the footer. Those come with the keys."""
+    if not state.history.hosts:
+        return [header(state, width), [(f"  Waiting for {state.source.waiting_for}.", DIM)]]
     scene = state.scene
     body = height - _HEADER_AND_FOOTER
     notice_lines = notices(state, width, body)
@@ -37,14 +40,15 @@ def first_frame(state: ViewState, width: int, height: int) -> list[Line]:
 
 
 def _leave(number: int, _: FrameType | None) -> None:
-    raise SystemExit(128 + number)
+    alternate_screen.leave_if_not_taken_over()
+    os._exit(128 + number)
 
 
 @contextmanager
 def first_frame_shown(state: ViewState, look: Look) -> Iterator[None]:
     """Keys that are typed meanwhile wait in the terminal, and the app reads them when it starts."""
     width, height = os.get_terminal_size()
-    if not state.history.hosts or state.source.recorded or height < _LEAST_HEIGHT:
+    if state.source.recorded or height < _LEAST_HEIGHT:
         yield
         return
     with state.feed.lock:
@@ -56,5 +60,5 @@ def first_frame_shown(state: ViewState, look: Look) -> Iterator[None]:
         alternate_screen.enter_early(picture)
         yield
     finally:
-        with suppress(OSError):
+        with suppress(OSError, termios.error):
             alternate_screen.leave_if_not_taken_over()

@@ -70,9 +70,8 @@ class ViewState:
 
     def _growing_span(self, findings: list[Finding]) -> float:
         history = self.history
-        start = (self.feed.prelude or history).start
-        seen = history.now - min(start, history.start)
-        return growing_span(seen, findings, self.playhead.moment or history.now, self.feed.patience)
+        start = min(history.start, (self.feed.prelude or history).start)
+        return growing_span(start, self.playhead.moment or history.now, findings, self.feed.patience)
 
     def _snapshots(self) -> list[Snapshot]:
         """In the order in which the hosts were named. A job that was requeued has left some."""

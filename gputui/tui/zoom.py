@@ -13,22 +13,20 @@ SPANS = (
     *(30, _MINUTE, 2 * _MINUTE, 5 * _MINUTE, 10 * _MINUTE, 30 * _MINUTE),
     *(_HOUR, 3 * _HOUR, 6 * _HOUR, 12 * _HOUR, _DAY, 7 * _DAY, 31 * _DAY),
 )
+# Smaller steps, so that a span which grows by itself leaves less of the graph empty.
+_GROWING_SPANS = sorted([*SPANS, 15 * _MINUTE, 20 * _MINUTE, 45 * _MINUTE])
 _USUAL_SECONDS = 10 * _MINUTE
 # No rule looks further back than this many times the patience before it announces a finding.
 _LONGEST_LOOK_BACK = 30
 
 
-def span_covering(seconds: float) -> float:
-    return next((span for span in SPANS if span >= seconds), SPANS[-1])
-
-
-def growing_span(seen: float, findings: Iterable[Finding], now: float, patience: float) -> float:
-    """Grows with what has been `seen`, and further for a trouble whose start would be off the screen."""
-    wanted: float = _USUAL_SECONDS
+def growing_span(start: float, now: float, findings: Iterable[Finding], patience: float) -> float:
+    """Grows with what was seen from `start` on, and further to keep a trouble's start in view."""
+    wanted: float = min(now - start, _USUAL_SECONDS)
     for finding in findings:
-        if finding.is_trouble:
+        if finding.is_trouble and finding.since > start + patience / 4:
             wanted = max(wanted, min(now - finding.since, _LONGEST_LOOK_BACK * patience))
-    return span_covering(min(seen, wanted))
+    return next((span for span in _GROWING_SPANS if span >= wanted), SPANS[-1])
 
 
 def shorter(span: float) -> float:

@@ -70,7 +70,7 @@ async def test_stacks(golden, monkeypatch):
     source = Scripted()
     source.answer = Answer(stacks=timeline.STACKS)
     async with screen_of(timeline.waiting_job(), source=source) as screen:
-        await screen.press("w")
+        await screen.press("d", "w")
         await screen.wait_for("taken at")
         golden("screen-stacks", screen.text)
 

@@ -72,7 +72,7 @@ async def test_the_span_grows_with_what_was_seen(seconds, span):
 async def test_the_span_reaches_back_to_the_start_of_a_trouble():
     samples = [snapshot(t, [gpu(util=90 if t < 3000 else 0)], interval=10) for t in range(0, 3900, 10)]
     async with screen_of(samples) as screen:
-        assert "╰ 30m" in screen.text and "! stalled 00:50:00" in screen.text
+        assert "╰ 15m" in screen.text and "! stalled 00:50:00" in screen.text
 
 
 @piloted

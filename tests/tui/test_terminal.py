@@ -41,7 +41,8 @@ def test_find_a_process_among_320_read_its_log_and_stop_it(node, tmp_path):
             terminal.send("xy")
             expect(terminal, "Send TERM")
             assert psutil.pid_exists(crowded.pids[200])
-            terminal.send("y")
+            while not terminal.wait_for(lambda screen: "Send TERM" not in screen, 0.5):
+                terminal.send("y")  # one that comes in the very moment that the dialog appears is ignored too
             expect(terminal, "ended")
             terminal.send("q")
             assert status_of(terminal) == 0
@@ -60,14 +61,15 @@ def test_other_peoples_text_and_stray_bytes_do_no_harm(node):
 def test_a_dropped_link_ends_it(ignoring_sighup):
     trap = "trap '' HUP; " * ignoring_sighup
     with Terminal(["sh", "-c", f"{trap}exec {GPUTUI} --demo"], dict(os.environ)) as terminal:
-        expect(terminal, "COMMAND")
+        expect(terminal, "quit")
         terminal.hang_up()
         assert terminal.process.wait(20) != 0
 
 
-def test_sigterm_restores_the_terminal():
+@pytest.mark.parametrize("shown", ["COMMAND", "quit"], ids=["before Textual", "under Textual"])
+def test_sigterm_restores_the_terminal(shown):
     with live("--demo") as terminal:
-        expect(terminal, "COMMAND")
+        expect(terminal, shown)
         terminal.process.terminate()
         assert status_of(terminal) == 128 + signal.SIGTERM
         assert_restored(terminal)
@@ -79,7 +81,7 @@ def test_a_crash_restores_the_terminal_and_is_not_a_success(victim):
     crash = "lambda *_: (__import__('time').sleep(3), 1 / 0)"
     script = f"import gputui.{module}, gputui.cli.main; gputui.{victim} = {crash}; gputui.cli.main.main()"
     with Terminal([sys.executable, "-c", script, "--demo"], dict(os.environ)) as terminal:
-        expect(terminal, "COMMAND")
+        expect(terminal, "quit")
         terminal.send("d")
         assert status_of(terminal) == 1 and b"ZeroDivisionError" in terminal.output
         assert_restored(terminal)
@@ -88,7 +90,7 @@ def test_a_crash_restores_the_terminal_and_is_not_a_success(victim):
 @pytest.mark.parametrize("stop", ["ctrl-z", "sigstop"])
 def test_it_repaints_after_being_stopped(stop):
     with live("--demo") as terminal:
-        expect(terminal, "COMMAND")
+        expect(terminal, "quit")
         terminal.send("\x1a") if stop == "ctrl-z" else terminal.process.send_signal(signal.SIGSTOP)
         assert terminal.wait_for(lambda _: psutil.Process(terminal.process.pid).status() == "stopped")
         terminal.drain(0.1)
@@ -101,13 +103,19 @@ def test_it_repaints_after_being_stopped(stop):
         assert_restored(terminal)
 
 
+def test_keys_that_are_typed_before_the_first_frame_count():
+    with live("--demo") as terminal:
+        terminal.send("\t\r")
+        expect(terminal, "GPU 0  NVIDIA H100", "temperature")
+
+
 def test_resizing():
     with live("--demo", size=(10, 3)) as terminal:
         expect(terminal, "DEMO")
         terminal.resize(200, 55)
         expect(terminal, "╭ 7 H100", "COMMAND")
         terminal.resize(80, 24)
-        expect(terminal, "UTILIZATION", "quit")
+        expect(terminal, " 7 H100 80GB ▁▁▁", "quit")
 
 
 @pytest.mark.parametrize("settings", [{"LC_ALL": "C"}, {"LANG": "C"}, {"LANG": "en_US.ISO-8859-1"}])

@@ -2,15 +2,47 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
+from textual.binding import BindingType
+
 from gputui.base import units
+from gputui.model.columns import Row
+from gputui.model.order import Order
 from gputui.render.findings import in_full
 from gputui.render.line import BOLD, DIM, Line, paragraph
+from gputui.render.scene import STOPPAGES
 from gputui.render.timeline import timeline
+from gputui.tui.keys import key
+from gputui.tui.screens.stacks import Stacks
 from gputui.tui.screens.text_page import TextPage
 
 
 class Findings(TextPage):
+    BINDINGS: ClassVar[list[BindingType]] = [key("w", "stacks", "where each rank of its job is", "stacks")]
     _drawn_for: object = None
+
+    def _stopped_ranks(self) -> list[Row]:
+        """Of the first job that is stalled or waiting."""
+        scene = self.state.scene
+        for finding in scene.findings:
+            if finding.kind in STOPPAGES:
+                rows = Order().rows(scene.narrowed)
+                return [row for row in rows if finding.concerns_process(row.host, row.process.pid)]
+        return []
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "stacks":
+            return bool(self._stopped_ranks())
+        return super().check_action(action, parameters)
+
+    def hints(self) -> dict[str, str]:
+        if self.state.source.can_inspect and self._stopped_ranks():
+            return {"back": "", "stacks": "stacks of the stopped job"}
+        return {"back": ""}
+
+    async def action_stacks(self) -> None:
+        await self.app.push_screen(Stacks(self.state, self._stopped_ranks()))
 
     def draw_body(self, width: int, height: int) -> None:
         scene = self.state.scene

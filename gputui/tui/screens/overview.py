@@ -15,7 +15,7 @@ from gputui.base import units
 from gputui.model.arrangement import Grouping
 from gputui.model.query import Query
 from gputui.render.gpu_layout import Item
-from gputui.render.scene import Scene
+from gputui.render.scene import STOPPAGES, Scene
 from gputui.tui.keys import key
 from gputui.tui.overview_layout import notices, room_for_gpus
 from gputui.tui.screens.table_keys import PageWithTable
@@ -96,7 +96,7 @@ class Overview(PageWithTable):
         if state.scene.findings:
             hints["app.toggle_findings"] = ""
         hints["open"] = ""
-        if any(finding.kind in ("stalled", "waiting") for finding in state.scene.findings):
+        if any(finding.kind in STOPPAGES for finding in state.scene.findings):
             hints["stacks"] = ""
         hints["filter"] = ""
         if state.query.mine:

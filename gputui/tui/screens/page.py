@@ -38,6 +38,7 @@ class Page(ScreenWithTime):
 
     def __init__(self, state: ViewState) -> None:
         super().__init__(state)
+        self.was_drawn = False
         self._header = LineView()
         self._time_bar = LineView()
         self._message_view = LineView()
@@ -71,6 +72,7 @@ class Page(ScreenWithTime):
 
     def redraw(self) -> None:
         """Called after every key and sample. Each part works out what, if anything, has changed."""
+        self.was_drawn = True
         state = self.state
         width, height = self.app.size
         if height >= _LEAST_FOR_HEADER:

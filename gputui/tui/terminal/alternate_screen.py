@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 import sys
-import threading
+import termios
+from typing import Any
 
 ENTER = "\x1b[?1049h"
 _LEAVE = "\x1b[?1049l"
 _HIDE_CURSOR = "\x1b[?25l"
 _SHOW_CURSOR = "\x1b[?25h"
-_entered_early = threading.Event()
+_LOCAL_MODES = 3  # their place in the terminal's settings
+_settings_to_restore: list[list[Any]] = []  # one, for as long as we hold the screen
 
 
 def enter_early(picture: str) -> None:
-    _entered_early.set()
-    # What is typed is still echoed, so the cursor waits at the top, where Enter scrolls nothing.
-    _write(f"{ENTER}{_HIDE_CURSOR}{picture}\x1b[H")
+    _settings_to_restore.append(termios.tcgetattr(0))
+    without_echo = termios.tcgetattr(0)
+    without_echo[_LOCAL_MODES] &= ~termios.ECHO
+    termios.tcsetattr(0, termios.TCSANOW, without_echo)
+    _write(ENTER + _HIDE_CURSOR + picture)
 
 
 def take_over() -> bool:
     """Whether it was entered early. Entering it again would blank it."""
-    was_entered = _entered_early.is_set()
-    _entered_early.clear()
-    return was_entered
+    if not _settings_to_restore:
+        return False
+    termios.tcsetattr(0, termios.TCSANOW, _settings_to_restore.pop())
+    return True
 
 
 def leave_if_not_taken_over() -> None:

@@ -32,7 +32,7 @@ from gputui.tui.terminal.strips import line_of
 T = TypeVar("T")
 LONGEST_INPUT = 200
 _STYLE_SHEET = Path(__file__).parents[1] / "app.tcss"
-_CATCH_UP_SECONDS = 1.0
+_CATCH_UP_SECONDS = 3.0
 # The picture never depends on these, and each would cost a repaint.
 _IGNORED_EVENTS = (events.MouseMove, events.AppFocus, events.AppBlur)
 
@@ -113,8 +113,8 @@ class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
         await super().on_event(event)
         if is_typed and self.screen_stack and self.screen.is_modal:
             # A dialog reads what is typed from its own queue. The next key must not overtake that.
-            await _caught_up(self.focused)
-            await _caught_up(self.screen)
+            await caught_up(self.focused)
+            await caught_up(self.screen)
 
     @contextmanager
     def reporting_errors(self) -> Iterator[None]:
@@ -132,7 +132,8 @@ class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
             self.exit(return_code=1, message=Text("\n".join(report)))
 
 
-async def _caught_up(pump: MessagePump | None) -> None:
+async def caught_up(pump: MessagePump | None) -> None:
+    """Waits until a widget or screen has handled all that it was sent."""
     done = asyncio.get_running_loop().create_future()
     if pump is not None and pump.call_later(done.set_result, None):
         await asyncio.wait([done], timeout=_CATCH_UP_SECONDS)

@@ -92,4 +92,4 @@ class TerminalDriver(LinuxDriver):
             data = b""
         if not data:
             os._exit(HUNG_UP)  # there is no terminal left to restore
-        return data
+        return data.replace(b"\n", b"\r")  # an Enter that was typed before we started
