@@ -119,7 +119,8 @@ STUCK_CLOCK_LOAD_PERCENT = 60
 STRAGGLER_CLOCK_SHARE = 0.85
 # A cap slows healthy cards too. A V100 held to half its limit was reported at 59% of its peers' clock.
 CAPPED_STRAGGLER_CLOCK_SHARE = 0.65
-STRAGGLER_POWER_LIMIT_SHARE = 0.95
+# Two makers' cards of one model differ a little: 370 and 390 W in one public log.
+STRAGGLER_POWER_LIMIT_SHARE = 0.9
 
 # Memory grows steadily if each of a window's parts grows at a fair share of the whole window's rate.
 

@@ -56,6 +56,7 @@ QUIET = {
     "a link that drops at idle": lambda t: ([gpu(0), empty(1, pcie_generation=1, clock_mhz=210)], [process()]),
     "hot but unloaded": lambda t: ([empty(**HOT)], []),
     "a slowdown that flickers": lambda t: [gpu(**(HOT if t % 10 == 0 else {}))],
+    "another maker's limit": team(power_limit_watts=660),
     "wired with 8 lanes": team(pcie_width=8, pcie_width_max=8),
     "all on 8 lanes": lambda t: [gpu(i, pcie_width=8) for i in range(4)],
     "each odd in its own way": lambda t: [gpu(0, display_active=True), gpu(1, pcie_width=8)],
