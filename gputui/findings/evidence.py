@@ -16,7 +16,7 @@ from gputui.model.metrics import CPU
 
 _STATES = {"disk-sleep": "blocked on I/O", "stopped": "stopped", "zombie": "dead but not yet reaped"}
 _CHECKS = {
-    "spinning on a CPU": "Spinning often means waiting for another rank: check every rank's log for one that failed.",
+    "spinning on a CPU": "Check the log for a long step on the CPU, or for a rank that failed.",
     "blocked on I/O": "Check the file system that the job reads and writes.",
     "stopped": "If it was stopped by mistake, resume it with the CONT signal.",
     "dead but not yet reaped": "Check the parent process, and workers that still have the GPU open.",
@@ -25,6 +25,7 @@ _CHECKS = {
 }
 # A log is looked at every few seconds, so its age is no surer than this.
 _LOG_SLACK_SECONDS = 10
+_MOST_PIDS = 8
 
 
 def state_of(track: ProcessTrack, patience: float) -> str | None:
@@ -62,8 +63,7 @@ def checks_for(counts: Counter[str]) -> str:
 
 def log_age(job: JobTrack) -> float | None:
     """Seconds since any of the job's processes last wrote to its log."""
-    ages = [track.process.log_age_seconds for track in job.processes]
-    return min((age for age in ages if age is not None), default=None)
+    return min(job.known("log_age_seconds"), default=None)
 
 
 def log_is_alive(job: JobTrack, patience: float) -> bool:
@@ -85,16 +85,15 @@ def dated_by_the_log(job: JobTrack, first_seen_stopped: float) -> float:
     age = log_age(job)
     if age is None or job.progress.began_at is not None or job.progress.is_seen_from_start:
         return first_seen_stopped
-    oldest = max(track.process.running_seconds or math.inf for track in job.processes)
+    oldest = max(job.known("running_seconds"), default=math.inf)
     if age > oldest * 0.9 - _LOG_SLACK_SECONDS:
         return first_seen_stopped
     return min(first_seen_stopped, job.last_seen - age)
 
 
 def missing_ranks_sentence(job: JobTrack) -> str | None:
-    processes = [track.process for track in job.processes]
-    seen = {process.rank for process in processes} - {None}
-    expected = max((process.rank_count or 0 for process in processes), default=0)
+    seen = set(job.known("rank"))
+    expected = max(job.known("rank_count"), default=0)
     if not seen or len(seen) >= expected:
         return None
     return f"Only {len(seen)} of its {expected} ranks are in view: the others have ended, or are on other nodes."
@@ -102,8 +101,10 @@ def missing_ranks_sentence(job: JobTrack) -> str | None:
 
 def stacks_advice(job: JobTrack) -> str | None:
     """Only where they can be had."""
-    readable = [track.process for track in job.processes if track.process.stacks_readable]
-    if not readable:
+    pids = [str(track.process.pid) for track in job.processes if track.process.stacks_readable]
+    if not pids:
         return None
-    choice = f"--job {job.id}" if job.id else f"--pid {','.join(str(process.pid) for process in readable[:8])}"
+    choice = f"--pid {','.join(pids[:_MOST_PIDS])}"
+    if job.id:
+        choice = f"--job {job.id}"
     return f"`gputui stacks {choice}`, or w in the live view, shows where each process is."

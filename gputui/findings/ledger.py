@@ -9,8 +9,9 @@ from collections.abc import Hashable, Iterable
 from msgspec.structs import replace
 
 from gputui.base.clock import Instant
-from gputui.findings.episodes import Episode, in_hindsight, merged
+from gputui.findings.episodes import Episode, merged
 from gputui.findings.hardware import hardware
+from gputui.findings.hindsight import in_hindsight
 from gputui.findings.idle import unowned_memory
 from gputui.findings.rules import SIZING_KINDS, judge
 from gputui.findings.speed import throttled_graphics
@@ -42,14 +43,21 @@ class Ledger:
 
     def active(self, host: str | None = None) -> list[Finding]:
         """With a host, those that concern it, each as seen from there."""
-        findings = [episode.finding for episode in self._open.values()]
-        if host is not None:
-            findings = [finding.seen_from(host) for finding in findings if finding.concerns_host(host)]
+        findings = []
+        for episode in self._open.values():
+            if host is None:
+                findings.append(episode.finding)
+            elif episode.finding.concerns_host(host):
+                findings.append(episode.finding.seen_from(host))
         return by_seriousness(findings)
 
     def active_at(self, moment: float) -> list[Finding]:
-        findings = [episode.finding for episode in self._episodes()]
-        return by_seriousness(each for each in findings if each.since <= moment < (each.until or math.inf))
+        findings = []
+        for episode in self._episodes():
+            finding = episode.finding
+            if finding.since <= moment < (finding.until or math.inf):
+                findings.append(finding)
+        return by_seriousness(findings)
 
     def all(self) -> list[Finding]:
         """The story so far, oldest first."""
@@ -64,10 +72,14 @@ class Ledger:
         if is_due and not snapshot.error:
             self._judge(history, host, with_sizing)
         for episode in list(self._open.values()):
-            kind = episode.finding.kind
-            was_judged = kind == "hardware" or (with_sizing if kind in SIZING_KINDS else is_due)
-            has_lapsed = episode.host == snapshot.host and self._has_lapsed(episode, host, was_judged)
-            if has_lapsed or (is_due and self._is_abandoned(episode, history)):
+            was_judged = is_due or episode.finding.kind == "hardware"
+            if episode.finding.kind in SIZING_KINDS:
+                was_judged = with_sizing
+            if episode.host == snapshot.host:
+                is_over = self._has_lapsed(episode, host, was_judged)
+            else:
+                is_over = is_due and self._is_abandoned(episode, history)
+            if is_over:
                 self._close(episode)
 
     def _episodes(self) -> list[Episode]:

@@ -25,7 +25,7 @@ _SERVER = re.compile(
 
 
 class Role(Enum):
-    """Only a batch job is meant to work all the time."""
+    """Only a batch job is meant to work all the time. A job of several sorts is the first."""
 
     BATCH = "job"
     NOTEBOOK = "notebook"

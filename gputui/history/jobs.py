@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from gputui.history import moment
@@ -57,10 +58,14 @@ class JobTrack:
             return self._earlier_times.plus(Times(starting=progress.times.total))
         return self._earlier_times.plus(progress.times)
 
+    def known(self, field: str) -> list[float]:
+        """That field of each of its processes in which it is known."""
+        values = map(attrgetter(f"process.{field}"), self.processes)
+        return [value for value in values if value is not None]
+
     def is_young(self) -> bool:
         """Whether it may still be setting itself up."""
-        ages = [track.process.running_seconds for track in self.processes]
-        age = min((age for age in ages if age is not None), default=None)
+        age = min(self.known("running_seconds"), default=None)
         if age is not None and age < thresholds.YOUNG_PATIENCES * self._patience:
             return True
         if age is not None and self._was_there_at_first:
@@ -84,26 +89,24 @@ class JobTrack:
     def reseat(self, host: HostHistory, seats: list[Seat]) -> None:
         """Replaces the job's seats on one host."""
         now = float(host.snapshot.time)
-        before = self.seats
-        others = [seat for seat in (*self.seats, *self.vacant) if seat.host is not host]
-        every = sorted([*others, *seats], key=lambda seat: seat.place)
-        self.seats = [seat for seat in every if not seat.is_vacant]
-        self.vacant = [seat for seat in every if seat.is_vacant]
-        if not every:
+        earlier_seats, earlier_processes = self.seats, self.processes
+        self._replace_seats(host, seats)
+        if not self.seats and not self.vacant:
             self.has_ended = True
             return
-        had_processes = self.processes
         self._take_stock()
-        all_left = all(track.ended for track in had_processes) if had_processes else not self.seats
-        if before and all_left and self.progress.began_at is not None:
+        all_left = not self.seats
+        if earlier_processes:
+            all_left = all(track.ended for track in earlier_processes)
+        if earlier_seats and all_left and self.progress.began_at is not None:
             self._start_anew(now)
-        else:
-            self._note_departures(before)
+        elif earlier_seats != self.seats:
+            self._note_departures(earlier_seats)
         if host.samples <= 1 and now - self.first_seen < _LATE_SECONDS:
             self._was_there_at_first = True
         progress = self.progress
         progress.is_meant_to_work = self.role is Role.BATCH
-        progress.has_peers = len(self.seats) > 1 or any(track.process.rank for track in self.processes)
+        progress.has_peers = len(self.seats) > 1 or max(self.known("rank_count"), default=0) > 1
         if progress.began_at is None and now - progress.first_seen < self._patience / 2:
             progress.is_seen_from_start = self.is_young()
 
@@ -138,8 +141,6 @@ class JobTrack:
             self._show_start_up()
 
     def processes_on(self, host: HostHistory) -> list[ProcessTrack]:
-        if not self.seats or self.seats[0].host is self.seats[-1].host:
-            return self.processes if self.seats and self.seats[0].host is host else []
         return [track for track in self.processes if host.processes.get(track.process.key) is track]
 
     def seats_that(self, activity: Activity) -> list[Seat]:
@@ -168,6 +169,15 @@ class JobTrack:
             if is_light and not seat.neighbours:
                 seat.track.activity = Activity.STARTING
 
+    def _replace_seats(self, host: HostHistory, seats: list[Seat]) -> None:
+        elsewhere = [seat for seat in self.places() if seat.host is not host]
+        self.seats, self.vacant = [], []
+        for seat in sorted([*elsewhere, *seats], key=attrgetter("place")):
+            if seat.is_vacant:
+                self.vacant.append(seat)
+            else:
+                self.seats.append(seat)
+
     def _take_stock(self) -> None:
         by_pid: dict[tuple[str, int], ProcessTrack] = {}
         for seat in self.seats:
@@ -179,15 +189,13 @@ class JobTrack:
             return
         self.processes = processes
         roles = {role_of(track.process) for track in processes}
-        self.role = Role.BATCH if Role.BATCH in roles or not roles else min(roles, key=list(Role).index)
+        self.role = min(roles, key=list(Role).index, default=Role.BATCH)
         programs = {track.process.program for track in processes}
         self._is_in_step = self.key.tie != "command" and len(programs) <= 1 and len(self.seats) > 1
         if processes and self.key.tie != "gpus":
             self.name = job_name(processes[0].process)
 
     def _note_departures(self, before: list[Seat]) -> None:
-        if before == self.seats:
-            return
         for seat in before:
             if seat not in self.seats and all(track.ended for track in seat.processes):
                 self.departed[seat.place] = seat

@@ -61,7 +61,7 @@ class Progress:
 
     @property
     def has_only_warmed_up(self) -> bool:
-        return self._busy_seconds < self.patience / 2 and not self._long_pauses
+        return self._busy_seconds < self.patience * thresholds.WARM_UP_PATIENCES and not self._long_pauses
 
     @property
     def works_in_rare_bursts(self) -> bool:

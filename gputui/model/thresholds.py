@@ -47,6 +47,7 @@ LOADED_PERCENT = 20
 YOUNG_PATIENCES = 3  # of the process's age
 NEW_ON_THE_GPU_PATIENCES = 2  # of its time on the GPU, which follows its imports
 WORK_PATIENCES = 1 / 24  # of full load; the traces' blips add up to less than half of that
+WARM_UP_PATIENCES = 0.2  # shorter work, followed by a long pause, may still be part of the set-up
 LEAST_BURSTS = 5
 # A set-up that took longer gets a note.
 LONG_SET_UP_PATIENCES = 5

@@ -37,7 +37,9 @@ class Run(NamedTuple):
     @property
     def job(self) -> JobTrack | None:
         """The longest, where one program was run several times."""
-        return max(self.jobs, key=lambda account: account.seconds).job if self.jobs else None
+        if not self.jobs:
+            return None
+        return max(self.jobs, key=lambda account: account.seconds).job
 
     @property
     def used_gpus(self) -> list[GpuAccount]:
@@ -50,13 +52,14 @@ class Run(NamedTuple):
     def stoppage(self) -> Finding | None:
         """A trouble that took so much of the time that the figures say little about what the job needs."""
         seconds = max((account.seconds for account in self.jobs), default=0)
+        end = max(account.end for account in self.gpus)
+        kinds = ["stalled", "waiting", "leftover"]
+        if self.job and self.job.progress.began_at is None:
+            kinds.append("idle")  # otherwise it is about spare GPUs
         for finding in self.findings:
-            is_of_the_whole_job = finding.kind == "idle" and self.job and self.job.progress.began_at is None
-            if finding.kind not in ("stalled", "waiting", "leftover") and not is_of_the_whole_job:
-                continue
-            end = max(account.end for account in self.gpus)
             held = sum((period.until or end) - period.since for period in finding.held)
-            if finding.until is None or held >= seconds * thresholds.MAIN_TROUBLE_SHARE:
+            is_main = finding.until is None or held >= seconds * thresholds.MAIN_TROUBLE_SHARE
+            if finding.kind in kinds and is_main:
                 return finding
         return None
 

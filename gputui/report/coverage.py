@@ -52,7 +52,7 @@ def _doubt_about(job: JobTrack, patience: float) -> str | None:
 def _blind_spot(account: GpuAccount, patience: float) -> str | None:
     gpu = account.track.gpu
     if not account.series:
-        return f"no reading ({gpu.error or 'the driver had not answered yet'})"
+        return f"never read: {gpu.error or 'the driver had not answered yet'}"
     if account.series.total(metrics.UTILIZATION).peak is None:
         return _without_utilization(account)
     if len(account.series) < thresholds.LEAST_SAMPLES or account.observed < patience:

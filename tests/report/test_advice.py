@@ -131,7 +131,7 @@ def test_limits_and_the_ending_are_printed():
     ("at", "seconds", "words"),
     [
         (lambda t: [gpu(0), gpu(1, util=None, mig_mode=True)], 400, "GPU 1: MIG gives no utilization"),
-        (lambda t: ([Gpu(0, error="no permission")], []), 400, "GPU 0: no reading (no permission)"),
+        (lambda t: ([Gpu(0, error="no permission")], []), 400, "GPU 0: never read: no permission"),
         (lambda t: [gpu(util=100, power_watts=None)], 400, "100% may be work or waiting"),
         (lambda t: [spinning(power_watts=290.0)], 400, "may be a hang or a small kernel"),
         (lambda t: [gpu()], 20, "seen too briefly"),
