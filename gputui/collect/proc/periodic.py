@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 A = TypeVar("A")
 R = TypeVar("R")
 
-_SHARE_OF_A_CORE = 0.003
+_SHARE_OF_A_CORE = 0.0015
 _LONGEST_REST_SECONDS = 30
 _EARLY_SECONDS = 0.1  # a tick that comes a little early still counts
 

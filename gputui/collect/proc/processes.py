@@ -15,7 +15,7 @@ from gputui.collect.proc.survey import Fields, Subject
 from gputui.collect.proc.tracked import Tracked
 
 _WAIT_SECONDS = 0.25
-_STATS_A_SECOND = 64  # where more processes than this run, they take turns
+_STATS_A_SECOND = 40  # where more processes than this run, they take turns
 _ASLEEP_SECONDS = 30  # memory can be paged out of a process that does not run
 _NOT_VISIBLE = "not visible: hidden, in another container, or just ended"
 _FOREIGN = "this PID belongs to the host, outside this container"

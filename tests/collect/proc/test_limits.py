@@ -143,6 +143,6 @@ def test_time_left_comes_from_the_environment_and_then_from_one_question(spawn, 
     assert (row.time_limit_seconds, row.time_left_seconds) == (3600, pytest.approx(3000, abs=30))
     assert not calls.exists()
     row, _ = sampled(pids, lambda row, _: row.time_limit_seconds == 7200, reader)
-    sampled(pids, lambda later, _: later.time_left_seconds < row.time_left_seconds, reader)
+    sampled(pids, lambda later, _: (later.time_left_seconds or 7200) < row.time_left_seconds, reader)
     assert row.time_left_seconds == pytest.approx(6600, abs=30)
     assert calls.read_text() == "show job 7\n"
