@@ -1,6 +1,7 @@
 """Everything that gputui prints, whole."""
 
 import json
+import re
 
 import pytest
 
@@ -36,6 +37,8 @@ def printed(capfd, monkeypatch):
         out, err = capfd.readouterr()
         if "--json" in arguments:
             out = json.dumps(json.loads(out), indent=1) + "\n"
+        # The size of gzipped files depends on the version of zlib.
+        out = re.sub(r'(?<="folder_bytes": )\d+|(?<= take )[\d.]+[KM]', "SIZE", out)
         return f"{out}{err}[exit status {status}]"
 
     return call

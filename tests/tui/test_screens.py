@@ -184,7 +184,7 @@ async def test_the_timeline_tells_what_happened_while_you_were_away():
 @piloted
 async def test_many_hosts_fold_with_trouble_first_and_open():
     samples = [node(host=f"n{host:02}", each=1) for host in range(30)]
-    samples.append(snapshot(1, [gpu(remap_pending=True)], [process(1777)], host="n17"))
+    samples.append(snapshot(1, [gpu(remap_failed=True)], [process(1777)], host="n17"))
     async with screen_of(samples) as screen:
         assert screen.lines[1].startswith(" n17 X") and "HOST" in screen.text
         await screen.press("tab", "enter")

@@ -157,7 +157,7 @@ def test_pcie_traffic_is_measured_when_asked_for(node):
     with live(env=node(Scenario([working_h100(0, gpm_2=None, pcie_tx=2048, pcie_rx=4096)])).env) as terminal:
         expect(terminal, "H100")
         terminal.send("\t\r")
-        expect(terminal, "2M/s out, 4M/s in", "GPU-5eed0000")
+        expect(terminal, "2M/s out, 4M/s in", "GPU 0  NVIDIA")
 
 
 def test_replay_follows_a_file_that_is_still_open(tmp_path):
