@@ -8,12 +8,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from functools import cache
 from operator import attrgetter, mul, truediv
-from struct import Struct
+from struct import pack
 from typing import Any, NamedTuple
 
 from gputui.model.metrics import Metric
 
 _MISSING = -1.0  # every metric is non-negative, so max() passes over this by itself
+_UNPACKED_ROWS = 16
 _SLACK_SECONDS = 1e-4  # against rounding, where a time has to include the sample taken at it
 
 
@@ -41,16 +42,22 @@ def _tally(values: Sequence[float], spans: Sequence[float]) -> Tally:
     peak = max(values, default=_MISSING)
     if peak < 0:
         return Tally()
-    if min(values) < 0:
+    lowest = min(values)
+    if lowest == peak:
+        return Tally(sum(spans), sum(spans) * peak, peak)
+    if lowest < 0:
         spans = [span * (value >= 0) for span, value in zip(spans, values)]
     return Tally(sum(spans), sum(map(mul, spans, values)), peak)
 
 
 def _summed_up(metric: Metric, values: Sequence[float], spans: Sequence[float], groups: list[slice]) -> list[float]:
     """The one value that stands for each group of samples. The loops run in C, since this is most of a graph's cost."""
-    if metric.is_peak or max(values) < 0:
+    lowest = min(values)
+    if lowest == max(values):
+        return [lowest] * len(groups)
+    if metric.is_peak:
         return list(map(max, map(values.__getitem__, groups)))
-    if min(values) < 0:
+    if lowest < 0:
         spans = [span * (value >= 0) for span, value in zip(spans, values)]
     weighted = list(map(mul, spans, values))
     integrals = map(sum, map(weighted.__getitem__, groups))
@@ -71,12 +78,6 @@ def _layout(metrics: tuple[Metric, ...]) -> tuple[dict[Metric, int], Callable[[o
     return places, read
 
 
-@cache
-def _packer(layout: str) -> Callable[..., bytes]:
-    """Quicker than an array's own conversion of a list."""
-    return Struct(layout).pack
-
-
 class Series:
     """Rows of several metrics. The newest half of `capacity` is always kept whole."""
 
@@ -94,7 +95,8 @@ class Series:
         self._ends = array("d")
         self._spans = array("d")
         self._values: array[float] = array("d") if exact else array("f")
-        self._pack = _packer(self._values.typecode * len(metrics))
+        self._unpacked: list[float | None] = []  # the newest rows
+        self._room = min(_UNPACKED_ROWS, capacity)  # in rows, until it must be tidied
         self._thinned_rows = 0  # at the front
         self._thinned_totals: dict[Metric, Tally] = {}  # their true sums and peaks
 
@@ -103,19 +105,33 @@ class Series:
 
     def add(self, end: float, span: float, subject: object) -> None:
         """Takes each metric from the attribute of `subject` that its key names."""
-        row = [_MISSING if value is None else value for value in self._read(subject)]
         self._ends.append(end)
         self._spans.append(span)
-        self._values.frombytes(self._pack(*row))
-        if len(self._ends) > self._capacity:
+        self._unpacked += self._read(subject)
+        self._room -= 1
+        if self._room <= 0:
+            self._tidy()
+
+    def _tidy(self) -> None:
+        self._pack()
+        if len(self) > self._capacity:
             self._thin()
+        self._room = min(_UNPACKED_ROWS, self._capacity + 1 - len(self))
+
+    def _pack(self) -> None:
+        """Several rows at once cost half as much as each on its own."""
+        values = [_MISSING if value is None else value for value in self._unpacked]
+        self._values.frombytes(pack(f"{len(values)}{self._values.typecode}", *values))
+        self._unpacked.clear()
 
     def _slice(self, metric: Metric, first: int, stop: int) -> array[float]:
+        if self._unpacked:
+            self._pack()
         width = len(self.metrics)
         return self._values[first * width + self._places[metric] : stop * width : width]
 
     def _tally_rows(self, metric: Metric, first: int, stop: int) -> Tally:
-        return _tally(self._slice(metric, first, stop), self._spans[first:stop])
+        return _tally(self._slice(metric, first, stop).tolist(), self._spans[first:stop].tolist())
 
     def total(self, metric: Metric) -> Tally:
         whole_rows = self._tally_rows(metric, self._thinned_rows, len(self))
@@ -130,7 +146,7 @@ class Series:
         row = bisect_right(self._ends, moment) - 1
         if row < 0:
             return None
-        value = self._values[row * len(self.metrics) + self._places[metric]]
+        (value,) = self._slice(metric, row, row + 1)
         if value < 0:
             return None
         return self._ends[row], value
@@ -165,30 +181,32 @@ class Series:
 
     def _thin(self) -> None:
         old = len(self) - self._capacity // 2
-        buckets = self._buckets(old)
-        spans = self._spans[:old].tolist()
+        first = min(bisect_left(self._ends, self._ends[-1] - self._horizon), old - 1)
+        for metric in self.metrics:
+            newly_thinned = self._tally_rows(metric, self._thinned_rows, old)
+            self._thinned_totals[metric] = newly_thinned.plus(self._thinned_totals.get(metric, Tally()))
+        ends, spans = self._ends[first:old], self._spans[first:old].tolist()
+        buckets = _buckets(ends, self._capacity / 8)
         width = len(self.metrics)
         thinned: array[float] = array(self._values.typecode, [0.0]) * (len(buckets) * width)
         for metric, place in self._places.items():
-            values = self._slice(metric, 0, old).tolist()
-            newly_thinned = _tally(values[self._thinned_rows :], spans[self._thinned_rows :])
-            self._thinned_totals[metric] = newly_thinned.plus(self._thinned_totals.get(metric, Tally()))
+            values = self._slice(metric, first, old).tolist()
             thinned[place::width] = array(thinned.typecode, _summed_up(metric, values, spans, buckets))
         self._thinned_rows = len(buckets)
         self._values[: old * width] = thinned
         self._spans[:old] = array("d", map(sum, map(spans.__getitem__, buckets)))
-        self._ends[:old] = array("d", [self._ends[bucket.stop - 1] for bucket in buckets])
+        self._ends[:old] = array("d", [ends[bucket.stop - 1] for bucket in buckets])
 
-    def _buckets(self, old: int) -> list[slice]:
-        """Groups the `old` first rows, less those past the horizon, into even stretches of time."""
-        ends = self._ends
-        row = min(bisect_left(ends, ends[-1] - self._horizon), old - 1)
-        ideal_step = max((ends[old - 1] - ends[row]) / (self._capacity / 8), 1e-3)
-        step = 2.0 ** math.ceil(math.log2(ideal_step))  # so that later buckets hold earlier ones whole
-        buckets = []
-        while row < old:
-            edge = math.ceil(ends[row] / step) * step
-            stop = max(bisect_right(ends, edge, row, old), row + 1)
-            buckets.append(slice(row, stop))
-            row = stop
-        return buckets
+
+def _buckets(ends: Sequence[float], most: float) -> list[slice]:
+    """Groups rows into even stretches of time."""
+    ideal_step = max((ends[-1] - ends[0]) / most, 1e-3)
+    step = 2.0 ** math.ceil(math.log2(ideal_step))  # so that later buckets hold earlier ones whole
+    buckets = []
+    row = 0
+    while row < len(ends):
+        edge = math.ceil(ends[row] / step) * step
+        stop = max(bisect_right(ends, edge, row), row + 1)
+        buckets.append(slice(row, stop))
+        row = stop
+    return buckets

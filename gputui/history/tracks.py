@@ -19,6 +19,7 @@ class Depth(NamedTuple):
     process_samples: int
     seconds: float
     exact: bool = False
+    process_seconds: float = math.inf  # where that is less
 
 
 LIVE = Depth(7200, 1000, 86400)
@@ -35,7 +36,8 @@ class ProcessTrack:
         self.ended = False
         # Uneven capacities keep a thousand series from all being thinned on the same tick.
         capacity = depth.process_samples + process.pid % 200
-        self.series = Series(metrics.OF_PROCESSES, capacity, depth.seconds, depth.exact)
+        horizon = min(depth.seconds, depth.process_seconds)
+        self.series = Series(metrics.OF_PROCESSES, capacity, horizon, depth.exact)
 
     def add(self, process: Process, now: float, span: float) -> None:
         before = self.process.gpu_memory_bytes

@@ -11,6 +11,7 @@ from gputui.history.hosts import HostHistory
 from gputui.history.jobs import JobTrack
 from gputui.history.series import Series
 from gputui.history.tracks import REPORT, GpuTrack, ProcessTrack
+from gputui.model import thresholds
 from gputui.model.ending import Ending
 from gputui.model.metrics import OF_GPUS
 from gputui.model.process import ProcessKey
@@ -22,8 +23,6 @@ from gputui.report.gpu_account import GpuAccount, process_use
 from gputui.report.job_account import JobAccount
 from gputui.report.request import request, request_sentence
 
-__all__ = ["GpuUse", "ProcessUse", "Report", "Reporter"]
-
 # Past these, the shortest are left out.
 MOST_PROCESSES = 500
 MOST_JOBS = 500
@@ -32,7 +31,9 @@ MOST_INTERVAL_ROWS = 200_000
 
 class Reporter:
     def __init__(self, patience: float, every: float | None = None) -> None:
-        self.analysis = Analysis(patience, REPORT)
+        # A report draws no process's graph, so only the rules look back.
+        looked_back = patience * (max(thresholds.GROWTH_PATIENCES) + 1)
+        self.analysis = Analysis(patience, REPORT._replace(process_seconds=looked_back))
         self._every = every
         self._start = self._end = 0.0
         self._gpus: dict[GpuTrack, GpuAccount] = {}
