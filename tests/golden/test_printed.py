@@ -38,7 +38,7 @@ def printed(capfd, monkeypatch):
         if "--json" in arguments:
             out = json.dumps(json.loads(out), indent=1) + "\n"
         # The size of gzipped files depends on the version of zlib.
-        out = re.sub(r'(?<="folder_bytes": )\d+|(?<= take )[\d.]+[KM]', "SIZE", out)
+        out = re.sub(r'(?<="folder_bytes": )\d+|(?<= takes )[\d.]+[KM]', "SIZE", out)
         return f"{out}{err}[exit status {status}]"
 
     return call
