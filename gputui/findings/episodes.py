@@ -80,7 +80,8 @@ def _as_one(episodes: list[Episode]) -> Finding:
 
 
 def _share(episodes: list[Episode]) -> float:
-    start, end = episodes[0].finding.since, episodes[-1].held_at
+    start: float = episodes[0].finding.since
+    end = episodes[-1].held_at
     held = 0.0
     for episode in episodes:
         held += episode.seconds

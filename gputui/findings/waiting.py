@@ -94,10 +94,10 @@ def _for_live_ranks(job: JobTrack, patience: float) -> Finding:
     since = _onset(job)
     if progress.wait and _lasts(job, patience):
         message = sentences(message, _latest_wait(job, laggards, progress.wait.seconds, patience))
+        advice = sentences(advice, evidence.stacks_advice(job))
         since = min(since, evidence.dated_by_the_log(job, progress.wait.start))
     is_grave = totals.waiting_share >= thresholds.WAITING_WARNING_SHARE or progress.longest_wait_seconds >= patience
     severity = "warning" if is_grave else "note"
-    advice = sentences(advice, evidence.stacks_advice(job))
     found = job_finding("waiting", severity, job, job.seats, since, message, advice)
     return replace(found, waits_for=tuple(map(_rank, laggards)))
 

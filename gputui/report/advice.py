@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gputui.base import units
+from gputui.findings.ledger import by_seriousness
 from gputui.findings.room import smaller_gpu
 from gputui.findings.sizing import is_bursty
 from gputui.history.jobs import JobTrack
@@ -56,7 +57,7 @@ class Run(NamedTuple):
         kinds = ["stalled", "waiting", "leftover"]
         if self.job and self.job.progress.began_at is None:
             kinds.append("idle")  # otherwise it is about spare GPUs
-        for finding in self.findings:
+        for finding in by_seriousness(self.findings):
             held = sum((period.until or end) - period.since for period in finding.held)
             is_main = finding.until is None or held >= seconds * thresholds.MAIN_TROUBLE_SHARE
             if finding.kind in kinds and is_main:
@@ -108,7 +109,7 @@ def _fullest(run: Run) -> GpuAccount:
 
 
 def _peaked(account: GpuAccount) -> str:
-    whose = "Its own memory" if account.shared else "Memory"
+    whose = "Its share of GPU memory" if account.shared else "GPU memory"
     peaked = f"{whose} peaked at {units.size(account.own_memory_peak)}"
     if account.own_memory_total:
         peaked += f" of {units.size(account.own_memory_total)}"

@@ -64,6 +64,7 @@ class JobUse(Struct, kw_only=True):
     waiting_seconds: Optional[float]
     idle_seconds: Optional[float]
     starting_seconds: Optional[float]
+    utilization_mean_percent: Optional[float] = None  # without start-up and stalls
     cores: Optional[float] = None
     cores_used_mean: Optional[float] = None
     memory_peak_bytes: Optional[int] = None

@@ -83,6 +83,9 @@ class JobAccount:
             memory_peak_bytes=self._memory_peak,
             oom_kills=self._oom_kills,
         )
+        totals = job.progress.account.whole
+        if job.progress.began_at is not None and totals.seconds:
+            use.utilization_mean_percent = tenths(totals.mean_load)
         if self.process:
             use.user = self.process.user
             use.cores = self.process.job_cores

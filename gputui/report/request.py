@@ -53,7 +53,9 @@ def _tasks_per_node(account: JobAccount) -> int:
     process = account.process
     if process is None or not process.cores or not process.job_cores:
         return 1
-    return max(round(process.job_cores / process.cores), 1)
+    # A task is bound to its share of the cores, and has a GPU.
+    tasks = min(round(process.job_cores / process.cores), len(account.gpus))
+    return max(tasks, 1)
 
 
 def _cores_per_task(run: Run, account: JobAccount, use: JobUse, is_whole: bool) -> int:

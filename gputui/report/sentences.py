@@ -5,6 +5,7 @@ from __future__ import annotations
 from gputui.base import units
 from gputui.base.text import counted
 from gputui.model.ending import Ending
+from gputui.model.thresholds import HALF_UTILIZATION_PERCENT
 from gputui.report.figures import JobUse
 
 
@@ -21,7 +22,11 @@ def time_spent(use: JobUse) -> str | None:
     for activity, seconds in use.times.items():
         if seconds:
             parts.append(f"{activity} {units.duration(seconds)} ({seconds / total:.0%})")
-    return ", ".join(parts) or None
+    spent = ", ".join(parts)
+    mean = use.utilization_mean_percent
+    if mean is not None and mean < HALF_UTILIZATION_PERCENT:  # or light work would read as health
+        spent += f", at a mean utilization of {mean:.0f}%"
+    return spent or None
 
 
 def limits(use: JobUse) -> str | None:

@@ -43,6 +43,11 @@ def test_a_jobs_time_is_split_four_ways():
     assert [graph.count("░") for graph in graphs] == [0, 11, 11, 11]
 
 
+def test_light_work_is_not_called_working_and_no_more():
+    report, _ = reported(lambda t: [gpu(util=18)])
+    assert "working 6m38s (100%), at a mean utilization of 18%" in text(summary_lines(report, "Job 7", 100))
+
+
 SPLIT = gpu(util=None, memory_used_bytes=None, instances=(Instance(0, memory_total_bytes=40 * GIB),))
 SHARED = [process(1, gpu_memory_bytes=2 * GIB)]
 SAYS = {
@@ -53,14 +58,14 @@ SAYS = {
         lambda t: ([SPLIT], [process(instance=0, gpu_memory_bytes=3 * GIB)]),
         "3.0G of 40.0G, which fits a 1g.10gb MIG slice; but utilization is unknown",
     ),
-    "shared": (lambda t: ([gpu(util=10, process_count=2)], SHARED), "Its own memory peaked at 2.0G"),
+    "shared": (lambda t: ([gpu(util=10, process_count=2)], SHARED), "Its share of GPU memory peaked at 2.0G"),
     "nearly full": (lambda t: [gpu(memory_used_bytes=78 * GIB)], "78.0G of 80.0G, which is nearly full"),
     "spare GPUs": (
         lambda t: ([training(0, allocated_to="7"), empty(1, allocated_to="7")], [process()]),
         "Only 1 of its 2 GPUs did any work: ask for 1 fewer",
     ),
     "nothing": (lambda t: [resting()], "No GPU did any work"),
-    "video": (lambda t: [gpu(util=0, encoder_percent=80)], "Memory peaked at 60.0G"),
+    "video": (lambda t: [gpu(util=0, encoder_percent=80)], "GPU memory peaked at 60.0G"),
     "two jobs": (lambda t: ([gpu(0), gpu(1)], [process(), process(2, 1, job="8")]), "several jobs"),
 }
 
