@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +10,7 @@ from msgspec import Struct
 
 from gputui.collect.proc.family import Family
 from gputui.collect.proc.files import kernel_wait_of, read_figures
-from gputui.collect.proc.stat import BLOCKED, RUNNING, SLEEPING, TICKS_PER_SECOND, ZOMBIE, Stat, uptime
+from gputui.collect.proc.stat import BLOCKED, RUNNING, SLEEPING, TICKS_PER_SECOND, ZOMBIE, Stat, read_stat, uptime
 from gputui.model.requests import Identity, Usage
 
 SHORTEST_SAMPLE_SECONDS = 0.04
@@ -25,6 +26,7 @@ NO_WORKERS: dict[str, Any] = dict.fromkeys(
     0,
 )
 _ACTIVE_PERCENT = 5  # loggers and idle pools stay below it
+_STEP_ASIDE_SECONDS = 0.0005
 _FUSE_WAIT = "request_wait_answer"  # s3fs, gcsfuse and squashfuse keep their readers in state S
 
 
@@ -57,9 +59,13 @@ def read_counters(stat: Stat) -> Counters:
     return Counters(stat, Traffic(figures["read_bytes"], figures["write_bytes"]))
 
 
-def _is_blocked(stat: Stat) -> bool:
+def _is_blocked(stat: Stat, usage: Usage) -> bool:
     if stat.state == SLEEPING:
         return kernel_wait_of(f"/proc/{stat.pid}") == _FUSE_WAIT
+    if usage.read_bytes_per_second or usage.written_bytes_per_second:
+        # A fast disk answers while we are busy reading, and the worker then waits for the core that we hold.
+        time.sleep(_STEP_ASIDE_SECONDS)
+        stat = read_stat(stat.pid) or stat
     return stat.state == BLOCKED
 
 
@@ -126,7 +132,7 @@ class Workers(Reading):
             stat = counters.stat
             if stat.state == ZOMBIE:
                 continue
-            is_blocked = _is_blocked(stat)
+            is_blocked = _is_blocked(stat, usage[stat.pid])
             is_busy = stat.state == RUNNING or (usage[stat.pid].cpu_percent or 0) >= _ACTIVE_PERCENT
             count += 1
             blocked += is_blocked
