@@ -42,6 +42,16 @@ def brisk_surveys(monkeypatch):
     monkeypatch.setattr(slurm, "_replies", {})
 
 
+@pytest.fixture(autouse=True)
+def no_real_controller(request, tmp_path_factory, monkeypatch):
+    """The real scontrol would ask this machine's Slurm about made-up jobs, or look for one in the DNS."""
+    if request.node.get_closest_marker("cluster"):
+        return
+    folder = tmp_path_factory.mktemp("bin")
+    (folder / "scontrol").symlink_to("/bin/false")
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+
+
 @pytest.fixture
 def scontrol(tmp_path, monkeypatch):
     """Puts a stand-in on PATH that prints a job's record. Returns the file in which it notes each call."""
