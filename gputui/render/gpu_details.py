@@ -93,11 +93,16 @@ def _readings(gpu: Gpu, pcie: Traffic) -> list[tuple[str, str]]:
 def reading_lines(shown: ShownGpu, pcie: Traffic, width: int) -> list[Line]:
     gpu = shown.gpu
     columns = min(max(width // _COLUMN_WIDTH, 1), _MOST_COLUMNS)
-    names = [("UUID", gpu.uuid or units.UNKNOWN)]
+    slices = []
     for part in gpu.instances:
         users, _ = shown.users_of_slice(part)
-        names.append((slice_name(gpu, part), f"{memory_text(part):>10}  {users}  {part.uuid or ''}"))
-    return facts(_readings(gpu, pcie), width, columns) + facts(names, width, least_label=LABEL_WIDTH)
+        text = f"{memory_text(part):>10}  {users}  {part.uuid or ''}"
+        slices.append((slice_name(gpu, part), text))
+    return [
+        *facts(slices, width, least_label=LABEL_WIDTH),
+        *facts(_readings(gpu, pcie), width, columns),
+        *facts([("UUID", gpu.uuid or units.UNKNOWN)], width, least_label=LABEL_WIDTH),
+    ]
 
 
 def holder_lines(holders: Holders, listed_pids: set[int], width: int) -> list[Line]:

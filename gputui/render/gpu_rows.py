@@ -8,7 +8,7 @@ from gputui.base import units
 from gputui.base.text import fit, shorten, width_of
 from gputui.model import metrics
 from gputui.model.gpu import Instance
-from gputui.render.graph import SPINNING_GLYPH, gauge, sparkline
+from gputui.render.graph import SPINNING_GLYPH, bar, sparkline
 from gputui.render.line import (
     BOLD,
     CRITICAL,
@@ -69,7 +69,8 @@ class GpuRows:
             gpu = shown.gpu
             self._index = max(self._index, len(str(gpu.index)))
             self._memory = max(self._memory, len(memory_text(gpu)))
-            longest_name = max(longest_name, width_of(gpu.short_name))
+            if gpu.name:
+                longest_name = max(longest_name, width_of(gpu.short_name))
             longest_users = max(longest_users, width_of(shown.users()[0]))
         room = _Room(width - (self._index + 10 + self._memory))
         self._graph = self._mean = self._memory_bar = 0
@@ -77,17 +78,25 @@ class GpuRows:
             self._graph = room.take(_LEAST_GRAPH)
             self._mean = room.take(len(self._mean_label) + _PERCENT_WIDTH)
         self._users = room.take(_LEAST_USERS, gap=2)
-        self._name = room.take(min(longest_name, 11 if width < 100 else 22))
-        self._temperature = room.take(4)
-        self._power = room.take(9) or room.take(5)
+        self._name = 0
+        if longest_name:
+            self._name = room.take(min(longest_name, 11 if width < 100 else 22))
+        self._temperature = self._power = self._clock = 0
+        if _is_known(scene, "temperature_celsius"):
+            self._temperature = room.take(4)
+        if _is_known(scene, "power_watts"):
+            self._power = room.take(9) or room.take(5)
+        has_clock = _is_known(scene, "clock_mhz")
         if self._graph:
             self._graph += room.take_up_to(min(_GOOD_GRAPH - _LEAST_GRAPH, room.cells - 5))
             self._users += room.take_up_to(min(longest_users - self._users, max(room.cells // 3, 5)))
             self._memory_bar = room.take(6, leaving=4)
-            self._clock = room.take(8, leaving=8)
+            if has_clock:
+                self._clock = room.take(8, leaving=8)
             self._graph += room.take_up_to(room.cells)
         else:
-            self._clock = room.take(8)
+            if has_clock:
+                self._clock = room.take(8)
             self._users += room.take_up_to(longest_users - self._users)
         self._short_names = scene.short_user_names(min(self._users, _LONGEST_USER_NAME))
 
@@ -103,8 +112,10 @@ class GpuRows:
             text = fit(" GPU", self._index + self._name + 3)
         if self._graph:
             span = units.duration(self._scene.graphs.span)
-            name = "UTILIZATION" if self._graph >= _GOOD_GRAPH else "UTIL"
-            text += fit(f"{name}, {span}", self._graph) + "  NOW"
+            title = f"UTILIZATION, {span}"
+            if len(title) > self._graph:
+                title = f"UTIL, {span}"
+            text += fit(title, self._graph) + "  NOW"
         else:
             text += "UTIL"
         text += _cell("MEAN", self._mean) + "  "
@@ -122,8 +133,7 @@ class GpuRows:
             return [*line, shown.mark, (f" {shown.problem}", CRITICAL)]
         line += [*self._utilization(shown), SPACE, shown.mark]
         if self._memory_bar:
-            bar = gauge(gpu.memory_used_bytes, gpu.memory_total_bytes, self._memory_bar, MEMORY)
-            line += [SPACE, *bar]
+            line += [SPACE, *_thin_bar(gpu.memory_used_bytes, gpu.memory_total_bytes, self._memory_bar)]
         power = power_text(gpu)
         if len(power) > self._power:
             power = units.watts(gpu.power_watts)
@@ -163,6 +173,18 @@ class GpuRows:
         text += _cell(memory_text(part), self._memory)
         text += _cell("", self._temperature) + _cell("", self._power) + _cell("", self._clock)
         return [(text, PLAIN), *self._users_cell(shown.users_of_slice(part, self._short_names))]
+
+
+def _is_known(scene: Scene, key: str) -> bool:
+    return any(getattr(shown.gpu, key) is not None for shown in scene.gpus)
+
+
+def _thin_bar(used: int | None, total: int | None, width: int) -> Line:
+    """Full blocks would run together with those of the rows above and below."""
+    if used is None or not total:
+        return [(" " * width, DIM)]
+    filled, rest = bar(used / total, width)
+    return [(filled, MEMORY), ("·" * len(rest), DIM)]
 
 
 def _cell(text: str, width: int) -> str:

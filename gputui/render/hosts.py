@@ -20,13 +20,16 @@ def host_facts(snapshot: Snapshot) -> list[Line]:
     """Separate pieces, the most useful first."""
     if snapshot.error:
         return [_error(snapshot)]
-    memory = units.size_of_total(snapshot.memory_used_bytes, snapshot.memory_total_bytes)
-    return [
-        labelled("CPU", units.percent(snapshot.cpu_percent).rjust(3)),
-        labelled("RAM", memory),
-        labelled("driver", snapshot.driver or units.UNKNOWN),
-        labelled("CUDA", snapshot.cuda or units.UNKNOWN),
-    ]
+    facts = []
+    if snapshot.memory_total_bytes is not None:
+        memory = units.size_of_total(snapshot.memory_used_bytes, snapshot.memory_total_bytes)
+        facts.append(labelled("CPU", units.percent(snapshot.cpu_percent).rjust(3)))
+        facts.append(labelled("RAM", memory))
+    if snapshot.driver:
+        facts.append(labelled("driver", snapshot.driver))
+    if snapshot.cuda:
+        facts.append(labelled("CUDA", snapshot.cuda))
+    return facts
 
 
 def _error(snapshot: Snapshot) -> Line:

@@ -31,6 +31,8 @@ def process_charts(scene: Scene, row: Row, track: ProcessTrack, span: float, has
 
     drawn = []
     for metric in metrics.OF_PROCESSES:
+        if metric is metrics.WORKERS_ACTIVE:
+            continue  # the rules need it, and the workers' CPU says the same to the eye
         if metric in _ALWAYS_DRAWN or track.series.total(metric).peak:
             drawn.append(metric)
     present = row.process

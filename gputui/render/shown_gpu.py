@@ -41,7 +41,7 @@ class ShownGpu(NamedTuple):
     @property
     def lateness(self) -> str | None:
         """For a GPU that has no fault, but whose readings are not fresh."""
-        if not self.gpu.stale_seconds:
+        if not self.gpu.stale_seconds or self.problem:
             return None
         if self.gpu.utilization_percent is None and self.gpu.memory_used_bytes is None:
             return "not read yet"

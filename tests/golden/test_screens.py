@@ -8,6 +8,17 @@ from gputui.model.requests import Answer
 from tests.golden import timeline
 from tests.tui.screens import Scripted, piloted, screen_of
 
+
+def picture(screen):
+    """The text, and under it what is highlighted or is in a colour of trouble."""
+    notes = []
+    for y, line in enumerate(screen.styled, 1):
+        for code, meaning in [("7", "highlighted"), ("33", "yellow"), ("31", "red")]:
+            if text := " ".join("".join(text for text, style in line if code in style.split(";")).split()):
+                notes.append(f"line {y}, {meaning}: {text[:40]}")
+    return "\n".join([screen.text, "", *notes])
+
+
 SCREENS = {
     "overview-80x24": ((80, 24), []),
     "overview-120x35": ((120, 35), []),
@@ -42,26 +53,27 @@ async def test_screens(golden, name):
         await screen.press(*keys)
         if name == "palette":
             await screen.wait_for("A page up")
-        golden(f"screen-{name}", screen.text)
+            await screen.settle()
+        golden(f"screen-{name}", picture(screen))
 
 
 @piloted
 async def test_many_mig_slices(golden):
     async with screen_of([timeline.split_node(8)]) as screen:
-        golden("screen-mig", screen.text)
+        golden("screen-mig", picture(screen))
 
 
 @piloted
 async def test_folded_hosts(golden):
     samples = [timeline.node_at(12 * number + 2, f"gpu{number:02}") for number in range(9)]
     async with screen_of(samples) as screen:
-        golden("screen-hosts", screen.text)
+        golden("screen-hosts", picture(screen))
 
 
 @piloted
 async def test_a_gpu_that_spins(golden):
     async with screen_of(timeline.waiting_job(), (120, 35)) as screen:
-        golden("screen-waiting", screen.text)
+        golden("screen-waiting", picture(screen))
 
 
 @piloted
@@ -72,7 +84,7 @@ async def test_stacks(golden, monkeypatch):
     async with screen_of(timeline.waiting_job(), source=source) as screen:
         await screen.press("d", "w")
         await screen.wait_for("taken at")
-        golden("screen-stacks", screen.text)
+        golden("screen-stacks", picture(screen))
 
 
 @piloted
@@ -81,4 +93,4 @@ async def test_a_replay(golden):
     source.recorded, source.can_signal, source.label = True, False, "REPLAY"
     async with screen_of(timeline.node(), source=source) as screen:
         await screen.press(*"g09:08", "enter")
-        golden("screen-replay", screen.text)
+        golden("screen-replay", picture(screen))

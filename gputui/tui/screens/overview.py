@@ -83,7 +83,7 @@ class Overview(PageWithTable):
         state = self.state
         if not state.history.hosts:
             waited = units.duration(time.monotonic() - state.opened_at)
-            return f"Waiting for {state.source.waiting_for} ({waited})."
+            return f"Waiting for {state.source.waiting_for}, for {waited} so far."
         if not scene.whole and not scene.query.describe():
             return "Nothing was recorded at this time."
         if scene.query != self._unfiltered or state.opened_group:
