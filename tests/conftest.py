@@ -20,6 +20,8 @@ def plain_environment(monkeypatch, tmp_path):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("GPUTUI_DIR", str(tmp_path / "recordings"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    # The stand-in's jobs are made up. Slurm's commands must not look for a real controller to ask about them.
+    monkeypatch.setenv("SLURM_CONF", os.devnull)
     monkeypatch.setenv("LANG", "C.UTF-8")
     monkeypatch.setenv("TZ", "UTC")
     time.tzset()

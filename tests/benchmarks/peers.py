@@ -20,6 +20,10 @@ SECONDS, STARTS = 20, 9
 def start_up(name, node):
     with Terminal(LIVE[name], node.env) as terminal:
         figures = {"first frame, ms": first_frame(terminal, node.pids) * 1000}
+        if name == "gputui":
+            while b"quit" not in terminal.output:  # the footer comes with Textual, and so with the keys
+                terminal.read(1)
+            figures["keys work, ms"] = (time.monotonic() - terminal.started) * 1000
     if name in ONCE:
         began = time.monotonic()
         subprocess.run(ONCE[name], env=node.env, stdout=subprocess.DEVNULL, check=True)
@@ -60,5 +64,5 @@ def compare(scenario):
 
 
 if __name__ == "__main__":
-    for chosen in sys.argv[1:] or ["busy", "crowded", "huge"]:
+    for chosen in sys.argv[1:] or ["busy", "spinning", "crowded", "huge"]:
         compare(chosen)
