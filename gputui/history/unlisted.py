@@ -7,6 +7,8 @@ import math
 from gputui.model import thresholds
 from gputui.model.gpu import EMPTY_BYTES, Gpu
 
+_LEAST_LOADED_SAMPLES = 3
+
 
 class UnlistedUse:
     def __init__(self, patience: float) -> None:
@@ -15,6 +17,7 @@ class UnlistedUse:
         self.held_samples = 0
         self._patience = patience
         self._loaded_at = -math.inf
+        self._loaded_samples = 0  # of late
         self._resting_bytes = 0
         self._peak_bytes = 0
 
@@ -33,12 +36,16 @@ class UnlistedUse:
     def _is_used(self, gpu: Gpu, now: float) -> bool:
         memory = gpu.memory_used_bytes
         is_loaded = (gpu.utilization_percent or 0) >= thresholds.IN_USE_PERCENT
+        if now - self._loaded_at >= self._patience / 2:
+            self._loaded_samples = 0
         if is_loaded:
             self._loaded_at = now
+            self._loaded_samples += 1
+        if gpu.process_count == 0:
+            # The load of a process lingers for a sample after it ends, and memory with no load is a leftover.
+            return self._loaded_samples >= _LEAST_LOADED_SAMPLES or (self.is_in_use and is_loaded)
         if memory is None:
             return now - self._loaded_at < thresholds.WINDOW_PATIENCES * self._patience
-        if gpu.process_count == 0 and now - self._loaded_at >= self._patience / 2:
-            return False  # memory with no load is a leftover, not a job
         if self.is_in_use:
             self._peak_bytes = max(self._peak_bytes, memory)
             self._resting_bytes = memory

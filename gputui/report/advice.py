@@ -43,6 +43,16 @@ class Run(NamedTuple):
         return max(self.jobs, key=lambda account: account.seconds).job
 
     @property
+    def has_several_programs(self) -> bool:
+        """One that came and went in passing does not count."""
+        longest = max((account.seconds for account in self.jobs), default=0)
+        programs = set()
+        for account in self.jobs:
+            if account.seconds >= longest * thresholds.PASSING_SHARE:
+                programs.add((account.job.name, account.use().user))
+        return len(programs) > 1
+
+    @property
     def used_gpus(self) -> list[GpuAccount]:
         """Those that worked, or whose utilization is unknown and that held memory."""
         used = [account for account in self.gpus if account.idle < account.observed or not account.observed]
@@ -81,7 +91,7 @@ def advice(run: Run) -> Iterator[str]:
         yield "It did not finish, so a whole run may need more than these figures show."
         yield from _if_nearly_full(run)
         return
-    if len({(account.job.name, account.use().user) for account in run.jobs}) > 1:
+    if run.has_several_programs:
         yield "These figures cover several jobs. Choose one with --job or --pid for advice on its size."
     elif not run.used_gpus:
         yield "No GPU did any work in the time observed. Check that the program uses one."

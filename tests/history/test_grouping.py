@@ -60,6 +60,14 @@ def test_with_no_process_list_gpus_that_start_together_are_one_job():
     assert [[seat.place[1] for seat in job.seats] for job in jobs] == [[0, 1], [2]]
 
 
+@pytest.mark.parametrize(("loaded_until", "jobs"), [(22, []), (40, ["unlisted processes"])])
+def test_load_that_lingers_after_a_process_is_no_job(loaded_until, jobs):
+    def at(t):
+        return ([training()], [process()]) if t < 20 else ([empty(util=90 * (t < loaded_until))], [])
+
+    assert [job.name for job in watched(samples(at, 40)).history.roster.jobs.values()] == jobs
+
+
 def test_processes_that_ended_can_be_listed():
     timeline = [snapshot(t, processes=[process(pid) for pid in (1, 5, 9) if t < pid]) for t in range(8)]
     host = watched(timeline).history.hosts["gpu01"]
