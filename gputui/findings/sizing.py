@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from statistics import fmean
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,7 +17,7 @@ from gputui.history.activity import Activity
 from gputui.history.grouping import Role
 from gputui.history.jobs import JobTrack
 from gputui.history.seats import Seat
-from gputui.history.totals import Totals
+from gputui.history.totals import Totals, mean_of
 from gputui.model import metrics, thresholds
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu
@@ -98,7 +97,8 @@ def _sizing_advice(job: JobTrack, mean: float, peak: float, memory: float | None
         return "Check that its input keeps up, and profile a step to see what the GPU waits for."
     advice = "Check that its input keeps up, and try a larger batch."
     smaller = smaller_gpu(gpu, memory, total, mean)
-    if smaller and not seat.host.snapshot.is_workstation:
+    may_be_starved = any(job.known("workers_active"))
+    if smaller and not may_be_starved and not seat.host.snapshot.is_workstation:
         advice += f" As it is, it would fit {smaller}."
     return advice
 
@@ -136,7 +136,7 @@ def _may_be_shallow(seat: Seat) -> bool:
 def _shallowness(seat: Seat, recent: Totals) -> _Shallowness | None:
     track, start = seat.track, recent.start
     bandwidths = [reading.memory_bandwidth_percent or 0 for _, reading in track.recent]
-    if not bandwidths or fmean(bandwidths) >= thresholds.MEMORY_BOUND_PERCENT:
+    if not bandwidths or mean_of(bandwidths) >= thresholds.MEMORY_BOUND_PERCENT:
         return None
     sm_activity = track.series.between(metrics.SM_ACTIVITY, start, track.last_seen).mean
     if sm_activity is not None:
@@ -155,8 +155,8 @@ def _shallowness(seat: Seat, recent: Totals) -> _Shallowness | None:
 def _evidence(found: list[_Shallowness]) -> str:
     activities = [each.sm_activity for each in found if each.sm_activity is not None]
     if activities:
-        return f"{agreeing(found, 'its', 'their')} SMs are only {fmean(activities):.0f}% active"
-    watts = fmean(each.watts or 0 for each in found)
+        return f"{agreeing(found, 'its', 'their')} SMs are only {mean_of(activities):.0f}% active"
+    watts = mean_of(each.watts or 0 for each in found)
     limit = found[0].seat.track.gpu.power_limit_watts
     return f"{agreeing(found, 'it draws', 'each draws')} only {units.watts(watts)} of {units.watts(limit)}"
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from statistics import fmean
-
 from gputui.base import units
 from gputui.findings import evidence
 from gputui.findings.verdict import job_finding
@@ -13,6 +11,7 @@ from gputui.history.grouping import Role
 from gputui.history.jobs import JobTrack
 from gputui.history.progress import Pause
 from gputui.history.seats import Seat
+from gputui.history.totals import mean_of
 from gputui.model import thresholds
 from gputui.model.finding import Finding
 from gputui.model.metrics import POWER
@@ -105,7 +104,7 @@ def _signs(spinning: list[Seat], pause: Pause) -> str:
     now = [seat.track.gpu.power_watts or 0 for seat in spinning]
     if not all(now):
         return "with no memory traffic"
-    signs = f"at {units.watts(fmean(now))}"
+    signs = f"at {units.watts(mean_of(now))}"
     track = spinning[0].track
     before = track.series.between(POWER, pause.start - thresholds.PATIENCE_SECONDS, pause.start - 1e-3).peak
     if before and before > max(now) * thresholds.NEAR_IDLE_FACTOR:

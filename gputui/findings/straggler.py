@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
-from statistics import median_high
 from typing import NamedTuple
 
 from gputui.base.text import listed
@@ -52,8 +51,8 @@ def straggler(job: JobTrack, patience: float) -> Finding | None:
 
 def _usual(gpus: Sequence[Gpu]) -> _Usual:
     def middle(key: str) -> float:
-        known: list[float] = list(filter(None, map(attrgetter(key), gpus)))
-        return median_high(known or [0])
+        known: list[float] = sorted(filter(None, map(attrgetter(key), gpus))) or [0]
+        return known[len(known) // 2]
 
     return _Usual(
         middle("clock_mhz"),

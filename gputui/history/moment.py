@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import NamedTuple
 
 from gputui.history.activity import Activity
 from gputui.history.seats import Seat
+from gputui.history.totals import mean_of
 from gputui.model import thresholds
 
 
@@ -71,7 +71,7 @@ def _held_to_the_slowest(seats: Sequence[Seat], load: float) -> Moment:
     limit = fast[0].track.gpu.power_limit_watts
     if limit and fast_watts > limit * thresholds.AT_THE_LIMIT_SHARE:
         return unhindered  # there, equal power does not mean equal work
-    lost_share = 1 - fmean(seat.load for seat in slow) / fmean(seat.load for seat in fast)
+    lost_share = 1 - mean_of(seat.load for seat in slow) / mean_of(seat.load for seat in fast)
     return Moment(Activity.WORKING, load, slow, lost_share)
 
 
@@ -79,4 +79,4 @@ def _mean_watts(seats: Sequence[Seat]) -> float | None:
     readings = [seat.track.gpu.power_watts or 0 for seat in seats]
     if not readings or 0 in readings:
         return None
-    return fmean(readings)
+    return mean_of(readings)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import add
 
 from msgspec import Struct
@@ -12,6 +12,12 @@ from msgspec.structs import astuple, replace
 from gputui.model import thresholds
 
 _MARKS_PER_PATIENCE = 4
+
+
+def mean_of(values: Iterable[float]) -> float:
+    """Importing `statistics` would add to every command's start-up."""
+    numbers = list(values)
+    return sum(numbers) / len(numbers)
 
 
 class Times(Struct, gc=False):

@@ -157,6 +157,8 @@ def _on_size(run: Run) -> list[str]:
         return [f"{peaked}, which fits {smaller}; but utilization is unknown, so a smaller GPU may be slower."]
     if utilization >= thresholds.HALF_UTILIZATION_PERCENT:
         return [f"{peaked}, but at {utilization:.0f}% mean utilization a smaller GPU may be slower: keep this size."]
+    if any(account.workers for account in run.jobs):
+        return [f"{peaked}, at {utilization:.0f}% mean utilization: check that its workers keep up."]
     return [f"{peaked}, at {utilization:.0f}% mean utilization: ask for {smaller}, which holds that with headroom."]
 
 

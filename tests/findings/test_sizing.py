@@ -14,6 +14,10 @@ def test_any_job_under_half_is_underused_however_much_memory_it_holds():
     assert found.message == "GPUs 0 to 7 average 42% utilization (peak 42%), and memory peaked at 60.0G of 80.0G."
 
 
+def test_a_small_steady_job_is_told_what_would_hold_it():
+    assert "it would fit a 1g.10gb MIG slice" in only(lambda t: [gpu(util=10, **SMALL)]).advice
+
+
 def test_it_is_dated_from_the_slowdown():
     assert began(only(lambda t: [gpu(util=90 if t < 900 else 20)], 1800)) == pytest.approx(900, abs=30)
 
@@ -43,7 +47,7 @@ def test_the_cause_and_its_evidence(cause):
     found = only(lambda t: ([gpu(util=25, **SMALL)], [starved]))
     assert found.cause == cause
     assert evidence in found.message
-    assert ("would fit" in found.advice) == (cause is None)
+    assert "would fit" not in found.advice
 
 
 def test_a_process_that_reads_its_own_data_can_wait_for_io():

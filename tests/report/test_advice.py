@@ -81,6 +81,7 @@ NO_SMALLER = {
     "hung": lambda t: [(training if t < 80 else spinning)(index, **SMALL) for index in (0, 1)],
     "hung when first seen": lambda t: [spinning(0), resting(1), resting(2)],
     "idle": lambda t: [gpu(util=9 * (t == 10), **SMALL)],
+    "with workers": lambda t: ([gpu(util=20, **SMALL)], [process(worker_count=1, workers_active=1)]),
     "eight GPUs": lambda t: [gpu(index, util=20, **SMALL) for index in range(8)],
     "a workstation": lambda t: ([gpu(util=20, name="NVIDIA GeForce RTX 4090", **SMALL), empty(1)], [alone()]),
 }

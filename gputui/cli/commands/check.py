@@ -5,8 +5,8 @@ from __future__ import annotations
 import signal
 import time
 from argparse import ArgumentParser
-from concurrent.futures import Future, wait
 from functools import partial
+from queue import Empty, SimpleQueue
 
 from msgspec.structs import replace
 
@@ -34,7 +34,7 @@ from gputui.sources.stacks import ask_for_stacks
 from gputui.sources.stream import Stream
 
 _LEAST_SAMPLES = 20
-_STACKS_SECONDS = 10
+_STACKS_SECONDS = 5
 _WIDEST = 100
 _START_SECONDS = 30
 
@@ -81,21 +81,27 @@ class _HungJobs:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._answers: dict[str, Future[list[StackGroup]]] = {}  # by finding
+        self._answers: dict[str, SimpleQueue[list[StackGroup]]] = {}  # by finding
 
     def ask_about(self, active: list[Finding], latest: dict[str, Snapshot]) -> None:
         for finding in active:
             is_hung = finding.kind in ("stalled", "waiting") and finding.is_trouble
             if is_hung and finding.id not in self._answers:
-                answer = self._answers[finding.id] = Future()
-                ask_for_stacks(self._source, _readable_rows(finding, latest), answer.set_result)
+                answer = self._answers[finding.id] = SimpleQueue()
+                ask_for_stacks(self._source, _readable_rows(finding, latest), answer.put)
 
     def stacks(self, active: list[Finding]) -> list[StackGroup]:
         """Of those that still are."""
-        answers = [self._answers[finding.id] for finding in active if finding.id in self._answers]
-        if wait(answers, _STACKS_SECONDS).not_done:
-            console.warn("some stacks were not read in time. Try gputui stacks.")
-        return [group for answer in answers if answer.done() for group in answer.result()]
+        groups = []
+        deadline = time.monotonic() + _STACKS_SECONDS
+        for finding in active:
+            if finding.id not in self._answers:
+                continue
+            try:
+                groups += self._answers[finding.id].get(timeout=max(deadline - time.monotonic(), 0))
+            except Empty:
+                console.warn("a hung job's stacks were not read in time. Try gputui stacks.")
+        return groups
 
 
 def _readable_rows(finding: Finding, latest: dict[str, Snapshot]) -> list[Row]:
