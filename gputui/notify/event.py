@@ -16,7 +16,7 @@ from gputui.model.snapshot import VERSION
 
 class Event(Struct, frozen=True, kw_only=True):
     version: int = VERSION
-    event: str  # "warning" or "ended"
+    event: str  # "warning", "time_limit" or "ended"
     time: Instant
     host: str
     job: Optional[str]
@@ -38,6 +38,12 @@ class Event(Struct, frozen=True, kw_only=True):
             message=clean(f"{finding.severity.capitalize()} on {place}: {finding.message}"),
             finding=finding,
         )
+
+    @classmethod
+    def of_time_limit(cls, host: str, job: str, program: str) -> Event:
+        message = f"On {host}, {program} (job {job}) has reached its time limit."
+        now = Instant(time.time())
+        return cls(event="time_limit", time=now, host=host, job=job, message=clean(message))
 
     @classmethod
     def of_ending(cls, ending: Ending, host: str, job: str, program: str) -> Event:

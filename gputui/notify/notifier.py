@@ -46,6 +46,12 @@ class Notifier:
                 self._admit_or_hold(finding)
                 self._changed.notify()
 
+    def send(self, event: Event) -> None:
+        """Exempt from the rate limit."""
+        with self._changed:
+            self._queue.append(event)
+            self._changed.notify()
+
     def close(self, last: Event | None = None) -> None:
         """Waits for one time-out at most. `last` is exempt from the rate limit."""
         with self._changed:

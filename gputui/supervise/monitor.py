@@ -31,6 +31,7 @@ class Start(NamedTuple):
     pid: int  # of its parent
     time: float
     log_sizes: dict[int, int]  # of what it writes to, by inode
+    node_oom_kills: int
 
     @classmethod
     def now(cls) -> Start:
@@ -39,7 +40,15 @@ class Start(NamedTuple):
             with suppress(OSError):
                 status = os.fstat(descriptor)
                 sizes[status.st_ino] = status.st_size
-        return cls(os.getpid(), time.time(), sizes)
+        return cls(os.getpid(), time.time(), sizes, node_oom_kills())
+
+
+def node_oom_kills() -> int:
+    with suppress(OSError), open("/proc/vmstat", "rb") as file:
+        for line in file:
+            if line.startswith(b"oom_kill "):
+                return int(line.split()[1])
+    return 0
 
 
 class Monitor:

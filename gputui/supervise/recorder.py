@@ -52,13 +52,15 @@ class Recorder:
         user = clean(os.environ.get("USER", "")) or None
         command = clean(shlex.join(plan.command))[:1000]
         self._header = header = Header.new("run", jobs.own_job(), command, user)
+        self._name = header.run_id or ""
+        self._program = Process(0, 0, command=" ".join(plan.command)).program
         self._plan = plan
         self._own = own
         self._listener = listener
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # safe in a signal handler
         self._voice = Voice(plan, header)
         self._source = Local(plan.interval, eager=True)
-        self._scope = Scope(header.job, header.run_id or "", self._voice.warn_once)
+        self._scope = Scope(header.job, self._name, self._voice.warn_once)
         self._writer = Writer(plan.folder, header, plan.shared, self._voice.warn)
         self._reporter = Reporter(plan.patience)
         self._warnings = NewWarnings()
@@ -66,6 +68,7 @@ class Recorder:
         self._roster = Roster(self._later(self._on_exit))
         self._unexplained: deque[Ended] = deque()
         self._ending: Ending | None = None
+        self._is_overtime = False
         self._speaks = False  # without samples, every task has the same to say, and only the first does
         self._notifier = None
         if plan.notify:
@@ -122,6 +125,8 @@ class Recorder:
         self._speaks = True
         snapshot = self._scope.cut(whole)
         self._writer.add(snapshot)
+        if self._is_overtime:
+            self._writer.flush()
         self._reporter.add(snapshot)
         self._evidence.add_sample(snapshot, self._scope.descendants)
         news = self._warnings.among(self._reporter.analysis.ledger.active())
@@ -145,9 +150,15 @@ class Recorder:
         self._evidence.ask_scheduler()
 
     def _on_time_limit(self) -> None:
-        """Stands only if we are killed before the command's real ending replaces it."""
+        """Slurm may now kill us without a signal, so this may be the last chance to tell anyone."""
         if self._ending is None or self._ending.cause is None:
-            self._writer.end(_OUT_OF_TIME)
+            self._writer.end(_OUT_OF_TIME)  # until the command's real ending replaces it
+        if self._is_overtime or not self._speaks:
+            return
+        self._is_overtime = True
+        self._voice.announce_time_limit()
+        if self._notifier:
+            self._notifier.send(Event.of_time_limit(host_name(), self._name, self._program))
 
     def _on_exit(self, ended: Ended) -> None:
         ending = ended.exit.ending()
@@ -201,5 +212,4 @@ class Recorder:
         ending = self._ending or Ending()
         if not self._speaks and not ending.failed:
             return None
-        program = Process(0, 0, command=" ".join(self._plan.command)).program
-        return Event.of_ending(ending, host_name(), self._header.run_id or "", program)
+        return Event.of_ending(ending, host_name(), self._name, self._program)

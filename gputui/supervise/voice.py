@@ -44,6 +44,13 @@ class Voice:
     def announce(self, finding: Finding) -> None:
         self.say(f"{finding.severity}: {finding.kind}: {_stamp()} {finding.message} {finding.advice}")
 
+    def announce_time_limit(self) -> None:
+        self.warn(f"the job has reached its time limit. If no summary follows, see `{self._report_command()}`.")
+
+    def _report_command(self) -> str:
+        words = ["gputui", "report", self._plan.named_folder, "--job", self._header.run_id]
+        return clean(shlex.join(filter(None, words)))
+
     def summarize(self, reporter: Reporter, ending: Ending | None, saved: bool) -> None:
         name = self._header.run_id
         report = reporter.report(name, ending)
@@ -55,8 +62,7 @@ class Voice:
             title = f"gputui summary of job {name}"
         lines = [[], *summary_lines(report, title, _WIDTH), *advice_lines(report, _WIDTH)]
         if saved:
-            words = filter(None, ["gputui", "report", self._plan.named_folder, "--job", name])
-            lines.append([(f" More: {clean(shlex.join(words))}", DIM)])
+            lines.append([(f" More: {self._report_command()}", DIM)])
         console.write_to_stderr(console.rendered(lines, self._plan.look, styled=False))
 
     def say_briefly(self, ending: Ending | None, sampled: bool) -> None:

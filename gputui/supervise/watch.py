@@ -11,7 +11,7 @@ from contextlib import suppress
 from gputui.base.errors import Failure
 from gputui.collect.proc import cgroups, jobs
 from gputui.supervise import sharing
-from gputui.supervise.monitor import Start
+from gputui.supervise.monitor import Start, node_oom_kills
 from gputui.supervise.plan import Plan
 from gputui.supervise.signals import AWAITED
 from gputui.supervise.tasks import Introduction, Task
@@ -23,7 +23,7 @@ _GRACE_SECONDS = 0.3  # so that a task that fails at once still joins the others
 
 
 def watch(plan: Plan, start: Start) -> None:
-    about = Introduction.of_own_task(start, cgroups.oom_kills(os.getpid()))
+    about = Introduction.of_own_task(start, _oom_kills_before(start))
     _survive_signals()
     listener = None
     if address := _meeting_place(plan):
@@ -35,6 +35,15 @@ def watch(plan: Plan, start: Start) -> None:
 
     with open(0, "rb", buffering=0) as exits:
         Recorder(plan, Task(about, exits, os.dup(2)), listener).run()
+
+
+def _oom_kills_before(start: Start) -> int | None:
+    """In our cgroup. The command has had a head start, and may have been killed already."""
+    kills = cgroups.oom_kills(os.getpid())
+    if kills is None:
+        return None
+    since_start = node_oom_kills() - start.node_oom_kills
+    return max(kills - since_start, 0)
 
 
 def _survive_signals() -> None:
