@@ -15,6 +15,9 @@ _DAYS_AGO = {"today": 0, "yesterday": 1}
 _UTC_OFFSET = re.compile(r"(?<![a-z])(?:utc|gmt|z) ?([+-]) ?(\d\d?)(?::?(\d\d))?$")
 _OFFSET_FROM_ANOTHER_ZONE = re.compile(r"[\d ](?![ap]m)[a-z]{2,5} ?[+-]\d\d?(:?\d\d)?$")
 _DOTTED_PAIR = re.compile(r"(?<![\d.:])(\d\d?)[.,](\d\d?)(?!\.?\d)")
+_MONTHS_OR_MINUTES = re.compile(r"(?<![\w.:])(\d+) ?M(?![A-Za-z])")
+_CLOCK_OR_LENGTH = re.compile(r"(\d\d?)h(\d\d)")
+_EPOCH = re.compile(r"@?(\d{10})")
 _RANGE = re.compile(r"\d\d?:\d\d(:\d\d)? ?- ?\d\d?:\d\d(:\d\d)?")
 # They differ in every field, even when moved on to a weekday, and any day of a month fits both.
 _PROBES = (datetime(2000, 1, 1, 0, 0), datetime(2004, 3, 15, 1, 1))
@@ -65,7 +68,9 @@ def _understand(text: str, now: float) -> _Moment:
     try:
         if len(words) > _LONGEST_TEXT:
             raise ValueError
-        seconds = _seconds_from_now(words)
+        if months := _MONTHS_OR_MINUTES.search(text):
+            raise _Ambiguous(f"write {months[1]}months or {months[1]}min.")
+        seconds = _seconds_from_now(words, now)
         if seconds is None:
             moment = _on_the_calendar(words, now)
         else:
@@ -79,9 +84,13 @@ def _understand(text: str, now: float) -> _Moment:
     return moment
 
 
-def _seconds_from_now(words: str) -> float | None:
+def _seconds_from_now(words: str, now: float) -> float | None:
     if words == "now":
         return 0
+    if found := _EPOCH.fullmatch(words):
+        return int(found[1]) - now
+    if found := _CLOCK_OR_LENGTH.fullmatch(words):
+        raise _Ambiguous(f"write {found[1]}:{found[2]} for a time of day, or {words}m for that long ago.")
     if found := re.fullmatch(r"now ?([+-]) ?(.+)", words):  # as for sacct
         sign, length = found.groups()
         return float(sign + "1") * parse_duration(length)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from gputui.model.query import names_gpu
 from gputui.model.snapshot import Snapshot
 
 _OUTSIDE = "outside CUDA_VISIBLE_DEVICES"
+_MOST_SLICES = 7
 
 
 class Need(NamedTuple):
@@ -69,6 +71,19 @@ def survey(snapshot: Snapshot, need: Need) -> Survey:
             else:
                 offers.append(_offer(device))
     return Survey(sorted(offers, key=Offer.rank), refusals)
+
+
+def most_on_offer(snapshot: Snapshot, need: Need) -> int:
+    """How many could meet the need if everyone left. What is unknown counts."""
+    count = 0
+    for gpu in snapshot.gpus:
+        if gpu.mig_mode or gpu.error or gpu.is_late:
+            count += _MOST_SLICES  # it may be divided anew
+            continue
+        is_large_enough = (gpu.memory_total_bytes or math.inf) >= (need.memory_bytes or 0)
+        if is_large_enough and _is_allowed(gpu, gpu, need):
+            count += 1
+    return count
 
 
 def _fault(gpu: Gpu) -> str | None:

@@ -13,7 +13,7 @@ from gputui.cli import values
 from gputui.cli.options.filters import check_filters
 from gputui.cli.subject import hosts_source
 from gputui.collect.proc.jobs import numbers_are_doubtful, own_devices
-from gputui.findings.free import Need, Refusal
+from gputui.findings.free import Need, Refusal, most_on_offer
 from gputui.findings.vacancies import Vacancies, Vacancy
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
@@ -30,6 +30,10 @@ EXAMPLES = (
     "gputui free --memory 20G --wait 2h",
     "gputui free --host 'gpu[01-04]'",
 )
+
+
+class Hopeless(Failure):
+    status = NEGATIVE_ANSWER
 
 
 class Options:
@@ -120,6 +124,8 @@ def _search(options: Options, need: Need) -> list[Vacancy]:
         if not hosts:
             hosts = (snapshot.host,)
             _check_own_node(snapshot, query, need)
+            if options.wait == math.inf:
+                _refuse_endless_wait(query.narrow(snapshot), options, need)
         if waits and not found:
             console.warn(_waiting_message(options, need))
         vacancies.add(query.narrow(snapshot))
@@ -134,6 +140,13 @@ def _check_own_node(snapshot: Snapshot, query: Query, need: Need) -> None:
     check_filters(query, snapshot)
     if need.allowed and numbers_are_doubtful(need.allowed, snapshot.gpus):
         console.warn("these cards differ, so CUDA may number them otherwise. Set CUDA_DEVICE_ORDER=PCI_BUS_ID.")
+
+
+def _refuse_endless_wait(snapshot: Snapshot, options: Options, need: Need) -> None:
+    most = most_on_offer(snapshot, need)
+    if snapshot.gpus and most < options.needed:
+        asked = f"asked for {counted(options.needed, 'GPU')} {_condition(need)}"
+        raise Hopeless(f"{asked}, but even an idle node would have {most or 'none'}, so waiting cannot help.")
 
 
 def _condition(need: Need) -> str:
