@@ -24,14 +24,14 @@ class Selection(Struct, frozen=True):
 
     def no_match(self, place: object) -> Failure:
         """Says how the times were understood, since a bare one may have meant another day."""
-        asked = self.query.describe().split()
+        asked = [f"nothing recorded in {place} used a GPU"]
+        if filters := self.query.describe():
+            asked.append(f"for {filters}")
         if self.since:
             asked.append(f"since {units.date_and_time(self.since)}")
         if self.until < math.inf:
             asked.append(f"until {units.date_and_time(self.until)}")
-        problem = f"nothing recorded in {place} used a GPU"
-        if asked:
-            problem += " for " + " ".join(asked)
+        problem = " ".join(asked)
         return Failure(f"{problem}. `gputui report` lists it all.")
 
     def admits(self, entry: Entry) -> bool:

@@ -52,8 +52,10 @@ _FIELDS = (
     Field("mig_mode", values.switch, "mig.mode.current"),
 )
 _READINGS = {"utilization_percent", "memory_used_bytes", "memory_free_bytes", "power_watts", "temperature_celsius"}
-_UNITS = ("[%]", "[MiB]", "[MB]", "[W]", "[MHz]", "[C]", "[°C]", "[s]")
-_TITLE = re.compile(r'"?([a-z_][\w. ]*?) ?(\[.{1,5}\])?"?', re.IGNORECASE)
+_UNITS = ("[%]", "[mib]", "[mb]", "[w]", "[mhz]", "[c]", "[°c]", "[s]")
+# pandas writes its row numbers under an empty title.
+_TITLE = re.compile(r"([a-z_][\w. ]*?|) ?(\[.{1,5}\])?")
+_SEPARATORS = (",", ";", "\t")  # a spreadsheet may have saved the log
 
 
 class Column(NamedTuple):
@@ -65,7 +67,8 @@ class Column(NamedTuple):
 class Layout:
     """What each cell of a row holds."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], separator: str = ",") -> None:
+        self.separator = separator
         self.names = tuple(names)
         self.columns: list[Column] = []
         self.unknown = list(names)
@@ -80,15 +83,16 @@ class Layout:
     def of_header(cls, line: str) -> Layout | None:
         """None unless the line names fields, and a reading among them."""
         names = []
-        for cell in line.split(","):
-            title = _TITLE.fullmatch(cell.strip(" \t\r\n#\ufeff"))
+        separator = max(_SEPARATORS, key=line.count)
+        for cell in line.lower().split(separator):
+            title = _TITLE.fullmatch(cell.strip(' \t\r\n"#\ufeff'))
             if not title:
                 return None
             name, unit = title.groups()
-            if unit and unit not in _UNITS:
+            if unit and unit.replace(" ", "") not in _UNITS:
                 name = f"{name} {unit}"  # a script has converted it, so it is not nvidia-smi's field
-            names.append(name.lower())
-        layout = cls(names)
+            names.append(name)
+        layout = cls(names, separator)
         if _READINGS.isdisjoint(column.key for column in layout.columns):
             return None
         return layout

@@ -63,9 +63,9 @@ class RowParser:
             raise ValueError("it comes before the header")
         if line.isspace():
             raise ValueError("it is empty")
-        if not line.endswith("\n") and _looks_cut(line, self._previous):
+        if not line.endswith("\n") and _looks_cut(line, self._previous, self._layout.separator):
             raise ValueError("it is cut short")
-        figures = self._layout.read(line.split(","))
+        figures = self._layout.read(line.split(self._layout.separator))
         if "memory_free_bytes" in figures:
             _complete_memory(figures)
         if fault := _FAULT.search(line):
@@ -93,10 +93,10 @@ class RowParser:
         return False
 
 
-def _looks_cut(last_line: str, previous: str) -> bool:
+def _looks_cut(last_line: str, previous: str, separator: str) -> bool:
     """A last line with no line end may have been cut in the middle of a number."""
-    cell = last_line.rpartition(",")[2].strip()
-    cell_above = previous.rpartition(",")[2].strip()
+    cell = last_line.rpartition(separator)[2].strip()
+    cell_above = previous.rpartition(separator)[2].strip()
     if _ENDS_IN_UNIT.search(cell):
         return False
     return len(cell) < len(cell_above) or _ENDS_IN_UNIT.search(cell_above) is not None
