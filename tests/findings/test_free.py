@@ -43,6 +43,12 @@ def test_what_is_offered_and_in_which_order(need, offered):
     assert uuids(survey(NODE, need).offers) == offered
 
 
+def test_of_gpus_in_use_the_least_busy_comes_first_and_then_the_one_with_most_room():
+    loads = [(50, 30), (50, 10), (20, 60)]
+    gpus = [gpu(index, util, memory_used_bytes=used * GIB) for index, (util, used) in enumerate(loads)]
+    assert uuids(survey(snapshot(0, gpus), Need(GIB)).offers) == ["GPU-00000002", "GPU-00000001", "GPU-00000000"]
+
+
 def test_every_device_that_is_not_offered_has_a_reason():
     assert [refusal[:2] for refusal in survey(NODE, Need(6 * GIB, ["1", "2", "3"])).refusals] == [
         ("0", "outside CUDA_VISIBLE_DEVICES"),

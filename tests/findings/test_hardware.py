@@ -1,6 +1,7 @@
 import pytest
 
 from gputui.findings import xids
+from gputui.model.query import Query
 from tests.timelines import START, gpu, process, snapshot, watched
 
 DESKTOP = {"name": "NVIDIA GeForce RTX 5080"}
@@ -100,6 +101,12 @@ def test_a_fault_from_before_the_start(values, severity, words):
     (found,) = story(raising({}, **values))
     assert found.severity == severity
     assert words in found.message
+
+
+def test_a_snapshot_lists_the_gravest_finding_first():
+    sample = snapshot(0, [gpu(0, remap_pending=True), gpu(1, remap_failed=True)])
+    shown = watched([sample]).shown(sample, Query())
+    assert [found.severity for found in shown.findings] == ["critical", "warning"]
 
 
 def test_a_programs_xid_is_not_blamed_for_an_old_ecc_error():

@@ -44,6 +44,15 @@ def test_fires_once_with_its_evidence(case):
     assert evidence in f"{found.message} {found.advice}"
 
 
+def test_of_two_leaks_the_one_that_fills_its_gpu_first_is_named():
+    def at(t):
+        sizes = [(1000 + 50 * t) * MIB, (1000 + 100 * t) * MIB]
+        gpus = [gpu(index, memory_used_bytes=size) for index, size in enumerate(sizes)]
+        return gpus, [process(100 + index, index, gpu_memory_bytes=size) for index, size in enumerate(sizes)]
+
+    assert only(at).message.startswith("PID 101 gains 5.9G of memory a minute on GPU 1")
+
+
 SEEDS = [alone(f"python train.py --seed {n}", pid=n + 1, gpu=n) for n in range(4)]
 CAPPED = {"clock_reasons": ("power_cap",), "power_watts": 700.0}
 QUIET = {
@@ -56,6 +65,7 @@ QUIET = {
     "a link that drops at idle": lambda t: ([gpu(0), empty(1, pcie_generation=1, clock_mhz=210)], [process()]),
     "hot but unloaded": lambda t: ([empty(**HOT)], []),
     "a slowdown that flickers": lambda t: [gpu(**(HOT if t % 10 == 0 else {}))],
+    "one with a higher limit": team(power_limit_watts=1000),
     "another maker's limit": team(power_limit_watts=660),
     "wired with 8 lanes": team(pcie_width=8, pcie_width_max=8),
     "all on 8 lanes": lambda t: [gpu(i, pcie_width=8) for i in range(4)],

@@ -30,15 +30,6 @@ def levels(path):
     return parts
 
 
-@pytest.fixture
-def page(report, tmp_path):
-    def make(*arguments):
-        report(*arguments, "--html", tmp_path / "page.html")
-        return parsed(tmp_path / "page.html")
-
-    return make
-
-
 def test_graphs_draw_each_figure_on_its_scale_with_gaps_as_gaps(page, tmp_path):
     def at(t):
         figures = {"util": 80, "memory_used_bytes": 20 * GIB, "power_watts": 420}
