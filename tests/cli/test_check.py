@@ -2,9 +2,12 @@ import json
 
 import pytest
 
-from tests.commands import gputui, json_of
+from gputui.cli.main import run
+from gputui.sources.source import Source
+from tests.commands import gputui
 from tests.standin.node import Scenario
 from tests.standin.scenarios import trainer, working_h100
+from tests.timelines import gpu, snapshot
 
 
 @pytest.mark.parametrize(
@@ -31,7 +34,14 @@ def test_check_takes_the_stacks_of_a_hung_job(node):
     assert {each["pid"] for group in found["stacks"] for each in group["processes"]} == set(running.pids)
 
 
-def test_check_forgives_a_pause_that_ended(node):
-    scenario = Scenario([working_h100(0, utilization=lambda t: 0 if 4.5 < t < 8 else 90)], [trainer(0)])
-    found = json_of("check", "--for", 10, "--patience", 1, "-n", 0.2, env=node(scenario).env)
-    assert {f["severity"] for f in found["findings"] if f["kind"] in ("stalled", "idle")} == {"note"}
+@pytest.mark.parametrize(("resumes_at", "status", "severity"), [(500, 0, "note"), (900, 3, "warning")])
+def test_check_forgives_a_pause_only_if_it_ended(monkeypatch, capfd, resumes_at, status, severity):
+    class Pausing(Source):
+        def produce(self, emit):
+            for t in range(0, 600, 5):
+                emit(snapshot(t, [gpu(util=0 if 300 < t < resumes_at else 90)], interval=5))
+
+    monkeypatch.setattr("gputui.sources.demo.source.Demo", lambda interval: Pausing())
+    assert run(["check", "--demo", "--patience", "1m", "--json"]) == status
+    findings = json.loads(capfd.readouterr().out)["findings"]
+    assert [found["severity"] for found in findings if found["kind"] == "stalled"] == [severity]

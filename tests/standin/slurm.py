@@ -72,5 +72,6 @@ def running_cluster(scenario):
     pipe = subprocess.PIPE
     with running(scenario) as node, subprocess.Popen(command, env=node.env, stdin=pipe, stdout=pipe) as login:
         pid = int(login.stdout.readline())
-        eventually(lambda: psutil.Process(pid).name() == "cat")
+        # In the middle of an exec, it has its new name and no environment yet.
+        eventually(lambda: psutil.Process(pid).name() == "cat" and psutil.Process(pid).environ())
         yield Cluster(pid, node.pids)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import signal
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,6 +33,16 @@ class Run:
     def end(self):
         self.child.stdin.close()
         return self.child.wait(30)
+
+    def await_a_process(self):
+        """Until one is recorded. The command has to ignore SIGHUP."""
+        await_recording()
+
+        def has_seen_one():
+            os.killpg(self.child.pid, signal.SIGHUP)  # has it write what it holds
+            return lines_recorded()[-1].get("processes")
+
+        eventually(has_seen_one)
 
     def said(self):
         return self.log.read_bytes().decode()

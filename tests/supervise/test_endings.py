@@ -49,13 +49,7 @@ def test_an_xid_that_kills_the_process_between_samples_is_kept(node, log):
     env = node(Scenario([working_h100(0, xid=lambda _: xid[0])])).env
     program = f"{CLAIM}; until grep -q xid=79 $TESTNODE_STATE; do sleep 0.05; done"
     with running(env, log, first=f"trap '' HUP; sh -c '{program}'; exit 1") as run:
-        await_recording()
-
-        def has_seen_the_process():
-            os.killpg(run.child.pid, signal.SIGHUP)  # has it write what it holds
-            return lines_recorded()[-1].get("processes")
-
-        eventually(has_seen_the_process)
+        run.await_a_process()
         xid[0] = 79
         assert run.child.wait(30) == 1
     assert recorded_ending()["cause"] == "gpu_fault"

@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 from tests.commands import GPUTUI, eventually, gputui, json_of
-from tests.standin.node import Process, Scenario
+from tests.standin.node import Scenario
 from tests.standin.scenarios import trainer, working_h100
+from tests.supervise.helpers import running
 
 
 @pytest.mark.parametrize("fault", ["none", "no driver", "hung start", "hung GPU", "no folder"])
@@ -34,27 +35,33 @@ def test_death_by_a_signal_and_a_missing_command():
     assert gputui("run", "--", "no-such-program").returncode == 127
 
 
-def test_a_gpu_that_cannot_be_read_is_mentioned(node):
+def test_a_gpu_that_cannot_be_read_is_mentioned(node, log):
     env = {**node("lost").env, "SLURM_JOB_ID": "8054170"}
-    assert "GPU 1 cannot be read" in gputui("run", "--", "sleep", 2, env=env).stderr
+    with running(env, log, "-n", 0.1) as run:
+        eventually(lambda: "GPU 1 cannot be read" in run.said())
 
 
-def test_it_records_its_job_and_warns_of_an_unused_gpu(node):
+def test_it_records_its_job_and_warns_of_an_unused_gpu(node, log):
     scenario = Scenario(
         [working_h100(0), working_h100(1, utilization=0), working_h100(2)], [trainer(0), trainer(2, job=5)]
     )
     env = {**node(scenario).env, "SLURM_JOB_ID": "8054170", "CUDA_VISIBLE_DEVICES": "0,1"}
-    done = gputui("run", "--patience", 1, "--", "sleep", 4, env=env)
-    assert done.stderr.count("gputui: warning: idle") == 1 and "ask for 1 fewer" in done.stderr
+    with running(env, log, "--patience", 1, "-n", 0.1) as run:
+        eventually(lambda: "gputui: warning: idle" in run.said())
+        run.end()
+    assert run.said().count("gputui: warning: idle") == 1 and "ask for 1 fewer" in run.said()
     found = json_of("report", "--job", "8054170")
     assert ([gpu["index"] for gpu in found["gpus"]], [p["job"] for p in found["processes"]]) == ([0, 1], ["8054170"])
 
 
-def test_it_finds_an_orphaned_descendant_with_no_job(node, tmp_path):
-    ours = Process([0], ["x"], 500, foreign_pid=4_194_000)
-    scenario = Scenario([working_h100(0), working_h100(1)], [ours, trainer(1, job=None)])
-    running, pid_file = node(scenario), tmp_path / "pid"
-    script = f"(sleep 4 >/dev/null 2>&1 & echo $! >{pid_file}); sleep 3"
-    with subprocess.Popen([GPUTUI, "run", "--", "sh", "-c", script], env=running.env):
-        running.pids[0] = int(eventually(lambda: pid_file.exists() and pid_file.read_text()))
-    assert [(p["pid"], p["command"]) for p in json_of("report")["processes"]] == [(running.pids[0], "sleep 4")]
+def test_it_finds_an_orphaned_descendant_with_no_job(node, log, tmp_path):
+    env = node(Scenario([working_h100(0), working_h100(1)], [trainer(1, job=None)])).env
+    pid_file = tmp_path / "pid"
+    orphan = f"(sleep 600 >/dev/null 2>&1 & echo $! >{pid_file})"
+    claim = f"echo 0 500 > $TESTNODE_CLAIMS/$(cat {pid_file})"
+    first = f"trap '' HUP; {orphan}; {claim}"
+    with running(env, log, "-n", 0.1, first=first, then=f"kill $(cat {pid_file})") as run:
+        run.await_a_process()
+        run.end()
+    found = [(process["pid"], process["command"]) for process in json_of("report")["processes"]]
+    assert found == [(int(pid_file.read_text()), "sleep 600")]

@@ -76,14 +76,17 @@ def test_sigterm_restores_the_terminal(shown):
 
 
 @pytest.mark.parametrize("victim", ["tui.screens.findings.Findings.draw_body", "sources.demo.source.Demo.produce"])
-def test_a_crash_restores_the_terminal_and_is_not_a_success(victim):
+def test_a_crash_restores_the_terminal_and_is_not_a_success(victim, tmp_path):
     module = victim.rsplit(".", 2)[0]
-    crash = "lambda *_: (__import__('time').sleep(3), 1 / 0)"
+    cue = tmp_path / "cue"
+    os.mkfifo(cue)
+    crash = f"lambda *_: (open('{cue}').close(), 1 / 0)"  # opening waits for the other end
     script = f"import gputui.{module}, gputui.cli.main; gputui.{victim} = {crash}; gputui.cli.main.main()"
     with Terminal([sys.executable, "-c", script, "--demo"], dict(os.environ)) as terminal:
         expect(terminal, "quit")
         terminal.send("d")
-        assert status_of(terminal) == 1 and b"ZeroDivisionError" in terminal.output
+        with cue.open("r+b", buffering=0):
+            assert status_of(terminal) == 1 and b"ZeroDivisionError" in terminal.output
         assert_restored(terminal)
 
 
