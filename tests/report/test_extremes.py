@@ -36,3 +36,15 @@ def test_of_too_many_findings_the_mildest_are_left_out(report, tmp_path):
     printed = report(save(tmp_path / "saved", [snapshot(t, gpus) for t in range(3)]), "--all")
     assert "GPU 21 failed to remap" in printed
     assert "and 2 more, which --json lists" in printed
+
+
+def test_a_kill_that_every_sample_tells_of_counts_once(report, tmp_path):
+    path = save(tmp_path / "saved", [snapshot(t, processes=[process(oom_kills=int(t > 2))]) for t in range(9)])
+    assert "1 process killed for lack of RAM" in report(path, "--job", 7)
+
+
+def test_a_node_that_joins_late_takes_nothing_from_the_time_observed(report, tmp_path):
+    samples = [snapshot(t, host=host) for t in range(61) for host in "ab" if host == "a" or t >= 40]
+    printed = report(save(tmp_path / "saved", samples), "--job", 7)
+    assert "observed for 1m\n" in printed
+    assert "leave out" not in printed

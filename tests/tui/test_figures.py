@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from gputui.base.units import GIB, MIB
 from gputui.model.gpu import Instance
 from gputui.model.query import Query
+from gputui.model.requests import Answer, Holder, Holders
 from tests.timelines import START, gpu, process, snapshot
 from tests.tui.screens import Scripted, piloted, screen_of, state_of
 
@@ -104,3 +105,31 @@ def test_a_replay_plays_at_its_speed(monkeypatch):
     clock.monotonic = lambda: 105
     playhead.advance()
     assert playhead.moment == START + 3 * 10 + 2 * 30
+
+
+@piloted
+async def test_a_gpu_has_the_mark_of_its_gravest_finding():
+    def sample(t):
+        gpus = [gpu(0, 90 * (t < 600), remap_failed=True), *map(gpu, range(1, 8))]
+        return snapshot(t, gpus, [process(100 + n, n % 8, job=str(n % 8)) for n in range(32)], interval=30)
+
+    async with screen_of(map(sample, range(0, 900, 30))) as screen:
+        assert {finding.severity for finding in screen.state.scene.findings} == {"critical", "warning"}
+        assert re.search(r"^ 0 H100 .*% X ", screen.text, re.M)
+
+
+@piloted
+async def test_the_header_counts_the_hosts_that_fail():
+    samples = [snapshot(0, host="a"), *(snapshot(0, [], host=host, error="no route") for host in "bc")]
+    async with screen_of(samples) as screen:
+        assert "2 failing  3 hosts  1 GPU" in screen.lines[0]
+
+
+@piloted
+async def test_a_listed_process_is_not_named_as_holding_unseen_memory():
+    source = Scripted()
+    source.answer = Answer(holders=Holders((Holder(100, "games", "train"), Holder(4242, "mail", "worker")), 0))
+    async with screen_of([snapshot(0, [gpu(memory_unaccounted_bytes=9 * GIB, minor=5)])], source=source) as screen:
+        await screen.press("tab", "enter")
+        assert re.search(r"device open in +PID 4242  mail  worker", screen.text)
+        assert "PID 100  games  train" not in screen.text

@@ -1,8 +1,9 @@
 """The figures and the order of a page, where its GPUs, jobs and processes all differ."""
 
 from gputui.base.units import GIB
-from tests.output.html.tree import having, text
-from tests.timelines import gpu, process, save, snapshot
+from gputui.recording.format import Header
+from tests.output.html.tree import having, parsed, text
+from tests.timelines import gpu, process, record, save, snapshot
 
 
 def unlike_jobs(folder):
@@ -52,3 +53,19 @@ def test_a_gpu_that_does_more_than_the_others_is_the_odd_one(page, tmp_path):
     gpus = [gpu(index, util) for index, util in enumerate([60, 62, 95, 58, 61])]
     found = page(save(tmp_path / "saved", [snapshot(t, gpus) for t in range(5)]))
     assert list(map(text, having(found, "odd"))) == ["mean utilization 95%, where most have 61%"]
+
+
+def test_a_gpu_that_was_seen_for_less_time_weighs_less_in_the_mean(page, tmp_path):
+    samples = [snapshot(t, [gpu(0, 80)], host="a") for t in range(31)]
+    samples += [snapshot(t, [gpu(0, 40)], host="b") for t in range(20, 31)]
+    tiles = having(page(save(tmp_path / "saved", sorted(samples, key=lambda sample: sample.time))), "tiles")[0]
+    assert [text(value) for _, value in tiles[:2]] == ["30s", "70%"]
+
+
+def test_the_index_shows_a_jobs_findings_at_their_gravest(report, tmp_path):
+    gpus = [gpu(0, remap_pending=True), gpu(1, remap_failed=True)]
+    record(tmp_path, [snapshot(t, gpus) for t in range(3)], Header.new("run", "7"))
+    record(tmp_path, [snapshot(t, processes=[process(job="8")]) for t in range(9, 12)], Header.new("run", "8"))
+    report(tmp_path, "--html", tmp_path / "site")
+    badges = having(parsed(tmp_path / "site" / "index.html"), "badge")
+    assert [(text(badge), badge.get("title")) for badge in badges] == [("hardware", "critical")]
