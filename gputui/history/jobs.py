@@ -39,6 +39,7 @@ class JobTrack:
         self.progress = Progress(now, patience)
         self.pacer: HostHistory | None = None  # the host whose samples advance it
         self._earlier_times: Times = Times()
+        self._seatings: dict[HostHistory, list[tuple[Seat, list[ProcessTrack]]]] = {}
         self._patience = patience
         self._is_in_step = False
         self._was_there_at_first = False
@@ -88,6 +89,10 @@ class JobTrack:
 
     def reseat(self, host: HostHistory, seats: list[Seat]) -> None:
         """Replaces the job's seats on one host."""
+        seating = [(seat, seat.processes) for seat in seats]
+        if seating and seating == self._seatings.get(host) and host is not self.pacer:
+            return  # what follows covers the whole job, so a job on many hosts leaves it to one
+        self._seatings[host] = seating
         now = float(host.snapshot.time)
         earlier_seats, earlier_processes = self.seats, self.processes
         self._replace_seats(host, seats)
@@ -196,8 +201,9 @@ class JobTrack:
             self.name = job_name(processes[0].process)
 
     def _note_departures(self, before: list[Seat]) -> None:
+        present = set(self.seats)
         for seat in before:
-            if seat not in self.seats and all(track.ended for track in seat.processes):
+            if seat not in present and all(track.ended for track in seat.processes):
                 self.departed[seat.place] = seat
         for seat in self.seats:
             self.departed.pop(seat.place, None)
