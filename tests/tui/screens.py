@@ -81,10 +81,20 @@ class Screen:
     async def settle(self):
         """Until every message is handled and the frame is painted."""
         for _ in range(3):
-            done = asyncio.Event()
-            self.app.call_later(self.app.call_after_refresh, done.set)
-            await asyncio.wait([asyncio.ensure_future(done.wait())], timeout=5 * self.app.is_running)
+            await self._refreshed()
         await self.pilot.pause(0)
+        # A page under a dialog is painted by a timer of its own, which no public call waits for.
+        for _ in range(40):  # a widget that is out of sight stays dirty
+            if not any(screen._dirty_widgets for screen in self.app._background_screens):
+                break
+            await asyncio.sleep(0.005)
+        if len(self.app.screen_stack) > 1:
+            await self._refreshed()
+
+    async def _refreshed(self):
+        done = asyncio.Event()
+        self.app.call_later(self.app.call_after_refresh, done.set)
+        await asyncio.wait([asyncio.ensure_future(done.wait())], timeout=5 * self.app.is_running)
 
     async def press(self, *keys):
         """Each after the screen has answered the one before."""
