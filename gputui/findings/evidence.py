@@ -6,12 +6,15 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gputui.base import units
 from gputui.base.text import counted, listed
 from gputui.findings.wording import agreeing
 from gputui.history.jobs import JobTrack
 from gputui.history.tracks import ProcessTrack
 from gputui.model import thresholds
+from gputui.model.finding import Finding
 from gputui.model.metrics import CPU
 
 _STATES = {"disk-sleep": "blocked on I/O", "stopped": "stopped", "zombie": "dead but not yet reaped"}
@@ -83,7 +86,7 @@ def log_sentence(job: JobTrack, patience: float) -> str | None:
 def dated_by_the_log(job: JobTrack, first_seen_stopped: float) -> float:
     """When a job stopped that was not seen to work. A log that only ever held its first lines says nothing."""
     age = log_age(job)
-    if age is None or job.progress.began_at is not None or job.progress.is_seen_from_start:
+    if age is None or job.progress.began_at is not None or not job.was_there_at_first:
         return first_seen_stopped
     oldest = max(job.known("running_seconds"), default=math.inf)
     if age > oldest * 0.9 - _LOG_SLACK_SECONDS:
@@ -97,6 +100,11 @@ def missing_ranks_sentence(job: JobTrack) -> str | None:
     if not seen or len(seen) >= expected:
         return None
     return f"Only {len(seen)} of its {expected} ranks are in view: the others have ended, or are on other nodes."
+
+
+def without_stacks(finding: Finding) -> Finding:
+    """For a trouble that is over, or a job that is. That advice always comes last."""
+    return replace(finding, advice=finding.advice.partition(" `gputui stacks ")[0])
 
 
 def stacks_advice(job: JobTrack) -> str | None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gputui.base.clock import Instant
 from gputui.findings.episodes import Episode, merged
+from gputui.findings.evidence import without_stacks
 from gputui.findings.hardware import hardware
 from gputui.findings.hindsight import in_hindsight
 from gputui.findings.idle import unowned_memory
@@ -166,7 +167,7 @@ class Ledger:
 
     def _close(self, episode: Episode) -> None:
         del self._open[episode.subject]
-        episode.finding = replace(episode.finding, until=Instant(episode.held_at + 1e-3))
+        episode.finding = replace(without_stacks(episode.finding), until=Instant(episode.held_at + 1e-3))
         self._ended.append(episode)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from gputui.base import units
+from gputui.findings.wording import sentences
 from gputui.history.tracks import GpuTrack
 from gputui.model import metrics, thresholds
 from gputui.model.gpu import Gpu
@@ -15,10 +16,30 @@ _GB = 10**9
 
 
 def room_for_more(track: GpuTrack, gpu: Gpu, moment: float) -> str:
-    """One sentence on memory and compute, whatever the findings."""
+    """The room in memory and in compute, whatever the findings."""
     free = gpu.memory_free_bytes
     memory = "Free memory is unknown" if free is None else f"{units.size(free)} of memory is free"
-    return f"{memory}, and {_compute_room(track, gpu, moment)}."
+    room = f"{memory}, and {_compute_room(track, gpu, moment)}."
+    return sentences(room, _verdict(track, gpu, moment))
+
+
+def _verdict(track: GpuTrack, gpu: Gpu, moment: float) -> str | None:
+    """On one more job like those that are there."""
+    start = moment - _MEAN_SECONDS
+    busy = track.series.between(metrics.SM_ACTIVITY, start, moment).mean
+    if busy is None:
+        busy = track.series.between(metrics.UTILIZATION, start, moment).mean
+    free, used = gpu.memory_free_bytes, gpu.memory_used_bytes
+    if busy is None or free is None or not used or not gpu.process_count or track.spun_at(moment):
+        return None
+    if free < used / gpu.process_count:
+        return "Another process of this size would not fit in memory."
+    verdict = "Another process of this size would fit"
+    if busy >= thresholds.HALF_UTILIZATION_PERCENT:
+        verdict += ", though they may slow each other"
+    if gpu.compute_mode and gpu.compute_mode != "default":
+        return f"{verdict}; the compute mode is {gpu.compute_mode}, so it needs MPS."
+    return verdict + "."
 
 
 def _compute_room(track: GpuTrack, gpu: Gpu, moment: float) -> str:

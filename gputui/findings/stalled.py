@@ -26,6 +26,8 @@ _KERNEL_ADVICE = "A kernel may be in an endless loop, or waiting for a peer. If 
 def lasting_pause(job: JobTrack) -> Pause | None:
     """The present pause, if neither start-up nor the job's own rhythm explains it."""
     progress = job.progress
+    if _was_found_hung(job):
+        return progress.pause
     if not progress.is_stopped():
         return None
     if progress.began_at is None and job.is_loading():
@@ -34,6 +36,31 @@ def lasting_pause(job: JobTrack) -> Pause | None:
     if may_be_starting and job.is_young():
         return None
     return progress.pause
+
+
+def _was_found_hung(job: JobTrack) -> bool:
+    """It has only spun since it was first seen, and its log shows that a patience had passed before."""
+    progress = job.progress
+    pause = progress.pause
+    if pause is None or not pause.spins or pause.start != progress.first_seen:
+        return False
+    since = evidence.dated_by_the_log(job, pause.start)
+    return (
+        pause.samples >= thresholds.LEAST_SAMPLES and since < pause.start and job.last_seen - since >= progress.patience
+    )
+
+
+def unfinished_pause(job: JobTrack) -> Pause | None:
+    """A pause in which the samples end, too short to be a stall and too long to pass over."""
+    pause = job.progress.pause
+    if pause is None or pause.samples < thresholds.LEAST_SAMPLES or job.role is not Role.BATCH or lasting_pause(job):
+        return None
+    if pause.spins:
+        return pause
+    is_long = job.progress.began_at is not None and pause.seconds >= job.progress.patience / 2
+    if is_long and not job.has_ended and not job.progress.works_in_rare_bursts:
+        return pause
+    return None
 
 
 def stalled(job: JobTrack, patience: float) -> Finding | None:

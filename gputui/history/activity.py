@@ -37,6 +37,7 @@ class ActivityReader:
         self._resting_watts: list[float] = []  # the last readings of the present rest
         self._rest_is_measured = False
         self.moved_memory = False
+        self._working_sm_activity: float | None = None
 
     def read(self, gpu: Gpu) -> Activity:
         utilization = gpu.utilization_percent
@@ -51,6 +52,7 @@ class ActivityReader:
             self._power.peak_watts = watts
         if (gpu.memory_bandwidth_percent or 0) > thresholds.STILL_MEMORY_PERCENT:
             self.moved_memory = True
+            self._working_sm_activity = gpu.sm_activity_percent
             return Activity.WORKING
         if utilization >= thresholds.SPINNING_PERCENT and self._spins(gpu):
             return Activity.SPINNING
@@ -88,6 +90,8 @@ class ActivityReader:
     def _spins(self, gpu: Gpu) -> bool:
         """For a GPU near 100% that is not known to move memory."""
         sm_activity = gpu.sm_activity_percent
+        if sm_activity == self._working_sm_activity:
+            sm_activity = None  # it is read on every few ticks only, so this one dates from the work
         if (sm_activity or 0) > thresholds.SPINNING_SM_PERCENT or _is_slowed(gpu):
             return False
         has_second_sign = sm_activity is not None or gpu.memory_bandwidth_percent is not None

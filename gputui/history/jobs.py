@@ -42,7 +42,7 @@ class JobTrack:
         self._seatings: dict[HostHistory, list[tuple[Seat, list[ProcessTrack]]]] = {}
         self._patience = patience
         self._is_in_step = False
-        self._was_there_at_first = False
+        self.was_there_at_first = False
 
     @property
     def id(self) -> str | None:
@@ -69,7 +69,7 @@ class JobTrack:
         age = min(self.known("running_seconds"), default=None)
         if age is not None and age < thresholds.YOUNG_PATIENCES * self._patience:
             return True
-        if age is not None and self._was_there_at_first:
+        if age is not None and self.was_there_at_first:
             return False
         return self.last_seen - self.progress.first_seen < thresholds.NEW_ON_THE_GPU_PATIENCES * self._patience
 
@@ -108,7 +108,7 @@ class JobTrack:
         elif earlier_seats != self.seats:
             self._note_departures(earlier_seats)
         if host.samples <= 1 and now - self.first_seen < _LATE_SECONDS:
-            self._was_there_at_first = True
+            self.was_there_at_first = True
         progress = self.progress
         progress.is_meant_to_work = self.role is Role.BATCH
         progress.has_peers = len(self.seats) > 1 or max(self.known("rank_count"), default=0) > 1
@@ -212,4 +212,4 @@ class JobTrack:
         self._earlier_times = self._earlier_times.plus(self.progress.times)
         self.progress = Progress(now, self._patience)
         self.departed = {}
-        self._was_there_at_first = False
+        self.was_there_at_first = False

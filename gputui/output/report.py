@@ -105,12 +105,14 @@ def _finding_lines(report: Report, width: int) -> list[Line]:
     more = len(report.findings) - len(gravest)
     if more:
         lines.append([(f" and {more} more, which --json lists", DIM)])
+    # After a failure, an all-clear would mislead.
+    is_clear = not report.findings and not (report.ending and report.ending.failed)
     if not report.not_judged:
-        return lines or [[(" No findings.", PLAIN)]]
+        return [[(" No findings.", PLAIN)]] if is_clear else lines
     if lines:
         lines.append([])
     lines += paragraph(" ".join(report.not_judged), width, [(" Not judged: ", BOLD)])
-    if not report.findings:
+    if is_clear:
         lines.append([(" What could be judged showed nothing wrong.", PLAIN)])
     return lines
 

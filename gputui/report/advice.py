@@ -9,6 +9,7 @@ from gputui.base import units
 from gputui.findings.ledger import by_seriousness
 from gputui.findings.room import smaller_gpu
 from gputui.findings.sizing import is_bursty
+from gputui.findings.stalled import unfinished_pause
 from gputui.history.jobs import JobTrack
 from gputui.model import ending as causes
 from gputui.model import thresholds
@@ -75,6 +76,11 @@ class Run(NamedTuple):
         return None
 
     @property
+    def ends_in_a_pause(self) -> bool:
+        """With no word of how the run ended."""
+        return self.ending is None and any(unfinished_pause(account.job) for account in self.jobs)
+
+    @property
     def cause(self) -> str | None:
         return next((finding.cause for finding in self.findings if finding.cause), None)
 
@@ -98,6 +104,8 @@ def advice(run: Run) -> Iterator[str]:
     elif run.stoppage:
         yield f"Deal with the {run.stoppage.kind} finding first: these figures say little about the size it needs."
         yield from _if_nearly_full(run)
+    elif run.ends_in_a_pause:
+        yield "It was not working when last seen: check that it goes on before judging its size."
     elif run.jobs:
         yield from _on_count(run)
         yield from _on_size(run)

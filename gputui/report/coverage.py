@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
+from gputui.base import units
 from gputui.base.text import listed
 from gputui.findings.idle import orphans
-from gputui.findings.stalled import stalled
+from gputui.findings.stalled import stalled, unfinished_pause
 from gputui.history.grouping import Role
 from gputui.history.jobs import JobTrack
 from gputui.history.seats import uses_mps
@@ -39,6 +40,10 @@ def not_judged(gpus: list[GpuAccount], jobs: Iterable[JobAccount], patience: flo
 
 def _doubt_about(job: JobTrack, patience: float) -> str | None:
     progress = job.progress
+    pause = unfinished_pause(job)
+    if pause:
+        doing = "spun without working" if pause.spins else "did no work"
+        return f"it {doing} for its last {units.duration(pause.seconds)}, which may be the start of a stall"
     if not job.seats or progress.began_at is not None or progress.pause is None:
         return None
     if job.is_young():

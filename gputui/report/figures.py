@@ -57,6 +57,7 @@ class JobUse(Struct, kw_only=True):
     job: Optional[str]
     name: str
     user: Optional[str]
+    pid: Optional[int] = None  # one of its processes
     start: Instant
     end: Instant
     gpu_count: int

@@ -88,6 +88,7 @@ class JobAccount:
             use.utilization_mean_percent = tenths(totals.mean_load)
         if self.process:
             use.user = self.process.user
+            use.pid = self.process.pid
             use.cores = self.process.job_cores
             use.memory_limit_bytes = self.process.job_memory_limit_bytes
             use.time_limit_seconds = self.process.time_limit_seconds

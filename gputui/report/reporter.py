@@ -7,6 +7,7 @@ import time
 from gputui.base.clock import Instant
 from gputui.base.errors import BadUsage
 from gputui.findings.analysis import Analysis
+from gputui.findings.evidence import without_stacks
 from gputui.history.hosts import HostHistory
 from gputui.history.jobs import JobTrack
 from gputui.history.series import Series
@@ -64,6 +65,8 @@ class Reporter:
             return None
         gpus, jobs = self._sorted_gpus(), list(self._jobs.values())
         findings = self.analysis.ledger.all()
+        if ending:
+            findings = list(map(without_stacks, findings))
         is_on_a_workstation = self._latest.is_workstation and not any(account.job.id for account in jobs)
         run = Run(gpus, jobs, findings, ending, is_on_a_workstation)
         sentences = list(advice(run))

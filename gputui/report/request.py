@@ -26,7 +26,7 @@ def request(run: Run) -> str | None:
     use = account.use()
     if not use.job or not (use.cores or use.memory_limit_bytes or use.time_limit_seconds):
         return None
-    is_whole = run.stoppage is None and bool(run.used_gpus)
+    is_whole = run.stoppage is None and not run.ends_in_a_pause and bool(run.used_gpus)
     if run.ending and run.ending.failed and run.ending.cause != causes.TIME_LIMIT:
         is_whole = False
     gpus = min(len(run.used_gpus), use.gpu_count) if is_whole else use.gpu_count

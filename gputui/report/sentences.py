@@ -12,6 +12,8 @@ from gputui.report.figures import JobUse
 def job_title(use: JobUse) -> str:
     if use.job:
         return f"Job {use.name}"
+    if use.pid is not None:
+        return f"{use.name} (PID {use.pid})"
     return use.name
 
 

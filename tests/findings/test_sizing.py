@@ -110,6 +110,23 @@ def test_shallow_offers_only_what_memory_allows(values, words):
     assert words in found.advice
 
 
+@pytest.mark.parametrize(
+    ("values", "verdict"),
+    [
+        ({"util": 20, **SMALL}, "would fit."),
+        (
+            {"util": 77, "compute_mode": "exclusive", **SMALL},
+            "slow each other; the compute mode is exclusive, so it needs MPS.",
+        ),
+        ({"util": 20}, "would not fit in memory."),
+    ],
+)
+def test_room_for_more_ends_with_a_verdict(values, verdict):
+    card = gpu(process_count=1, **values)
+    (track,) = watched(samples(lambda t: [card], 20)).history.hosts["gpu01"].gpus
+    assert room_for_more(track, card, START + 10).endswith(verdict)
+
+
 def test_a_gpu_that_is_held_back_is_not_shallow():
     assert kinds(lambda t: [gpu(power_watts=200.0, **HOT)]) == [("throttled", "warning")]
 

@@ -49,6 +49,20 @@ def test_a_job_found_hung_is_dated_by_its_log():
     assert "Its log was last written 1h02m ago" in found.message
 
 
+def test_a_job_found_hung_is_reported_within_seconds():
+    found = only(lambda t: (hangs(t, at=0), ranks(log_age_seconds=134 + t, running_seconds=250 + t)), 14)
+    assert (found.kind, began(found)) == ("stalled", -134)
+
+
+def test_an_old_reading_of_sm_activity_does_not_delay_a_hang():
+    assert began(only(lambda t: hangs(t, sm_activity_percent=77 if t < 130 else 9))) == 100
+
+
+def test_stacks_are_not_advised_once_the_job_has_ended():
+    found = only(lambda t: (hangs(t), ranks(stacks_readable=True)) if t < 300 else ([empty()], []))
+    assert found.advice.endswith("end the job.")
+
+
 def test_a_log_that_only_ever_held_its_first_lines_dates_nothing():
     assert began(only(lambda t: (hangs(t, at=0), ranks(log_age_seconds=86000, **OLD)), 150)) == 0
 

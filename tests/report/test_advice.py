@@ -64,6 +64,7 @@ SAYS = {
         lambda t: ([training(0, allocated_to="7"), empty(1, allocated_to="7")], [process()]),
         "Only 1 of its 2 GPUs did any work: ask for 1 fewer",
     ),
+    "ends in a spin": (lambda t: [(training if t < 300 else spinning)()], "not working when last seen"),
     "nothing": (lambda t: [resting()], "No GPU did any work"),
     "video": (lambda t: [gpu(util=0, encoder_percent=80)], "GPU memory peaked at 60.0G"),
     "two jobs": (lambda t: ([gpu(0), gpu(1)], [process(), process(2, 1, job="8")]), "several jobs"),
@@ -130,6 +131,7 @@ def test_limits_and_the_ending_are_printed():
     assert "The command ran out of GPU memory (exit 1)." in printed
     assert "3.0 of 16 cores in use, RAM peak 20.0G of 200G, 1h06m of its 2d time limit" in printed
     assert "1980/1980 MHz" in printed
+    assert "No findings" not in printed
     assert report.advice[0].startswith("It ran out of GPU memory")
 
 
@@ -140,6 +142,7 @@ def test_limits_and_the_ending_are_printed():
         (lambda t: ([Gpu(0, error="no permission")], []), 400, "GPU 0: never read: no permission"),
         (lambda t: [gpu(util=100, power_watts=None)], 400, "100% may be work or waiting"),
         (lambda t: [spinning(power_watts=290.0)], 400, "may be a hang or a small kernel"),
+        (lambda t: [(training if t < 300 else spinning)()], 400, "spun without working for its last 1m40s"),
         (lambda t: [gpu()], 20, "seen too briefly"),
         (lambda t: [resting()], 200, "Job 7: it may still be starting"),
     ],
