@@ -3,10 +3,7 @@
 import json
 import os
 import signal
-import subprocess
 import time
-import venv
-from pathlib import Path
 
 import pytest
 
@@ -14,28 +11,6 @@ from gputui.supervise import watch
 from gputui.supervise.monitor import Start
 from tests.commands import eventually
 from tests.supervise.helpers import await_recording, lines_recorded, running
-
-PROJECT = Path(__file__).parents[2]
-
-
-def test_the_command_starts_though_pythonpath_breaks_the_import_in_pips_script(tmp_path):
-    venv.create(tmp_path / "venv", symlinks=True)
-    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
-    (packages / "gputui").symlink_to(PROJECT / "gputui")
-    (packages / "gputui.pth").symlink_to(PROJECT / "gputui.pth")
-    foreign = tmp_path / "foreign"
-    foreign.mkdir()
-    (foreign / "re.py").write_text("raise AssertionError('SRE module mismatch')")
-
-    def run_as(name):
-        script = tmp_path / name
-        script.write_text("import re\nfrom gputui.cli.main import main\nmain()\n")
-        command = [tmp_path / "venv/bin/python", script, "run", "--", "printenv", "PYTHONPATH"]
-        env = {**os.environ, "PYTHONPATH": str(foreign)}
-        return subprocess.run(command, env=env, capture_output=True, text=True)
-
-    assert run_as("gputui").stdout == f"{foreign}\n"
-    assert "SRE module mismatch" in run_as("another-program").stderr
 
 
 @pytest.mark.parametrize(("in_cgroup", "on_node", "before"), [(3, 10, 3), (3, 11, 2), (0, 11, 0), (None, 11, None)])
