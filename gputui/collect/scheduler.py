@@ -12,6 +12,7 @@ from gputui.base.text import clean
 
 TIMEOUT_SECONDS = 10.0
 BRIEF_SECONDS = 3.0  # for an answer that we can do without
+_NO_TIME_LIMIT = "365-00:00:00"  # what the backfill scheduler writes for UNLIMITED
 _FLAG_PREFIXES = ("SLURM_", "SRUN_", "SQUEUE_", "SCONTROL_")
 _KEPT_SETTINGS = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
 
@@ -78,7 +79,8 @@ def job_facts(job: str, timeout: float = BRIEF_SECONDS) -> JobFacts | None:
     if not record:
         return None
     end_time = None
-    if _field(record, r"RunTime=\S+ TimeLimit=(\d\S*)"):
+    limit = _field(record, r"RunTime=\S+ TimeLimit=(\d\S*)")
+    if limit and limit != _NO_TIME_LIMIT:
         end_time = _time(record, r"StartTime=\S+ EndTime=(\d+) ")
     return JobFacts(
         stdout=_field(record, "StdOut=(.+)"),

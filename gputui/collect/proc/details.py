@@ -120,13 +120,13 @@ class _Subject:
         self._details = Details(**values, threads=stat.threads, unreadable=unreadable)
         self._seen = True
         self._find_logs(stat)
-        return self._with_logs(self._details, search)
+        return with_logs(self._details, self._logs, search)
 
     def last_details(self, search: str) -> Details | None:
         """What a process wrote as it died is the part of its log that matters most."""
         if not self._seen and self._logs is None:
             return None
-        return self._with_logs(replace(self._details, usage={}), search)
+        return with_logs(replace(self._details, usage={}), self._logs, search)
 
     def _family(self, stat: Stat) -> _Values:
         self._tree.refresh()
@@ -165,23 +165,27 @@ class _Subject:
         if job:
             slurm.ask_soon(job)  # for its time limit, which the next snapshots then carry
 
-    def _with_logs(self, details: Details, search: str) -> Details:
-        logs = self._logs or Logs(None, None, {})
-        unreadable = dict(details.unreadable)
-        for stream, reason in logs.reasons.items():
-            unreadable[_LOG_PARTS[stream]] = reason
-        try:
-            if logs.output:
-                log = _read(logs.output, "standard output", search)
-                details = replace(details, log_path=log.path, log=log.lines, log_age_seconds=log.age_seconds)
-        except OSError as error:
-            unreadable["log"] = reason_for(error)
-        try:
-            if logs.error:
-                details = replace(details, error_log=_read(logs.error, "standard error", search))
-        except OSError as error:
-            unreadable["error_log"] = reason_for(error)
-        return replace(details, unreadable=unreadable)
+
+def with_logs(details: Details, logs: Logs | None, search: str) -> Details:
+    if logs is None:
+        return details
+    unreadable = dict(details.unreadable)
+    for part in _LOG_PARTS.values():
+        unreadable.pop(part, None)
+    for stream, reason in logs.reasons.items():
+        unreadable[_LOG_PARTS[stream]] = reason
+    try:
+        if logs.output:
+            log = _read(logs.output, "standard output", search)
+            details = replace(details, log_path=log.path, log=log.lines, log_age_seconds=log.age_seconds)
+    except OSError as error:
+        unreadable["log"] = reason_for(error)
+    try:
+        if logs.error:
+            details = replace(details, error_log=_read(logs.error, "standard error", search))
+    except OSError as error:
+        unreadable["error_log"] = reason_for(error)
+    return replace(details, unreadable=unreadable)
 
 
 def _read(file: LogFile, name: str, search: str) -> Log:

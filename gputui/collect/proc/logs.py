@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Mapping
 from functools import cached_property
 
 from msgspec import Struct
 
 from gputui.base.text import clean
-from gputui.collect.proc import slurm
-from gputui.collect.proc.files import environment_of, numbers_in, read_link, read_text, uid_of
+from gputui.collect.proc import slurm, srun
+from gputui.collect.proc.files import environment_of, numbers_in, read_link, uid_of
 from gputui.collect.proc.logfile import LogFile, NoLog
-from gputui.collect.proc.stat import ancestors, read_stat
+from gputui.collect.proc.stat import BLOCKED, ancestors, read_stat
 
 OUTPUT, ERROR = 1, 2
 _NAMES = {OUTPUT: "standard output", ERROR: "standard error"}
@@ -59,6 +60,24 @@ def find_logs(pid: int, job: str | None = None) -> Logs:
     return open_logs(places, reasons)
 
 
+def find_logs_of_launcher(task_environment: Mapping[str, str]) -> Logs | None:
+    """For a task of ours on another host, whose srun runs on this one."""
+    finder = LogFinder()
+    uid = os.getuid()
+    launcher = srun.launcher_of(task_environment, finder.sruns_of(uid))
+    if launcher is None:
+        return None
+    places = {}
+    reasons = {}
+    for stream in (OUTPUT, ERROR):
+        if place := finder.written_by_srun(launcher, stream, uid):
+            places[stream] = place
+        else:
+            target = clean(read_link(_link(launcher, stream)))
+            reasons[stream] = f"srun passes its {_NAMES[stream]} to {target}, which is not a file"
+    return open_logs(places, reasons)
+
+
 def open_logs(places: dict[int, Place], reasons: dict[int, str]) -> Logs:
     files = {}
     for stream, place in places.items():
@@ -87,6 +106,18 @@ def _writes_to_a_file(link: str) -> bool:
         return bool(is_open_for_writing) and stat.S_ISREG(os.stat(link).st_mode)
     except OSError:
         return False
+
+
+def _files_opened_by(pid: int) -> list[str]:
+    """For writing, in order. Those that it only inherited, such as a lock, are left out."""
+    process = read_stat(pid)
+    links = []
+    for descriptor in numbers_in(f"/proc/{pid}/fd"):
+        link = _link(pid, descriptor)
+        is_inherited = process and read_link(_link(process.parent, descriptor)) == read_link(link)
+        if descriptor > ERROR and not is_inherited and _writes_to_a_file(link):
+            links.append(link)
+    return links
 
 
 def _is_passed_on(pid: int, link: str) -> bool:
@@ -119,7 +150,7 @@ class LogFinder:
             raise NoLog(nowhere)
         key = (target, stream, uid, job)  # ranks often share one pipe
         if key not in self._destinations:
-            self._destinations[key] = self._follow(pid, stream, uid) or self._through_srun(job, stream, uid)
+            self._destinations[key] = self._follow(pid, stream, uid) or self._through_srun(pid, job, stream, uid)
         if place := self._destinations[key]:
             return place
         if job and may_ask_slurm:
@@ -145,9 +176,8 @@ class LogFinder:
             reader = self._reader_of(link, uid)
             if reader is None:
                 return None
-            for descriptor in numbers_in(f"/proc/{reader}/fd"):
-                if descriptor > ERROR and _writes_to_a_file(_link(reader, descriptor)):
-                    return Place(_link(reader, descriptor), uid)  # as tee does
+            if files := _files_opened_by(reader):
+                return Place(files[0], uid)  # as tee does
             link = _link(reader, OUTPUT)
         return None
 
@@ -162,17 +192,37 @@ class LogFinder:
                 return reader
         return None
 
-    def _through_srun(self, job: str | None, stream: int, uid: int) -> Place | None:
-        """On a job's first node, srun shows where the script sent its tasks' output, if there is no doubt."""
+    def _through_srun(self, task: int, job: str | None, stream: int, uid: int) -> Place | None:
+        """If the task's srun runs on this host, it shows where the output goes."""
         if job is None:
             return None
+        sruns = self.sruns_of(uid)
+        process = read_stat(task)
+        if sruns and process and process.state != BLOCKED:
+            launcher = srun.launcher_of(environment_of(task), sruns)
+            if launcher:
+                return self.written_by_srun(launcher, stream, uid)
+        # Otherwise it is one of the job script's, which will do if they all write to one file.
         places = {}
-        for srun in self._sruns:
-            if uid_of(srun) == uid and environment_of(srun).get("SLURM_JOB_ID") == job:
-                places[read_link(_link(srun, stream))] = self._follow(srun, stream, uid)
+        for pid in sruns:
+            if environment_of(pid).get("SLURM_JOB_ID") == job:
+                place = self.written_by_srun(pid, stream, uid)
+                places[place and read_link(place.path)] = place
         if len(places) != 1:
             return None
         return places.popitem()[1]
+
+    def written_by_srun(self, pid: int, stream: int, uid: int) -> Place | None:
+        """It opens the file of --output and then that of --error, or else prints what its tasks do."""
+        files = _files_opened_by(pid)
+        if not files:
+            return self._follow(pid, stream, uid)
+        if stream == OUTPUT:
+            return Place(files[0], uid)
+        return Place(files[-1], uid)
+
+    def sruns_of(self, uid: int) -> list[int]:
+        return [pid for pid in self._sruns if uid_of(pid) == uid]
 
     @cached_property
     def _pids(self) -> list[int]:
@@ -188,7 +238,7 @@ class LogFinder:
 
     @cached_property
     def _sruns(self) -> list[int]:
-        return [pid for pid in self._pids if read_text(f"/proc/{pid}/comm") == "srun\n"]
+        return srun.sruns_among(self._pids)
 
 
 def _named_by_slurm(job: str, stream: int, uid: int, nowhere: str) -> Place:
@@ -196,7 +246,7 @@ def _named_by_slurm(job: str, stream: int, uid: int, nowhere: str) -> Place:
     if reply.facts is None and reply.error:
         raise NoLog(f"{nowhere}, and {reply.error}")
     if reply.facts is None or not reply.facts.stdout:
-        raise NoLog(f"{nowhere}, and Slurm names none for job {job}")
+        raise NoLog(f"{nowhere}, and Slurm names none for job {job}: look where its srun was started")
     path = reply.facts.stdout
     if stream == ERROR:
         path = reply.facts.stderr or path

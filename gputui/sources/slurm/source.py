@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from msgspec.structs import replace
 
+from gputui.model.requests import Inspect, Request
 from gputui.model.snapshot import Snapshot
 from gputui.sources.remote.routes import Launch
 from gputui.sources.remote.source import Remote
 from gputui.sources.slurm.follower import ENDED, ENDING, Follower, Status
 from gputui.sources.slurm.shares import Share
 from gputui.sources.slurm.squeue import Job
+from gputui.sources.slurm.srun_log import SrunLog
 from gputui.sources.slurm.steps import job_targets
-from gputui.sources.source import Emit
+from gputui.sources.source import Emit, Reply
 
 
 class RemoteJob(Remote):
@@ -23,6 +27,7 @@ class RemoteJob(Remote):
         self._busy_hosts: set[str] = set()  # those with a process of the job
         self._busy_at: float | None = None  # the last picture with the job's processes in it
         self._may_have_ended = False
+        self._srun_log = SrunLog()
 
     @property
     def title(self) -> str:
@@ -31,6 +36,11 @@ class RemoteJob(Remote):
     def produce(self, emit: Emit) -> None:
         self._follower.start()
         super().produce(lambda snapshot: emit(self._observe(snapshot)))
+
+    def ask(self, host: str, request: Request, reply: Reply) -> None:
+        if isinstance(request, Inspect):
+            reply = partial(self._srun_log.add_to, request.search, reply)
+        super().ask(host, request, reply)
 
     def _observe(self, snapshot: Snapshot) -> Snapshot:
         if snapshot.error:

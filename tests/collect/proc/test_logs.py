@@ -3,7 +3,9 @@
 import os
 import pty
 import shutil
+import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -34,9 +36,10 @@ def logs_of(pid):
     return [(log.name, os.path.basename(log.path), log.lines) for log in details_of(pid).logs]
 
 
-def under_a_step_daemon(spawn, job="7", **options):
+def under_a_step_daemon(spawn, job="7", variables=(), **options):
     """As under srun: the task writes to a pipe whose reader has no file."""
-    daemon = spawn("sh", "-c", "{ sleep 600; true; } 2>&1 | cat", env={"SLURM_JOB_ID": job}, **options)
+    env = dict(variables, SLURM_JOB_ID=job)
+    daemon = spawn("sh", "-c", "{ sleep 600; true; } 2>&1 | cat", env=env, **options)
     return descendants(daemon, "sleep")[0]
 
 
@@ -108,9 +111,27 @@ def test_the_jobs_srun_knows_better_than_the_controller(spawn, tmp_path, scontro
     assert logs_of(under_a_step_daemon(spawn, "8")) == [("standard output", "train.log", ())]
 
 
+def test_an_srun_that_made_its_own_job_is_known_by_its_port(spawn, tmp_path, scontrol):
+    scontrol(9, "Command=python")
+    (tmp_path / "srun").symlink_to(sys.executable)
+    ports = {}
+    for name in ("other", "train"):
+        with socket.create_server(("127.0.0.1", 0)) as server, open(tmp_path / f"{name}.log", "w") as log:
+            ports[name] = str(server.getsockname()[1])
+            sleep = [tmp_path / "srun", "-c", "import time; time.sleep(600)"]
+            spawn(*sleep, stdout=log, stderr=log, pass_fds=[server.fileno()])
+
+    def logs_if_submitted_on(host):
+        variables = {"SLURM_SRUN_COMM_PORT": ports["train"], "SLURM_SUBMIT_HOST": host}
+        return logs_of(under_a_step_daemon(spawn, "9", variables))
+
+    assert logs_if_submitted_on(socket.gethostname()) == [("standard output", "train.log", ())]
+    assert logs_if_submitted_on("another-host") == []
+
+
 def test_a_job_with_no_file_says_so(spawn, scontrol):
     scontrol(7, "Command=bash")
-    assert details_of(under_a_step_daemon(spawn)).unreadable["log"].endswith("and Slurm names none for job 7")
+    assert details_of(under_a_step_daemon(spawn)).unreadable["log"].endswith("job 7: look where its srun was started")
 
 
 def test_progress_bars_colours_and_controls(spawn, tmp_path):

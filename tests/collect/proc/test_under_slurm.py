@@ -9,7 +9,8 @@ from gputui.collect.proc import ptrace
 from tests.commands import GPUTUI, eventually
 from tests.standin.node import Scenario
 from tests.standin.scenarios import working_h100
-from tests.standin.slurm import running_cluster
+from tests.standin.slurm import FIRST_JOB, running_cluster
+from tests.standin.terminal import Terminal
 
 pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("cluster")]
 
@@ -59,3 +60,18 @@ def test_the_ranks_of_a_step(tmp_path):
         groups = json.loads(stacks.stdout)["groups"]
         places = [(group["ranks"], group["frames"][0]["function"], group["moved"]) for group in groups]
         assert places == [([1], "save_checkpoint", False), ([0, 2], "all_reduce", False)]
+
+
+@pytest.mark.parametrize("redirection", ["train.py > my.log", "-o my.log train.py"])
+def test_the_log_of_an_srun_on_the_login_node(tmp_path, redirection):
+    program = tmp_path / "train.py"
+    program.write_text(f"#!{sys.executable} -S\n{TRAIN}")
+    program.chmod(0o755)
+    with running_cluster(Scenario([working_h100(0)])) as cluster:
+        command = [*cluster.enter, "sh", "-c", f"cd {tmp_path}; PATH=.:$PATH srun --gres=gpu:1 {redirection}"]
+        with Terminal(command, cluster.environment()):
+            cluster.await_state(FIRST_JOB, "RUNNING")
+            with cluster.live("--job", FIRST_JOB) as view:
+                assert view.wait_for(lambda screen: "./train.py" in screen and "quit" in screen, 60)
+                view.send("l")
+                assert view.wait_for(lambda screen: "my.log" in screen and "rank 0" in screen, 30), view.text()
