@@ -56,6 +56,7 @@ class Pages:
             console.write(page.html())
         else:
             files.write(self._first_page(), page.html())
+            console.warn(f"wrote {self._first_page()}")
 
     def write_list(self, reporting: Reporting, selection: Selection, jobs: Sequence[Entry], progress: Progress) -> None:
         if len(jobs) > MOST_PAGES:

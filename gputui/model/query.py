@@ -70,6 +70,9 @@ class Query(Struct, frozen=True):
         parts.append(self.search.strip())
         return " ".join(parts).strip()
 
+    def in_words(self) -> str:
+        return self.describe().replace(":", " ")
+
     def admits_host(self, host: str) -> bool:
         if self.host not in (None, host):
             return False

@@ -25,7 +25,7 @@ class Selection(Struct, frozen=True):
     def no_match(self, place: object) -> Failure:
         """Says how the times were understood, since a bare one may have meant another day."""
         asked = [f"nothing recorded in {place} used a GPU"]
-        if filters := self.query.describe():
+        if filters := self.query.in_words():
             asked.append(f"for {filters}")
         if self.since:
             asked.append(f"since {units.date_and_time(self.since)}")

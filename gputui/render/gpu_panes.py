@@ -87,7 +87,10 @@ class Pane:
         plot = self._scene.plot(self._shown, metrics.UTILIZATION, self._inner - AXIS_WIDTH)
         memory = memory_text(self._gpu)
         bar_width = max((self._inner - 17 - max(len(memory), _FIGURE_WIDTH)) // 2, 0)
-        bars = [(" util ", DIM), *self._bar(metrics.UTILIZATION, bar_width)]
+        label: Span = (" util ", DIM)
+        if self._is_spinning:
+            label = ("spins ", SPINNING)
+        bars = [label, *self._bar(metrics.UTILIZATION, bar_width)]
         bars.append((f"{utilization_text(self._gpu):>5}", BOLD))
         bars += [(" mem ", DIM), *self._bar(metrics.MEMORY, bar_width), (f" {memory}", BOLD)]
         return [*plot.lines_with_axis(height - 1), bars]

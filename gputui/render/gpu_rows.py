@@ -111,11 +111,7 @@ class GpuRows:
         if self._name:
             text = fit(" GPU", self._index + self._name + 3)
         if self._graph:
-            span = units.duration(self._scene.graphs.span)
-            title = f"UTILIZATION, {span}"
-            if len(title) > self._graph:
-                title = f"UTIL, {span}"
-            text += fit(title, self._graph) + "  NOW"
+            text += fit(self._graph_title(), self._graph) + "  NOW"
         else:
             text += "UTIL"
         text += _cell("MEAN", self._mean) + "  "
@@ -125,6 +121,18 @@ class GpuRows:
         if self._users:
             text += "  USERS"
         return [(text, DIM)]
+
+    def _graph_title(self) -> str:
+        scene = self._scene
+        span = units.duration(scene.graphs.span)
+        titles = [f"UTILIZATION, {span}", f"UTIL, {span}"]
+        if any(map(scene.is_spinning, scene.gpus)):
+            legend = f"{SPINNING_GLYPH} spins"
+            titles = [f"{titles[0]}, {legend}", f"{titles[1]}, {legend}", f"{span}, {legend}"]
+        for title in titles:
+            if len(title) <= self._graph:
+                return title
+        return f"UTIL, {span}"
 
     def gpu(self, shown: ShownGpu) -> Line:
         gpu = shown.gpu

@@ -54,6 +54,8 @@ class ProcessDetails(NamedTuple):
     def _state(self, details: Details) -> str:
         process = self.process
         age = units.age(process.running_seconds)
+        if self.has_ended and process.running_seconds is None:
+            return "ended"
         if self.has_ended:
             return f"ended after {age}"
         parts = [process.state or "unknown"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gputui.base import units
 from gputui.base.text import fit, shorten, width_of
@@ -12,6 +13,18 @@ _GAP = "  "
 _LEAST_LAST_COLUMN = 12
 
 
+class _Column(NamedTuple):
+    cells: list[str]  # the title first
+    width: int
+    is_right: bool
+    is_optional: bool
+
+
+def _least_width(columns: list[_Column]) -> int:
+    last = min(columns[-1].width, _LEAST_LAST_COLUMN)
+    return 1 + sum(column.width + len(_GAP) for column in columns[:-1]) + last
+
+
 def _text(value: object) -> str:
     if value is None:
         return units.UNKNOWN
@@ -19,18 +32,24 @@ def _text(value: object) -> str:
 
 
 def text_table(titles: str, rows: Sequence[Sequence[object]], width: int) -> list[Line]:
-    """Titles are separated by |. One that starts with > is right-aligned. The last column is cut to fit."""
-    heads = titles.split("|")
-    is_right = [head.startswith(">") for head in heads]
-    table = [titles.replace(">", "").split("|")]
-    for row in rows:
-        table.append(list(map(_text, row)))
-    widths = [max(map(width_of, column)) for column in zip(*table)]
-    width = max(width, sum(widths[:-1]) + len(_GAP) * len(widths) + _LEAST_LAST_COLUMN)
+    """Titles are separated by |, and one that starts with > is right-aligned.
+
+    Where room is short, columns whose titles end with ? are left out, from the left, and the last one is cut.
+    """
+    columns = []
+    for title, *values in zip(titles.split("|"), *rows):
+        cells = [title.strip(">?"), *map(_text, values)]
+        columns.append(_Column(cells, max(map(width_of, cells)), title.startswith(">"), title.endswith("?")))
+    for column in list(columns):
+        if column.is_optional and _least_width(columns) > width:
+            columns.remove(column)
+    width = max(width, _least_width(columns))
+    widths = [column.width for column in columns]
+    is_right = [column.is_right for column in columns]
     lines: list[Line] = []
     style = DIM
-    for cells in table:
-        text = " " + _GAP.join(map(fit, cells, widths, is_right))
+    for row in zip(*(column.cells for column in columns)):
+        text = " " + _GAP.join(map(fit, row, widths, is_right))
         lines.append([(shorten(text.rstrip(), width), style)])
         style = PLAIN
     return lines

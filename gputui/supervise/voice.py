@@ -17,7 +17,7 @@ from gputui.render.line import DIM, to_ascii
 from gputui.report.reporter import Reporter
 from gputui.supervise.plan import Plan
 
-_WIDTH = 100
+_WIDEST = 100
 
 
 class Voice:
@@ -60,7 +60,8 @@ class Voice:
         title = f"gputui summary of {name}"
         if self._header.job:
             title = f"gputui summary of job {name}"
-        lines = [[], *summary_lines(report, title, _WIDTH), *advice_lines(report, _WIDTH)]
+        width = min(console.width(_WIDEST), _WIDEST)
+        lines = [[], *summary_lines(report, title, width), *advice_lines(report, width)]
         if saved:
             lines.append([(f" More: {self._report_command()}", DIM)])
         console.write_to_stderr(console.rendered(lines, self._plan.look, styled=False))

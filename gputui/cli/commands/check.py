@@ -37,6 +37,8 @@ _LEAST_SAMPLES = 20
 _STACKS_SECONDS = 5
 _WIDEST = 100
 _START_SECONDS = 30
+# For these, the administrators need to know which card it is.
+_OF_THE_CARD = ("hardware", "throttled", "straggler")
 
 EXAMPLES = (
     "gputui check",
@@ -128,7 +130,7 @@ def _check(options: Options, subject: Subject) -> int:
     if report is None and silent:
         raise Failure("no host gave a sample.")
     if report is None:
-        raise Failure(f"no GPU process matches {query.describe()}.")
+        raise Failure(f"no GPU process matches {query.in_words()}.")
     report.findings = [_forgiving_pauses(finding, latest) for finding in report.findings]
     report.not_judged += [f"{host}: {reason.rstrip('.')}." for host, reason in silent.items()]
     report.stacks = hung_jobs.stacks(reporter.analysis.ledger.active())
@@ -184,9 +186,9 @@ def _ticket_lines(report: Report, source: Source, latest: dict[str, Snapshot]) -
     if report.stacks:
         lines += [[], *stack_lines(report.stacks, width)]
     lines.append([])
+    faults = [each for each in report.findings if each.is_trouble and each.kind in _OF_THE_CARD]
     for gpu in report.gpus:
-        is_troubled = any(each.is_trouble and each.concerns_gpu(gpu.host, gpu.index) for each in report.findings)
-        if is_troubled and gpu.uuid:
+        if gpu.uuid and any(fault.concerns_gpu(gpu.host, gpu.index) for fault in faults):
             lines += paragraph(f"{gpu.host} GPU {gpu.index} is {gpu.uuid}", width, style=DIM)
     drivers = {f"driver {each.driver}, CUDA {each.cuda}" for each in latest.values() if each.driver}
     versions = ", ".join([*sorted(drivers), f"gputui {__version__}"])

@@ -95,7 +95,7 @@ def _chosen_rows(snapshots: list[Snapshot], query: Query) -> list[Row]:
             if process.type != "G" or query.pids:  # a desktop is nobody's job
                 rows.append(Row(snapshot.host, process, snapshot.is_mine(process)))
     if not rows and query.describe():
-        raise Failure(f"no GPU process matches {query.describe()}.")
+        raise Failure(f"no GPU process matches {query.in_words()}.")
     if not rows:
         raise Failure("no process computes on a GPU.")
     return rows

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 
 from gputui.base.errors import Failure
+from gputui.collect import scheduler
 from gputui.model.query import Query
 from gputui.sources.slurm.squeue import Job
 
@@ -21,8 +23,17 @@ def why_not(job_id: str, found: Sequence[Job]) -> Failure:
     if job.is_running:
         return Failure(f"{name} belongs to another user, {job.user}. Slurm lets you enter only your own.")
     if job.has_ended or job.state == "COMPLETING":
-        return Failure(f"{name} has finished ({state}).{_report_hint(job_id)}")
+        return Failure(f"{name} has finished ({state}).{_report_hint(job_id) or _log_hint(job)}")
     return Failure(f"{name} is {state}. Try again when it is running.")
+
+
+def _log_hint(job: Job) -> str:
+    advice = " For a report next time, start its command with `gputui run --`."
+    with suppress(Failure):
+        facts = scheduler.job_facts(job.number)
+        if facts and facts.stdout and os.path.isfile(facts.stdout):
+            return f" Its output is in {facts.stdout}.{advice}"
+    return advice
 
 
 def _report_hint(job_id: str) -> str:

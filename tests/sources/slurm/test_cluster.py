@@ -221,6 +221,12 @@ def test_jobs_that_cannot_be_watched_say_why(cluster):
     assert [use["index"] for use in json_of("report", "--job", finished)["gpus"]] == [2]
 
 
+def test_a_finished_job_that_was_not_recorded_points_to_its_output(cluster, tmp_path):
+    failed = cluster.submit("-o", f"{tmp_path}/out", script="false", state="FAILED")
+    said = cluster.run(GPUTUI, "--job", failed).stderr
+    assert f"has finished (failed). Its output is in {tmp_path}/out. For a report next time" in said
+
+
 def test_a_gpu_that_was_given_and_is_not_used(cluster):
     done = cluster.run(GPUTUI, "check", "--job", JOB, "--for", "4", "--json")
     idle = [finding["gpus"] for finding in json.loads(done.stdout)["findings"] if finding["kind"] == "idle"]

@@ -68,7 +68,7 @@ JobId=3 JobName=x
     assert found == {"gpu01": both, "gpu02": both, "gpu03": (1, (2,)), "gpu04": (0, ())}
 
 
-@pytest.mark.parametrize(("limit", "end_time"), [("01:00:00", 4600), ("UNLIMITED", None)])
+@pytest.mark.parametrize(("limit", "end_time"), [("01:00:00", 4600), ("UNLIMITED", None), ("365-00:00:00", None)])
 def test_a_jobs_logs_and_times(slurm, limit, end_time):
     text = f"""JobId=7 JobName=x
    JobState=RUNNING Reason=None Dependency=(null)
