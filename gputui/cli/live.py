@@ -50,7 +50,9 @@ def _may_start(feed: Feed, query: Query) -> bool:
     return feed.source.failure is None
 
 
-def _run_app(state: ViewState, options: ScreenOptions, live: LiveOptions | None, warning: str) -> int:
+def _run_app(
+    state: ViewState, options: ScreenOptions, live: LiveOptions | None, warning: str
+) -> int:
     from gputui.tui.app import Monitor
 
     app = Monitor(state, options.look(), warning)

@@ -58,9 +58,13 @@ class Pages:
             files.write(self._first_page(), page.html())
             console.warn(f"wrote {self._first_page()}")
 
-    def write_list(self, reporting: Reporting, selection: Selection, jobs: Sequence[Entry], progress: Progress) -> None:
+    def write_list(
+        self, reporting: Reporting, selection: Selection, jobs: Sequence[Entry], progress: Progress
+    ) -> None:
         if len(jobs) > MOST_PAGES:
-            raise BadUsage(f"--html: {len(jobs):,} jobs are more than {MOST_PAGES:,} pages. Use --since or --user.")
+            raise BadUsage(
+                f"--html: {len(jobs):,} jobs are more than {MOST_PAGES:,} pages. Use --since or --user."
+            )
         names = files.page_names(job.id for job in jobs)
         for name in names:
             files.check_replaceable(self._path / name)

@@ -92,7 +92,9 @@ class _Finder(NamedTuple):
         if len(self.query.jobs) == 1 or not _has_slurm():
             raise no_gpu
         if self.query.jobs:
-            raise BadUsage("-j/--job: there is no GPU here, and jobs on other nodes are watched one at a time.")
+            raise BadUsage(
+                "-j/--job: there is no GPU here, and jobs on other nodes are watched one at a time."
+            )
         from gputui.sources.slurm.routing import own_job
 
         return self._of_job(own_job(no_gpu, self._reach()))

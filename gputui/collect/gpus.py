@@ -22,7 +22,9 @@ _POLL_SECONDS = 0.1
 
 
 class GpuReader:
-    def __init__(self, driver: Driver, wanted: Wanted, patient: bool, log: list[Call] | None = None) -> None:
+    def __init__(
+        self, driver: Driver, wanted: Wanted, patient: bool, log: list[Call] | None = None
+    ) -> None:
         """A `patient` reader gives each GPU long to wake. `log` gets every call."""
         self.devices: list[Device] = []
         for index in range(driver.gpu_count):

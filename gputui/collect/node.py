@@ -116,7 +116,9 @@ class Node:
             in_container=self._in_container,
         )
 
-    def _read_processes(self, readings: list[Reading], wait_seconds: float) -> dict[int, dict[str, Any]]:
+    def _read_processes(
+        self, readings: list[Reading], wait_seconds: float
+    ) -> dict[int, dict[str, Any]]:
         pids = []
         for reading in readings:
             pids += [context.pid for context in reading.contexts]

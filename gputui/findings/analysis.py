@@ -27,5 +27,7 @@ class Analysis:
     def shown(self, snapshot: Snapshot, query: Query) -> Snapshot:
         """The snapshot as it is printed: filtered, with its active findings."""
         narrowed = query.narrow(snapshot)
-        findings = tuple(f for f in self.ledger.active(snapshot.host) if query.admits_finding(f, narrowed))
+        findings = tuple(
+            f for f in self.ledger.active(snapshot.host) if query.admits_finding(f, narrowed)
+        )
         return replace(narrowed, findings=findings)

@@ -17,7 +17,11 @@ from gputui.model import thresholds
 from gputui.model.finding import Finding
 from gputui.model.metrics import CPU
 
-_STATES = {"disk-sleep": "blocked on I/O", "stopped": "stopped", "zombie": "dead but not yet reaped"}
+_STATES = {
+    "disk-sleep": "blocked on I/O",
+    "stopped": "stopped",
+    "zombie": "dead but not yet reaped",
+}
 _CHECKS = {
     "spinning on a CPU": "Check the log for a long step on the CPU, or for a rank that failed.",
     "blocked on I/O": "Check the file system that the job reads and writes.",

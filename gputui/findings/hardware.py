@@ -120,7 +120,9 @@ def _is_recent(incident: Incident, now: float) -> bool:
     return age <= thresholds.APPLICATION_XID_SECONDS
 
 
-def _finding(host: HostHistory, track: GpuTrack, incident: Incident | None, faults: list[_Fault]) -> Finding:
+def _finding(
+    host: HostHistory, track: GpuTrack, incident: Incident | None, faults: list[_Fault]
+) -> Finding:
     predicates = []
     step = Step.NOTHING
     since = _unread_since(host, track)

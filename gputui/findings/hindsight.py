@@ -14,7 +14,9 @@ from gputui.history.progress import Progress
 from gputui.model import thresholds
 
 _PAUSES = ("stalled", "idle")
-_SET_UP_ADVICE = "That was probably set-up. Where you can, prepare the data beforehand, without a GPU."
+_SET_UP_ADVICE = (
+    "That was probably set-up. Where you can, prepare the data beforehand, without a GPU."
+)
 
 
 def in_hindsight(episodes: Iterable[Episode]) -> list[Episode]:

@@ -31,7 +31,9 @@ _ENDED_KEPT = 2000
 
 
 def by_seriousness(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: (-finding.rank, finding.since, finding.host, finding.gpus))
+    return sorted(
+        findings, key=lambda finding: (-finding.rank, finding.since, finding.host, finding.gpus)
+    )
 
 
 class Ledger:
@@ -109,7 +111,9 @@ class Ledger:
         for subject, finding in verdicts:
             self._note(host, (finding.host, finding.kind, subject), finding)
 
-    def _note(self, host: HostHistory, subject: Hashable, finding: Finding, job: JobTrack | None = None) -> None:
+    def _note(
+        self, host: HostHistory, subject: Hashable, finding: Finding, job: JobTrack | None = None
+    ) -> None:
         name, now = host.snapshot.host, host.snapshot.time
         episode = self._open.get(subject)
         if episode and job and episode.run is not job.progress:
@@ -151,7 +155,9 @@ class Ledger:
             return True
         if not was_judged:
             return False
-        if snapshot.time - episode.held_at > max(self.patience / 4, 5 * (snapshot.interval_seconds or 1)):
+        if snapshot.time - episode.held_at > max(
+            self.patience / 4, 5 * (snapshot.interval_seconds or 1)
+        ):
             return True
         if job and finding.kind == "waiting" and (job, "stalled") in self._open:
             return True
@@ -167,11 +173,17 @@ class Ledger:
 
     def _close(self, episode: Episode) -> None:
         del self._open[episode.subject]
-        episode.finding = replace(without_stacks(episode.finding), until=Instant(episode.held_at + 1e-3))
+        episode.finding = replace(
+            without_stacks(episode.finding), until=Instant(episode.held_at + 1e-3)
+        )
         self._ended.append(episode)
 
 
 def _is_unread(finding: Finding, host: HostHistory) -> bool:
     if host.snapshot.error:
         return True
-    return any(gpu.stale_seconds for gpu in host.snapshot.gpus if finding.concerns_gpu(host.snapshot.host, gpu.index))
+    return any(
+        gpu.stale_seconds
+        for gpu in host.snapshot.gpus
+        if finding.concerns_gpu(host.snapshot.host, gpu.index)
+    )

@@ -21,7 +21,9 @@ class _Advice(NamedTuple):
 _NOTHING = "Nothing needs doing, unless a program failed or this keeps happening."
 _DEBUG = "The program is the usual cause: check its log, and rerun it under compute-sanitizer."
 _RESTART = "Restart the program if it failed. If this keeps happening,"
-_LEAVE = "Save your work, move to another GPU, and send this and the GPU's UUID to the administrators"
+_LEAVE = (
+    "Save your work, move to another GPU, and send this and the GPU's UUID to the administrators"
+)
 _IF_AGAIN = "If it comes back, update the driver and check the card's power and cooling."
 _BY_STEP = {
     Step.NOTHING: _Advice(_NOTHING, _NOTHING),

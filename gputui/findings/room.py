@@ -60,7 +60,9 @@ def _compute_room(track: GpuTrack, gpu: Gpu, moment: float) -> str:
     return room
 
 
-def smaller_gpu(gpu: Gpu, peak_bytes: float, total_bytes: float, utilization: float | None) -> str | None:
+def smaller_gpu(
+    gpu: Gpu, peak_bytes: float, total_bytes: float, utilization: float | None
+) -> str | None:
     """What holds the peak with headroom, if that is well under `total_bytes`.
 
     A slice is named only from this card's own profiles, and only one with the compute that the job used.
@@ -70,6 +72,9 @@ def smaller_gpu(gpu: Gpu, peak_bytes: float, total_bytes: float, utilization: fl
         return None
     compute_share = (utilization or 0) / 100 * thresholds.HEADROOM
     for profile in profiles_of(gpu):
-        if needed <= profile.memory_bytes < total_bytes * 0.9 and compute_share <= profile.compute_share:
+        if (
+            needed <= profile.memory_bytes < total_bytes * 0.9
+            and compute_share <= profile.compute_share
+        ):
             return f"a {profile.name} MIG slice"
     return f"a GPU with at least {math.ceil(needed / _GB)} GB"

@@ -22,7 +22,9 @@ from gputui.model import metrics, thresholds
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu
 
-_BURSTS_ADVICE = "It works in bursts, so look at what it does between them: input, CPU work or communication."
+_BURSTS_ADVICE = (
+    "It works in bursts, so look at what it does between them: input, CPU work or communication."
+)
 _SERVER_ADVICE = "It has room for more requests at once."
 
 
@@ -74,7 +76,9 @@ def underused(job: JobTrack, patience: float) -> Finding | None:
         message, advice = f"{message}. {cause.evidence}", cause.advice
     else:
         message, advice = f"{message}.", _sizing_advice(job, totals.mean_load, peak, memory)
-    found = job_finding("underused", "note", job, seats, since, message, advice, with_neighbours=True)
+    found = job_finding(
+        "underused", "note", job, seats, since, message, advice, with_neighbours=True
+    )
     return replace(found, cause=cause and cause.cause)
 
 
@@ -122,7 +126,9 @@ def shallow(job: JobTrack, patience: float) -> Finding | None:
     message = f"{gpus_named(seats)} {agreeing(seats, 'shows', 'show')} {recent.mean_load:.0f}% utilization"
     message += f", but {_evidence(found)}."
     fullest = min((seat.track.gpu for seat in seats), key=lambda gpu: gpu.memory_free_bytes or 0)
-    return job_finding("shallow", "note", job, seats, recent.start, message, _packing_advice(fullest), True)
+    return job_finding(
+        "shallow", "note", job, seats, recent.start, message, _packing_advice(fullest), True
+    )
 
 
 def _may_be_shallow(seat: Seat) -> bool:
@@ -140,7 +146,11 @@ def _shallowness(seat: Seat, recent: Totals) -> _Shallowness | None:
         return None
     sm_activity = track.series.between(metrics.SM_ACTIVITY, start, track.last_seen).mean
     if sm_activity is not None:
-        return _Shallowness(seat, sm_activity, None) if sm_activity <= thresholds.LOW_SM_ACTIVITY_PERCENT else None
+        return (
+            _Shallowness(seat, sm_activity, None)
+            if sm_activity <= thresholds.LOW_SM_ACTIVITY_PERCENT
+            else None
+        )
     power = track.series.between(metrics.POWER, start, track.last_seen)
     limit = track.gpu.power_limit_watts
     if not power.mean or not power.peak or not limit:
@@ -162,15 +172,24 @@ def _evidence(found: list[_Shallowness]) -> str:
 
 
 def _packing_advice(gpu: Gpu) -> str:
-    meaning = "Utilization is the share of time in which any kernel ran, not how much of the GPU is used."
+    meaning = (
+        "Utilization is the share of time in which any kernel ran, not how much of the GPU is used."
+    )
     free, used = gpu.memory_free_bytes, gpu.memory_used_bytes
     if free is None or used is None:
         return sentences(meaning, "Try a larger batch, if memory allows.")
     if free < used * (thresholds.HEADROOM - 1):
-        return sentences(meaning, f"Only {units.size(free)} of memory is free, so try fusing kernels or CUDA graphs.")
+        return sentences(
+            meaning,
+            f"Only {units.size(free)} of memory is free, so try fusing kernels or CUDA graphs.",
+        )
     if free < used:
         return sentences(meaning, f"{units.size(free)} of memory is free, so try a larger batch.")
-    return sentences(meaning, f"{units.size(free)} of memory is free, so more work may fit.", _second_process(gpu))
+    return sentences(
+        meaning,
+        f"{units.size(free)} of memory is free, so more work may fit.",
+        _second_process(gpu),
+    )
 
 
 def _second_process(gpu: Gpu) -> str:

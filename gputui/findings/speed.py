@@ -32,7 +32,9 @@ def slowdowns(gpu: Gpu) -> list[str]:
         if cause and cause not in causes:
             causes.append(cause)
     if len(causes) > 1 and "a hardware slowdown" in causes:
-        causes.remove("a hardware slowdown")  # the driver sets its general flag beside the specific one
+        causes.remove(
+            "a hardware slowdown"
+        )  # the driver sets its general flag beside the specific one
     return causes
 
 
@@ -50,11 +52,18 @@ def is_loaded(track: GpuTrack) -> bool:
     """In each of its latest samples."""
     if len(track.recent) < thresholds.LEAST_SAMPLES or track.gpu is not track.recent[-1][1]:
         return False
-    return all((reading.utilization_percent or 0) >= thresholds.LOADED_PERCENT for _, reading in track.recent)
+    return all(
+        (reading.utilization_percent or 0) >= thresholds.LOADED_PERCENT
+        for _, reading in track.recent
+    )
 
 
 def is_throttled(track: GpuTrack) -> bool:
-    return is_held_back(track.gpu) and is_loaded(track) and all(is_held_back(reading) for _, reading in track.recent)
+    return (
+        is_held_back(track.gpu)
+        and is_loaded(track)
+        and all(is_held_back(reading) for _, reading in track.recent)
+    )
 
 
 def throttled(job: JobTrack, patience: float) -> Finding | None:
@@ -62,7 +71,16 @@ def throttled(job: JobTrack, patience: float) -> Finding | None:
     if not seats:
         return None
     since = min(seat.track.recent[0][0] for seat in seats)
-    return job_finding("throttled", "warning", job, seats, since, _message(seats), _advice(seats), with_neighbours=True)
+    return job_finding(
+        "throttled",
+        "warning",
+        job,
+        seats,
+        since,
+        _message(seats),
+        _advice(seats),
+        with_neighbours=True,
+    )
 
 
 def throttled_graphics(roster: Roster, host: HostHistory, patience: float) -> Iterator[Verdict]:
@@ -74,7 +92,10 @@ def throttled_graphics(roster: Roster, host: HostHistory, patience: float) -> It
             continue
         seats = [Seat(host, track)]
         since = track.recent[0][0]
-        yield track.gpu.key, finding("throttled", "warning", host, [track], since, _message(seats), _advice(seats))
+        yield (
+            track.gpu.key,
+            finding("throttled", "warning", host, [track], since, _message(seats), _advice(seats)),
+        )
 
 
 def _clock_share(gpu: Gpu) -> float | None:
@@ -111,7 +132,9 @@ def _advice(seats: Sequence[Seat]) -> str:
     elif causes:
         what = "the power supply and its cables"
     else:
-        what = "the power supply, the power limit and locked clocks (`nvidia-smi -q -d CLOCK,POWER`)"
+        what = (
+            "the power supply, the power limit and locked clocks (`nvidia-smi -q -d CLOCK,POWER`)"
+        )
     if has_administrators(seats[0]):
         return f"Ask the administrators to check {what}, and use another GPU meanwhile."
     return f"Check {what}."

@@ -11,10 +11,14 @@ from gputui.history.tracks import ProcessTrack
 from gputui.model import metrics, thresholds
 from gputui.model.process import Process
 
-_CLUSTER_CORES_ADVICE = "Ask for more cores (--cpus-per-task): one for each worker, and one to spare."
+_CLUSTER_CORES_ADVICE = (
+    "Ask for more cores (--cpus-per-task): one for each worker, and one to spare."
+)
 _CORES_ADVICE = "Give it more cores: check what limits them, such as taskset or a container."
 _IO_ADVICE = "Copy the data to a local disk first, or pack small files into large ones."
-_WORKERS_ADVICE = "Start more workers (num_workers in PyTorch), or make each item cheaper to prepare."
+_WORKERS_ADVICE = (
+    "Start more workers (num_workers in PyTorch), or make each item cheaper to prepare."
+)
 _ONE_CORE_ADVICE = "The CPU may be the limit. Prepare the input in workers, or try a larger batch."
 
 

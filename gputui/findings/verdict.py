@@ -31,7 +31,9 @@ def finding(
     if processes is None:
         processes = _computing_on(gpus)
     place = _place(host, gpus, processes)
-    return Finding(kind, severity, place.gpus, place.pids, Instant(since), message, advice, place.host)
+    return Finding(
+        kind, severity, place.gpus, place.pids, Instant(since), message, advice, place.host
+    )
 
 
 def job_finding(
@@ -46,7 +48,9 @@ def job_finding(
 ) -> Finding:
     """`with_neighbours` is for a trouble of the GPUs themselves, which concerns whoever computes on them."""
     places = []
-    for host, group in groupby(sorted(seats, key=lambda seat: seat.place), key=lambda seat: seat.host):
+    for host, group in groupby(
+        sorted(seats, key=lambda seat: seat.place), key=lambda seat: seat.host
+    ):
         gpus, processes = [], []
         for seat in group:
             gpus.append(seat.track)

@@ -34,7 +34,9 @@ class JobTrack:
         self.has_ended = False
         self.seats: list[Seat] = []
         self.vacant: list[Seat] = []
-        self.departed: dict[tuple[str, int], Seat] = {}  # whose processes ended while the others went on
+        self.departed: dict[
+            tuple[str, int], Seat
+        ] = {}  # whose processes ended while the others went on
         self.processes: list[ProcessTrack] = []  # each once, on however many GPUs it is
         self.progress = Progress(now, patience)
         self.pacer: HostHistory | None = None  # the host whose samples advance it
@@ -71,11 +73,16 @@ class JobTrack:
             return True
         if age is not None and self.was_there_at_first:
             return False
-        return self.last_seen - self.progress.first_seen < thresholds.NEW_ON_THE_GPU_PATIENCES * self._patience
+        return (
+            self.last_seen - self.progress.first_seen
+            < thresholds.NEW_ON_THE_GPU_PATIENCES * self._patience
+        )
 
     def is_breaking_up(self) -> bool:
         """Ranks end a moment apart, and the last of them are not the job."""
-        return any(self.last_seen - seat.last_seen < self._patience for seat in self.departed.values())
+        return any(
+            self.last_seen - seat.last_seen < self._patience for seat in self.departed.values()
+        )
 
     def is_loading(self) -> bool:
         recently = self.last_seen - self._patience / 4
@@ -170,7 +177,9 @@ class JobTrack:
         if self.progress.began_at is not None or not self.is_young():
             return
         for seat in self.seats:
-            is_light = seat.load < thresholds.LOADED_PERCENT and seat.activity is not Activity.UNKNOWN
+            is_light = (
+                seat.load < thresholds.LOADED_PERCENT and seat.activity is not Activity.UNKNOWN
+            )
             if is_light and not seat.neighbours:
                 seat.track.activity = Activity.STARTING
 
@@ -190,7 +199,11 @@ class JobTrack:
             for track in seat.processes:
                 by_pid.setdefault((host, track.process.pid), track)
         processes = list(by_pid.values())
-        if processes and processes == self.processes and self.last_seen - self.progress.first_seen > self._patience:
+        if (
+            processes
+            and processes == self.processes
+            and self.last_seen - self.progress.first_seen > self._patience
+        ):
             return
         self.processes = processes
         roles = {role_of(track.process) for track in processes}

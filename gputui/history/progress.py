@@ -41,7 +41,9 @@ class Progress:
         self.patience = patience
         self.first_seen = self.last_seen = now
         self.is_seen_from_start = True
-        self.is_meant_to_work = True  # unlike a notebook or a server, whose pauses are not part of its work
+        self.is_meant_to_work = (
+            True  # unlike a notebook or a server, whose pauses are not part of its work
+        )
         self.has_peers = False
         self.began_at: float | None = None
         self.set_up_until = -math.inf  # when that became clear
@@ -61,7 +63,10 @@ class Progress:
 
     @property
     def has_only_warmed_up(self) -> bool:
-        return self._busy_seconds < self.patience * thresholds.WARM_UP_PATIENCES and not self._long_pauses
+        return (
+            self._busy_seconds < self.patience * thresholds.WARM_UP_PATIENCES
+            and not self._long_pauses
+        )
 
     @property
     def works_in_rare_bursts(self) -> bool:
@@ -70,11 +75,18 @@ class Progress:
     def is_stopped(self) -> bool:
         """Whether the present pause is longer than this job's own rhythm, or chance, explains."""
         pause = self.pause
-        if pause is None or pause.seconds < self.patience or pause.samples < thresholds.LEAST_SAMPLES:
+        if (
+            pause is None
+            or pause.seconds < self.patience
+            or pause.samples < thresholds.LEAST_SAMPLES
+        ):
             return False
         if self.began_at is None:
             return True
-        if self._is_mostly_paused() and pause.seconds < self._longest_pause_seconds * thresholds.UNUSUAL_PAUSE_FACTOR:
+        if (
+            self._is_mostly_paused()
+            and pause.seconds < self._longest_pause_seconds * thresholds.UNUSUAL_PAUSE_FACTOR
+        ):
             return False
         # Samples of a starved job often miss its bursts.
         quiet_share = (self._quiet_samples + 1) / (self.account.whole.samples + 2)
@@ -104,9 +116,15 @@ class Progress:
 
     def _is_mostly_paused(self) -> bool:
         busy = self._busy_seconds
-        if not self.is_meant_to_work or busy / (self._long_pauses + 1) > self.patience * thresholds.BURST_PATIENCES:
+        if (
+            not self.is_meant_to_work
+            or busy / (self._long_pauses + 1) > self.patience * thresholds.BURST_PATIENCES
+        ):
             return False
-        return busy < (self.account.whole.seconds + self.stalled_seconds) * thresholds.RARE_BURSTS_SHARE
+        return (
+            busy
+            < (self.account.whole.seconds + self.stalled_seconds) * thresholds.RARE_BURSTS_SHARE
+        )
 
     def _add_to_pause(self, now: float, span: float, moment: Moment) -> None:
         self.wait = None
@@ -127,7 +145,12 @@ class Progress:
         self.pause = None
         if not self._busy_seconds:
             return  # nothing came before it
-        if was_stopped and self.began_at is not None and self.has_only_warmed_up and self.is_seen_from_start:
+        if (
+            was_stopped
+            and self.began_at is not None
+            and self.has_only_warmed_up
+            and self.is_seen_from_start
+        ):
             self.began_at = None  # what looked like work was part of the set-up
             self._start_up.forget_work()
         self._longest_pause_seconds = max(self._longest_pause_seconds, pause.seconds)

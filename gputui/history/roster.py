@@ -91,11 +91,17 @@ class Roster:
                 seats[key, track] = seat
         return seats
 
-    def _tenants(self, host: HostHistory, track: GpuTrack, state: _HostSeats) -> dict[JobKey, list[ProcessTrack]]:
+    def _tenants(
+        self, host: HostHistory, track: GpuTrack, state: _HostSeats
+    ) -> dict[JobKey, list[ProcessTrack]]:
         gpu = track.gpu
         if gpu.error or (gpu.stale_seconds and not track.processes):
             # Nothing is known of who is there now, which is not to say that they left.
-            return {key: seat.processes for (key, at), seat in state.seats.items() if at is track and seat.processes}
+            return {
+                key: seat.processes
+                for (key, at), seat in state.seats.items()
+                if at is track and seat.processes
+            }
         found = tenants_by_job(host, track)
         if track.processes:
             state.unlisted_use.pop(track, None)

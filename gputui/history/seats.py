@@ -30,7 +30,9 @@ class Seat:
         self.activity = Activity.UNKNOWN
         self.load: float = 0
         self.worked_at = -math.inf
-        self.waited_for = 0.0  # seconds for which the job's other GPUs did, the older ones counting less
+        self.waited_for = (
+            0.0  # seconds for which the job's other GPUs did, the older ones counting less
+        )
 
     @property
     def place(self) -> tuple[str, int]:
@@ -91,7 +93,9 @@ def tenants_by_job(host: HostHistory, track: GpuTrack) -> dict[JobKey | None, li
 
 def uses_mps(track: GpuTrack) -> bool:
     for each in track.processes:
-        if "M" in each.process.type or (each.process.command or "").endswith("nvidia-cuda-mps-server"):
+        if "M" in each.process.type or (each.process.command or "").endswith(
+            "nvidia-cuda-mps-server"
+        ):
             return True
     return False
 
@@ -99,6 +103,10 @@ def uses_mps(track: GpuTrack) -> bool:
 def _is_empty_context(host: HostHistory, process: Process) -> bool:
     """Some drivers list a process on every GPU, and many programs open a context on GPUs that they never use."""
     memory = process.gpu_memory_bytes
-    if memory is None or memory >= thresholds.MORE_THAN_A_CONTEXT_BYTES or process.utilization_percent:
+    if (
+        memory is None
+        or memory >= thresholds.MORE_THAN_A_CONTEXT_BYTES
+        or process.utilization_percent
+    ):
         return False
     return memory < EMPTY_BYTES or memory * 4 < host.largest_holding(process.pid)

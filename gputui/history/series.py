@@ -50,7 +50,9 @@ def _tally(values: Sequence[float], spans: Sequence[float]) -> Tally:
     return Tally(sum(spans), sum(map(mul, spans, values)), peak)
 
 
-def _summed_up(metric: Metric, values: Sequence[float], spans: Sequence[float], groups: list[slice]) -> list[float]:
+def _summed_up(
+    metric: Metric, values: Sequence[float], spans: Sequence[float], groups: list[slice]
+) -> list[float]:
     """The one value that stands for each group of samples. The loops run in C, since this is most of a graph's cost."""
     lowest = min(values)
     if lowest == max(values):
@@ -65,7 +67,10 @@ def _summed_up(metric: Metric, values: Sequence[float], spans: Sequence[float], 
     if all(seconds):
         return list(map(truediv, integrals, seconds))
     # A first sample stands for no time.
-    return [part / whole if whole else max(values[group]) for part, whole, group in zip(integrals, seconds, groups)]
+    return [
+        part / whole if whole else max(values[group])
+        for part, whole, group in zip(integrals, seconds, groups)
+    ]
 
 
 @cache
@@ -168,13 +173,17 @@ class Series:
             if stop > row:
                 groups[column] = slice(row - base, stop - base)
             elif row < len(ends) and ends[row] - spans[row] < edge:
-                groups[column] = slice(row - base, row - base + 1)  # a column narrower than its sample
+                groups[column] = slice(
+                    row - base, row - base + 1
+                )  # a column narrower than its sample
             row = stop
         columns: list[float | None] = [None] * count
         if not groups:
             return columns
         values = self._slice(metric, base, last + 1)
-        for column, value in zip(groups, _summed_up(metric, values, spans[base : last + 1], list(groups.values()))):
+        for column, value in zip(
+            groups, _summed_up(metric, values, spans[base : last + 1], list(groups.values()))
+        ):
             if value >= 0:
                 columns[column] = value
         return columns
@@ -184,14 +193,18 @@ class Series:
         first = min(bisect_left(self._ends, self._ends[-1] - self._horizon), old - 1)
         for metric in self.metrics:
             newly_thinned = self._tally_rows(metric, self._thinned_rows, old)
-            self._thinned_totals[metric] = newly_thinned.plus(self._thinned_totals.get(metric, Tally()))
+            self._thinned_totals[metric] = newly_thinned.plus(
+                self._thinned_totals.get(metric, Tally())
+            )
         ends, spans = self._ends[first:old], self._spans[first:old].tolist()
         buckets = _buckets(ends, self._capacity / 8)
         width = len(self.metrics)
         thinned: array[float] = array(self._values.typecode, [0.0]) * (len(buckets) * width)
         for metric, place in self._places.items():
             values = self._slice(metric, first, old).tolist()
-            thinned[place::width] = array(thinned.typecode, _summed_up(metric, values, spans, buckets))
+            thinned[place::width] = array(
+                thinned.typecode, _summed_up(metric, values, spans, buckets)
+            )
         self._thinned_rows = len(buckets)
         self._values[: old * width] = thinned
         self._spans[:old] = array("d", map(sum, map(spans.__getitem__, buckets)))

@@ -47,8 +47,13 @@ class StartUp:
             return False
         if self._work_seconds >= self._needed_seconds:
             return True
-        return self.burst.samples >= thresholds.LEAST_SAMPLES and self.burst.seconds >= self._patience / 2
+        return (
+            self.burst.samples >= thresholds.LEAST_SAMPLES
+            and self.burst.seconds >= self._patience / 2
+        )
 
     def keeps_coming(self, now: float) -> bool:
         """More than a blip or two: this may be all the work that the job ever does."""
-        return self._bursts >= thresholds.LEAST_BURSTS and now - self.first_burst_at >= self._patience
+        return (
+            self._bursts >= thresholds.LEAST_BURSTS and now - self.first_burst_at >= self._patience
+        )

@@ -27,7 +27,9 @@ class Unreadable(ValueError):
 
 class TooNew(Unreadable):
     def __init__(self, version: int) -> None:
-        super().__init__(f"format version {version} is newer than this gputui reads ({VERSION}); upgrade gputui")
+        super().__init__(
+            f"format version {version} is newer than this gputui reads ({VERSION}); upgrade gputui"
+        )
 
 
 class _Versioned(msgspec.Struct):
@@ -63,7 +65,11 @@ def _cleaned(value: Any) -> Any:
 def decode(line: bytes, kind: type[T]) -> T:
     """Checks types and ranges, ignores unknown keys, and cleans every string."""
     try:
-        suspect = not line.isascii() or b"\x7f" in line or (b"\\" in line and _ESCAPED_CONTROL.search(line))
+        suspect = (
+            not line.isascii()
+            or b"\x7f" in line
+            or (b"\\" in line and _ESCAPED_CONTROL.search(line))
+        )
         if suspect:
             line = msgspec.json.encode(_cleaned(msgspec.json.decode(line)))
         value: T = _decoder(cast("type", kind)).decode(line)

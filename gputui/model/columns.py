@@ -47,11 +47,17 @@ def _field(key: str) -> Callable[[Row], Any]:
     return attrgetter(f"process.{key}")
 
 
-def _figure(name: str, title: str, key: str, keep: int, width: int, show: Callable[[Any], str]) -> Column:
-    return Column(name, title, _field(key), keep, width, show, right=True, largest_first=True, csv_key=key)
+def _figure(
+    name: str, title: str, key: str, keep: int, width: int, show: Callable[[Any], str]
+) -> Column:
+    return Column(
+        name, title, _field(key), keep, width, show, right=True, largest_first=True, csv_key=key
+    )
 
 
-def _of_workers(name: str, title: str, key: str, keep: int, width: int, show: Callable[[Any], str]) -> Column:
+def _of_workers(
+    name: str, title: str, key: str, keep: int, width: int, show: Callable[[Any], str]
+) -> Column:
     """Blank for a process with no workers, so that the column is left out where nothing has any."""
 
     def value(row: Row) -> Any:

@@ -88,5 +88,7 @@ class Finding(Struct, frozen=True, gc=False):
         for place in self.other_hosts:
             if place.host == host:
                 others = tuple(other for other in self.places if other.host != host)
-                return replace(self, host=host, gpus=place.gpus, pids=place.pids, other_hosts=others)
+                return replace(
+                    self, host=host, gpus=place.gpus, pids=place.pids, other_hosts=others
+                )
         return self

@@ -76,7 +76,9 @@ class Query(Struct, frozen=True):
     def admits_host(self, host: str) -> bool:
         if self.host not in (None, host):
             return False
-        return all(_any_within(word, host) for field, word in _terms(self.search) if field == "host")
+        return all(
+            _any_within(word, host) for field, word in _terms(self.search) if field == "host"
+        )
 
     def admits_gpu(self, gpu: Gpu) -> bool:
         return not self.gpus or any(names_gpu(name, gpu) for name in self.gpus)
@@ -105,7 +107,9 @@ class Query(Struct, frozen=True):
             snapshot = only_gpus(snapshot, {gpu.index for gpu in admitted})
         if not self.picks_processes and not self.search:
             return snapshot
-        chosen = [process for process in snapshot.processes if self._admits_process(process, snapshot)]
+        chosen = [
+            process for process in snapshot.processes if self._admits_process(process, snapshot)
+        ]
         return replace(snapshot, processes=tuple(chosen))
 
     def scope(self, snapshot: Snapshot) -> Snapshot:

@@ -37,7 +37,13 @@ def summary_lines(report: Report, title: str, width: int) -> list[Line]:
     for use in report.gpus:
         rows.append([_named(use, report), use.name, *_figures(use), _clock(use)])
     table = text_table(f"GPU|NAME|{_FIGURE_TITLES}|>CLOCK", rows, width)
-    return [*_heading(report, title), *table, [], *_job_lines(report, width), *_finding_lines(report, width)]
+    return [
+        *_heading(report, title),
+        *table,
+        [],
+        *_job_lines(report, width),
+        *_finding_lines(report, width),
+    ]
 
 
 def advice_lines(report: Report, width: int) -> list[Line]:
@@ -72,13 +78,18 @@ def _heading(report: Report, title: str) -> list[Line]:
     hosts = listed(dict.fromkeys(gpu.host for gpu in report.gpus), 4)
     observed = max(gpu.observed_seconds for gpu in report.gpus)
     period = f"{units.date_and_time(report.start)} to {units.time_of_day(report.end, report.start)}"
-    lines = [[(f" {title} on {hosts}", BOLD)], [(f" {period}, observed for {units.duration(observed)}", DIM)]]
+    lines = [
+        [(f" {title} on {hosts}", BOLD)],
+        [(f" {period}, observed for {units.duration(observed)}", DIM)],
+    ]
     missing = report.end - report.start - observed
     if missing > max(10, observed / 100):
         reason = "no samples, or no process of it on a GPU" if report.job else "no samples"
         lines.append([(f" The figures leave out {units.duration(missing)} with {reason}.", PLAIN)])
     if report.ending:
-        lines.append([(f" {sentences.how_it_ended(report.ending)}", BOLD if report.ending.failed else PLAIN)])
+        lines.append(
+            [(f" {sentences.how_it_ended(report.ending)}", BOLD if report.ending.failed else PLAIN)]
+        )
     return [*lines, []]
 
 
@@ -148,7 +159,11 @@ def _gpu_lines(use: GpuUse, track: GpuTrack, report: Report, width: int) -> list
         full += f" of {units.size(use.memory_total_bytes)}"
     lines = [
         _gpu_heading(use, report),
-        [("   util ", DIM), *sparkline_spans(utilization, 100, WORK, spinning), (f"  {busy}", PLAIN)],
+        [
+            ("   util ", DIM),
+            *sparkline_spans(utilization, 100, WORK, spinning),
+            (f"  {busy}", PLAIN),
+        ],
         [("   mem  ", DIM), *sparkline_spans(memory, memory_scale, MEMORY), (f"  {full}", PLAIN)],
     ]
     if use.shared_seconds:
@@ -163,12 +178,17 @@ def _gpu_heading(use: GpuUse, report: Report) -> Line:
     totals = f"  idle {units.duration(use.idle_seconds)}, energy {units.energy(use.energy_joules)}"
     line = [(f" {host}GPU {use.index} ", BOLD), (use.name or "", PLAIN), (totals, DIM)]
     if use.spinning_seconds:
-        line += [(", ", DIM), (f"{SPINNING_GLYPH} spinning {units.duration(use.spinning_seconds)}", SPINNING)]
+        line += [
+            (", ", DIM),
+            (f"{SPINNING_GLYPH} spinning {units.duration(use.spinning_seconds)}", SPINNING),
+        ]
     return line
 
 
 def _process_lines(report: Report, width: int) -> list[Line]:
-    largest = sorted(report.processes, key=lambda use: -(use.gpu_memory_peak_bytes or 0))[:_PROCESSES_SHOWN]
+    largest = sorted(report.processes, key=lambda use: -(use.gpu_memory_peak_bytes or 0))[
+        :_PROCESSES_SHOWN
+    ]
     if not largest:
         return []
     rows = [_process_row(use, report) for use in largest]

@@ -16,7 +16,9 @@ from gputui.render.table import Table
 _WIDEST_TEXT = 120
 
 
-def snapshot_lines(scene: Scene, arrangement: Arrangement, width: int, label: str, title: str) -> list[Line]:
+def snapshot_lines(
+    scene: Scene, arrangement: Arrangement, width: int, label: str, title: str
+) -> list[Line]:
     about = [label, title, units.date_and_time(scene.now)]
     filtered = scene.query.describe(with_jobs=not title)
     if filtered:

@@ -101,7 +101,9 @@ class Catalog:
         try:
             size = file.size()
             if summary := _stored_summary(file.path, size):
-                return [Part(file, size, summary.start, summary, closed=True, header=summary.header)]
+                return [
+                    Part(file, size, summary.start, summary, closed=True, header=summary.header)
+                ]
             if log := recognize(file, self._host_of_log(file), self._hints):
                 return [Part(file, size, closed=True, log=log)]
             if joined.needs_unpacking(file):
@@ -112,7 +114,9 @@ class Catalog:
         except OSError as error:
             raise Failure(f"cannot read {file.name}: {error.strerror}") from None
 
-    def looked_into(self, part: Part, summarize: bool, progress: Progress = lambda _: None) -> list[Part]:
+    def looked_into(
+        self, part: Part, summarize: bool, progress: Progress = lambda _: None
+    ) -> list[Part]:
         """The part with its start, or nothing if it has no samples."""
         if part.summary:
             return [part]
@@ -168,7 +172,9 @@ def _merged_entries(parts: Iterable[Part], selection: Selection) -> dict[str, En
             else:
                 merged[entry.id] = deepcopy(entry)
             if part.header and part.header.run_id:
-                endings[entry.id].add_file(part.header.writer, entry.start, entry.end, part.summary.ending)
+                endings[entry.id].add_file(
+                    part.header.writer, entry.start, entry.end, part.summary.ending
+                )
     for job, ended in endings.items():
         merged[job].ending = ended.of_job()
     return merged
@@ -186,4 +192,6 @@ def entries(parts: Iterable[Part], selection: Selection) -> list[Entry]:
         covered = entry.is_node and not entry.command and entry.hosts <= hosts_with_jobs
         if not covered:
             shown.append(entry)
-    return sorted(shown, key=lambda entry: (entry.end, not entry.is_node, entry.start), reverse=True)
+    return sorted(
+        shown, key=lambda entry: (entry.end, not entry.is_node, entry.start), reverse=True
+    )

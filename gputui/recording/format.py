@@ -20,7 +20,9 @@ HEADER_START = re.compile(rb'\{ ?"format" ?: ?"%s"' % FORMAT.encode())
 SUFFIX = ".jsonl.gz"
 SUMMARY_SUFFIX = ".summary.json"
 FILE_SECONDS = 3600
-_FILE_NAME = re.compile(r"([^_]*)_[^_]*_([12]\d{3})(0[1-9]|1[012])(\d\d)T(\d\d)(\d\d)(\d\d)Z_.*\.jsonl\.gz")
+_FILE_NAME = re.compile(
+    r"([^_]*)_[^_]*_([12]\d{3})(0[1-9]|1[012])(\d\d)T(\d\d)(\d\d)(\d\d)Z_.*\.jsonl\.gz"
+)
 
 
 class Header(Struct, frozen=True):
@@ -35,7 +37,9 @@ class Header(Struct, frozen=True):
     user: Optional[str] = None
 
     @classmethod
-    def new(cls, kind: str, job: str | None = None, command: str | None = None, user: str | None = None) -> Header:
+    def new(
+        cls, kind: str, job: str | None = None, command: str | None = None, user: str | None = None
+    ) -> Header:
         return cls(FORMAT, VERSION, kind, os.urandom(3).hex(), job, command, user)
 
     @property

@@ -13,11 +13,15 @@ from gputui.recording.writer import Writer, make_folder, sync
 
 
 class HostWriters:
-    def __init__(self, folder: Path, shared: bool, keep_seconds: float, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path, shared: bool, keep_seconds: float, warn: Callable[[str], None]
+    ) -> None:
         try:
             make_folder(folder, shared)
         except OSError as error:
-            raise Failure(f"cannot record in {folder}: {error.strerror}. Choose another with --dir.") from None
+            raise Failure(
+                f"cannot record in {folder}: {error.strerror}. Choose another with --dir."
+            ) from None
         self.folder = folder
         self._shared = shared
         self._keep_seconds = keep_seconds
@@ -35,7 +39,9 @@ class HostWriters:
 
     def add(self, snapshot: Snapshot) -> None:
         if snapshot.host not in self._writers:
-            self._writers[snapshot.host] = Writer(self.folder, self._header, self._shared, self._warn)
+            self._writers[snapshot.host] = Writer(
+                self.folder, self._header, self._shared, self._warn
+            )
         writer = self._writers[snapshot.host]
         files_before = writer.files
         writer.add(snapshot)

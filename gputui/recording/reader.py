@@ -53,7 +53,9 @@ class Reader:
             self._warn(f"{self._name} is cut short; using what comes before the cut")
         except zlib.error:
             good_bytes = self._start + self._lines.resume_at
-            self._warn(f"{self._name} is damaged after byte {good_bytes:,}; using what comes before")
+            self._warn(
+                f"{self._name} is damaged after byte {good_bytes:,}; using what comes before"
+            )
         except OSError as error:
             raise Failure(f"cannot read {self._name}: {error.strerror}") from None
         else:
@@ -95,7 +97,9 @@ class Reader:
         # Joined recordings are split before they are read. What slips through must not pass for
         # this one's.
         if self.header not in (None, header):
-            raise Failure(f"{self._name} goes on with another recording. Try `zcat -f FILE | gputui report -`.")
+            raise Failure(
+                f"{self._name} goes on with another recording. Try `zcat -f FILE | gputui report -`."
+            )
         self.header, self._recognized = header, True
 
     def _skip(self, line: bytes, reason: str) -> None:

@@ -106,4 +106,6 @@ def _as_seen_by(live: Snapshot, recorded: Snapshot) -> Snapshot | None:
         if process.gpu in indices:
             processes.append(replace(process, gpu=indices[process.gpu]))
     gpus.sort(key=lambda gpu: gpu.index)
-    return replace(recorded, host=live.host, uid=live.uid, gpus=tuple(gpus), processes=tuple(processes))
+    return replace(
+        recorded, host=live.host, uid=live.uid, gpus=tuple(gpus), processes=tuple(processes)
+    )

@@ -8,7 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from gputui.base.errors import Failure
-from gputui.recording.format import FILE_SECONDS, SUFFIX, FileName, Header, name_prefix, safe_name, summary_path
+from gputui.recording.format import (
+    FILE_SECONDS,
+    SUFFIX,
+    FileName,
+    Header,
+    name_prefix,
+    safe_name,
+    summary_path,
+)
 from gputui.recording.reader import Reader
 
 # A writer that was killed leaves no summary, but none keeps a file for much longer than an hour.

@@ -32,7 +32,9 @@ def make_folder(folder: Path, shared: bool) -> None:
 class Writer:
     """For one host. A write that fails is reported once; the next batch tries a new file."""
 
-    def __init__(self, folder: Path, header: Header, shared: bool, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path, header: Header, shared: bool, warn: Callable[[str], None]
+    ) -> None:
         self.failing = False
         self.files = 0
         self._folder = folder
@@ -107,14 +109,18 @@ class Writer:
 
     def _fail(self, error: OSError) -> None:
         if not self.failing:
-            self._warn(f"cannot record in {self._folder}: {error.strerror}. Samples are lost until it works.")
+            self._warn(
+                f"cannot record in {self._folder}: {error.strerror}. Samples are lost until it works."
+            )
         self.failing = True
         self._path = None
 
     def _begin_file(self, first: Snapshot) -> Path:
         make_folder(self._folder, self._shared)
         if self._shared and not self.files and not self._folder.stat().st_mode & 0o011:
-            self._warn(f"the files are shared, but others cannot enter {self._folder}. Open it with chmod a+rx.")
+            self._warn(
+                f"the files are shared, but others cannot enter {self._folder}. Open it with chmod a+rx."
+            )
         path = self._folder / file_name(first.host, self._header, first.time, self.files)
         self._create(path, _member(codec.encode(self._header)))
         self.files += 1
@@ -138,7 +144,9 @@ class Writer:
         if self._syncing and self._syncing.is_alive():
             return
         self._syncing = threading.Thread(target=sync, args=[path], name="sync", daemon=True)
-        with suppress(RuntimeError):  # with no thread to spare, the kernel writes it in its own time
+        with suppress(
+            RuntimeError
+        ):  # with no thread to spare, the kernel writes it in its own time
             self._syncing.start()
 
 

@@ -21,7 +21,11 @@ from gputui.render.line import (
     paragraph,
 )
 
-MARKS: dict[str, Span] = {"note": ("i", ACCENT), "warning": ("!", WARNING), "critical": ("X", CRITICAL)}
+MARKS: dict[str, Span] = {
+    "note": ("i", ACCENT),
+    "warning": ("!", WARNING),
+    "critical": ("X", CRITICAL),
+}
 _INDENT: Span = ("   ", PLAIN)
 
 
@@ -58,7 +62,9 @@ def headline(finding: Finding, with_host: bool) -> Line:
     return line
 
 
-def in_brief(findings: Sequence[Finding], now: float, width: int, most_lines: int, with_host: bool) -> list[Line]:
+def in_brief(
+    findings: Sequence[Finding], now: float, width: int, most_lines: int, with_host: bool
+) -> list[Line]:
     """The first finding's evidence, and how many more there are."""
     finding = findings[0]
     lead = [*headline(finding, with_host), (f" {units.time_of_day(finding.since, now)} ", DIM)]

@@ -89,7 +89,9 @@ def _level(value: float | None, scale: float, top: int) -> int:
     return min(max(round(top * value / scale), 2), top)
 
 
-def graph(values: Values, scale: float, height: int, style: str, spinning: Values = ()) -> list[Line]:
+def graph(
+    values: Values, scale: float, height: int, style: str, spinning: Values = ()
+) -> list[Line]:
     """The share of each column's time that was `spinning` is drawn on top of its work."""
     if height == 1:
         return [sparkline_spans(values, scale, style, spinning)]
@@ -108,7 +110,9 @@ def graph(values: Values, scale: float, height: int, style: str, spinning: Value
     return lines
 
 
-def _mark_spinning(glyphs: list[str], middle: int, levels: list[int], shares: Values, top: int) -> None:
+def _mark_spinning(
+    glyphs: list[str], middle: int, levels: list[int], shares: Values, top: int
+) -> None:
     """In the line whose middle is at the level `middle`."""
     for column, share in enumerate(shares):
         level = levels[column]

@@ -13,10 +13,17 @@ from gputui.render.plot import Plot
 from gputui.render.scene import Scene
 
 # The others are left out while they have never been above zero.
-_ALWAYS_DRAWN = (metrics.PROCESS_UTILIZATION, metrics.PROCESS_MEMORY, metrics.CPU, metrics.HOST_MEMORY)
+_ALWAYS_DRAWN = (
+    metrics.PROCESS_UTILIZATION,
+    metrics.PROCESS_MEMORY,
+    metrics.CPU,
+    metrics.HOST_MEMORY,
+)
 
 
-def process_charts(scene: Scene, row: Row, track: ProcessTrack, span: float, has_ended: bool) -> Charts:
+def process_charts(
+    scene: Scene, row: Row, track: ProcessTrack, span: float, has_ended: bool
+) -> Charts:
     shown = scene.gpu_at(row.host, row.process.gpu)
     gpu_track = shown and scene.track(shown)
     end = min(track.last_seen, scene.now)
@@ -27,7 +34,9 @@ def process_charts(scene: Scene, row: Row, track: ProcessTrack, span: float, has
         if gpu_track and metric is metrics.PROCESS_UTILIZATION:
             shares = gpu_track.spinning_shares(end, span, columns)
             spinning = [share if value else None for share, value in zip(shares, values)]
-        return Plot(metric, values, scale_of(metric, shown.gpu if shown else None, values), spinning)
+        return Plot(
+            metric, values, scale_of(metric, shown.gpu if shown else None, values), spinning
+        )
 
     drawn = []
     for metric in metrics.OF_PROCESSES:

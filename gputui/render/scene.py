@@ -66,7 +66,9 @@ class Scene:
 
     def _admits(self, finding: Finding) -> bool:
         for snapshot in self.narrowed:
-            if finding.concerns_host(snapshot.host) and self.query.admits_finding(finding, snapshot):
+            if finding.concerns_host(snapshot.host) and self.query.admits_finding(
+                finding, snapshot
+            ):
                 return True
         return False
 
@@ -183,7 +185,9 @@ def is_mine(finding: Finding, snapshot: Snapshot) -> bool:
     return False
 
 
-def _fill_start(values: list[float | None], earlier: Series, metric: Metric, end: float, span: float) -> None:
+def _fill_start(
+    values: list[float | None], earlier: Series, metric: Metric, end: float, span: float
+) -> None:
     """The last earlier value also stands for the moment until the first live sample."""
     blanks = next((x for x, value in enumerate(values) if value is not None), 0)
     if not blanks:

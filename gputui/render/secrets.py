@@ -6,7 +6,8 @@ import re
 
 MASK = "••••••••"
 _NAME = re.compile(
-    r"TOKEN(?!IZER)|SECRET|PASS|_PWD|KEY|CRED|AUTH(?!ORITY|_SOCK)|COOKIE|PRIVATE|JWT|WEBHOOK|_PAT$|DSN", re.I
+    r"TOKEN(?!IZER)|SECRET|PASS|_PWD|KEY|CRED|AUTH(?!ORITY|_SOCK)|COOKIE|PRIVATE|JWT|WEBHOOK|_PAT$|DSN",
+    re.I,
 )
 _VALUE = re.compile(
     r"://[^/\s:@]*:[^/\s@]+@"  # a password in a URL

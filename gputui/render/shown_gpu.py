@@ -90,7 +90,9 @@ class ShownGpu(NamedTuple):
             return ", ".join(names), style
         return units.UNKNOWN, DIM
 
-    def _names(self, processes: list[Process], short_names: Mapping[str, str]) -> tuple[list[str], str]:
+    def _names(
+        self, processes: list[Process], short_names: Mapping[str, str]
+    ) -> tuple[list[str], str]:
         others = set()
         mine = False
         for process in processes:

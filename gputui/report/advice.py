@@ -56,8 +56,14 @@ class Run(NamedTuple):
     @property
     def used_gpus(self) -> list[GpuAccount]:
         """Those that worked, or whose utilization is unknown and that held memory."""
-        used = [account for account in self.gpus if account.idle < account.observed or not account.observed]
-        in_jobs = [account for account in used if any(account.track in job.gpus for job in self.jobs)]
+        used = [
+            account
+            for account in self.gpus
+            if account.idle < account.observed or not account.observed
+        ]
+        in_jobs = [
+            account for account in used if any(account.track in job.gpus for job in self.jobs)
+        ]
         return in_jobs or used
 
     @property
@@ -139,7 +145,9 @@ def _if_nearly_full(run: Run) -> list[str]:
     total = fullest.own_memory_total
     if not total or fullest.own_memory_peak < total * thresholds.NEARLY_FULL_SHARE:
         return []
-    return [f"{_peaked(fullest)}, which is nearly full: a larger batch or a longer input may not fit."]
+    return [
+        f"{_peaked(fullest)}, which is nearly full: a larger batch or a longer input may not fit."
+    ]
 
 
 def _on_size(run: Run) -> list[str]:
@@ -162,12 +170,20 @@ def _on_size(run: Run) -> list[str]:
     if smaller is None:
         return [f"{peaked}: a much smaller GPU would not hold that."]
     if utilization is None:
-        return [f"{peaked}, which fits {smaller}; but utilization is unknown, so a smaller GPU may be slower."]
+        return [
+            f"{peaked}, which fits {smaller}; but utilization is unknown, so a smaller GPU may be slower."
+        ]
     if utilization >= thresholds.HALF_UTILIZATION_PERCENT:
-        return [f"{peaked}, but at {utilization:.0f}% mean utilization a smaller GPU may be slower: keep this size."]
+        return [
+            f"{peaked}, but at {utilization:.0f}% mean utilization a smaller GPU may be slower: keep this size."
+        ]
     if any(account.workers for account in run.jobs):
-        return [f"{peaked}, at {utilization:.0f}% mean utilization: check that its workers keep up."]
-    return [f"{peaked}, at {utilization:.0f}% mean utilization: ask for {smaller}, which holds that with headroom."]
+        return [
+            f"{peaked}, at {utilization:.0f}% mean utilization: check that its workers keep up."
+        ]
+    return [
+        f"{peaked}, at {utilization:.0f}% mean utilization: ask for {smaller}, which holds that with headroom."
+    ]
 
 
 def _on_several(run: Run, peaked: str, utilization: float | None) -> str:

@@ -36,7 +36,11 @@ class JobAccount:
                 self._add_limits(seat.processes[0].process)
                 break
         self._samples += 1
-        if self._samples <= _FIRST_SAMPLES or self._samples % _EVERY == 0 or host.changed_at_sample + 1 == host.samples:
+        if (
+            self._samples <= _FIRST_SAMPLES
+            or self._samples % _EVERY == 0
+            or host.changed_at_sample + 1 == host.samples
+        ):
             self.gpus.update(seat.track for seat in self.job.places())
             self._add_cpu(host, 1 if self._samples <= _FIRST_SAMPLES else _EVERY)
 
@@ -59,7 +63,9 @@ class JobAccount:
             return
         cores = sum(percents) / 100
         self.workers = max(self.workers, workers)
-        self._cores_used[host] = self._cores_used.get(host, Tally()).plus(Tally(weight, weight * cores, cores))
+        self._cores_used[host] = self._cores_used.get(host, Tally()).plus(
+            Tally(weight, weight * cores, cores)
+        )
 
     def use(self) -> JobUse:
         job = self.job
@@ -79,7 +85,9 @@ class JobAccount:
             waiting_seconds=seconds(times.waiting),
             idle_seconds=seconds(times.idle),
             starting_seconds=seconds(times.starting),
-            cores_used_mean=tenths(max((tally.mean or 0 for tally in self._cores_used.values()), default=None)),
+            cores_used_mean=tenths(
+                max((tally.mean or 0 for tally in self._cores_used.values()), default=None)
+            ),
             memory_peak_bytes=self._memory_peak,
             oom_kills=self._oom_kills,
         )

@@ -68,7 +68,9 @@ class Replay(Source):
     def _grown(self) -> list[Part]:
         grown = []
         for file in self._catalog.inputs.files():
-            with suppress(OSError, Failure):  # a file that is only just being created, or is none of ours
+            with suppress(
+                OSError, Failure
+            ):  # a file that is only just being created, or is none of ours
                 grown += self._news_in(file)
         return grown
 

@@ -28,7 +28,9 @@ class Stream:
     def interrupt(self) -> None:
         self._queue.put(None)
 
-    def read(self, seconds: float | None = None, start_limit: float | None = None) -> Iterator[Snapshot]:
+    def read(
+        self, seconds: float | None = None, start_limit: float | None = None
+    ) -> Iterator[Snapshot]:
         """Goes on until the source ends, `seconds` have passed since the first, or `interrupt`.
 
         It gives up on the first once the source has had no answer at all for `start_limit` seconds.

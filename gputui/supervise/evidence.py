@@ -43,7 +43,9 @@ def may_be_the_scheduler(ending: Ending) -> bool:
 
 
 class Evidence:
-    def __init__(self, job: str | None, first: Introduction, time_is_up: Callable[[], None]) -> None:
+    def __init__(
+        self, job: str | None, first: Introduction, time_is_up: Callable[[], None]
+    ) -> None:
         """`time_is_up` is called on another thread."""
         self._job = job
         self._started_at = first.started_at
@@ -129,7 +131,9 @@ class Evidence:
             return
         self._searched |= fresh
         self._searches = list(filter(threading.Thread.is_alive, self._searches))
-        if len(self._searches) < _MOST_LOGS and (search := _in_background(lambda: self._hold_logs(fresh))):
+        if len(self._searches) < _MOST_LOGS and (
+            search := _in_background(lambda: self._hold_logs(fresh))
+        ):
             self._searches.append(search)
 
     def _hold_logs(self, pids: set[int]) -> None:

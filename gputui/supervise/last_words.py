@@ -39,20 +39,29 @@ _CAUSES = {
         r"Detected \d+ oom.kill event",  # Slurm
     ),
 }
-_TIME_LIMIT = _any_of(r"\*\*\* (JOB|STEP) .* DUE TO TIME LIMIT \*\*\*", r"PBS: job killed: walltime")
+_TIME_LIMIT = _any_of(
+    r"\*\*\* (JOB|STEP) .* DUE TO TIME LIMIT \*\*\*", r"PBS: job killed: walltime"
+)
 _PINNED_HOST_MEMORY = _any_of(r"cudaHostAlloc|cudaMallocHost|cudaHostRegister|pinned memory")
-_RECOVERY = _any_of(r"\b(retry|retrying|skipping|recover|falling back|trying again)\b", r"(reducing|halving) .*batch")
+_RECOVERY = _any_of(
+    r"\b(retry|retrying|skipping|recover|falling back|trying again)\b",
+    r"(reducing|halving) .*batch",
+)
 # What srun, mpirun and torchrun put before each line of a rank.
 _LABEL = re.compile(r"^( *\d+: |\[(rank|default)\d+\]: ?|\[\d+,\d+\]<std\w+>: ?)+")
 _EXCEPTION = re.compile(r"([\w.]+\.)?[A-Z]\w*(Error|Exception|Interrupt)(:|$)")
-_CHAINED = _any_of(r"^During handling of the above exception", r"^The above exception was the direct cause")
+_CHAINED = _any_of(
+    r"^During handling of the above exception", r"^The above exception was the direct cause"
+)
 _DIRECTLY_CAUSED = "The above exception"
 # How the other ranks, and whatever started them, fail in turn.
 _CONSEQUENCE = _any_of(
     r"NCCL|gloo|Dist\w*Error|Connection (closed|reset)|Broken ?pipe",
     r"ChildFailedError|SignalException|Process(Raised|Exited)Exception|CalledProcessError",
 )
-_LAUNCHER_REPORT = _any_of(r"ChildFailedError", r"^Primary job +terminated", r"MPI_ABORT was invoked")
+_LAUNCHER_REPORT = _any_of(
+    r"ChildFailedError", r"^Primary job +terminated", r"MPI_ABORT was invoked"
+)
 _AFTERMATH = _any_of(
     r"^\s|^$|^[-=*_]{4}|^Traceback|^Exception (raised|ignored)|^frame #",
     r"^(wandb|srun|slurmstepd|gputui)\b|^Aborted|^terminate called",

@@ -52,7 +52,9 @@ class _Witness:
         arguments += map(str, map(int, FORWARDED))
         environment = {**os.environ, "PROGRAM": program}
         try:
-            os.posix_spawn(python, arguments, environment, file_actions=streams, setsigmask=FORWARDED)
+            os.posix_spawn(
+                python, arguments, environment, file_actions=streams, setsigmask=FORWARDED
+            )
         finally:
             os.close(its_input)
             os.close(its_output)

@@ -42,10 +42,14 @@ class Voice:
             self.warn(message)
 
     def announce(self, finding: Finding) -> None:
-        self.say(f"{finding.severity}: {finding.kind}: {_stamp()} {finding.message} {finding.advice}")
+        self.say(
+            f"{finding.severity}: {finding.kind}: {_stamp()} {finding.message} {finding.advice}"
+        )
 
     def announce_time_limit(self) -> None:
-        self.warn(f"the job has reached its time limit. If no summary follows, see `{self._report_command()}`.")
+        self.warn(
+            f"the job has reached its time limit. If no summary follows, see `{self._report_command()}`."
+        )
 
     def _report_command(self) -> str:
         words = ["gputui", "report", self._plan.named_folder, "--job", self._header.run_id]

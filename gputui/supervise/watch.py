@@ -17,7 +17,14 @@ from gputui.supervise.signals import AWAITED
 from gputui.supervise.tasks import Introduction, Task
 
 # A handler would turn a real crash into an endless loop, so these stay blocked.
-_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP, signal.SIGSYS}
+_FAULTS = {
+    signal.SIGSEGV,
+    signal.SIGBUS,
+    signal.SIGFPE,
+    signal.SIGILL,
+    signal.SIGTRAP,
+    signal.SIGSYS,
+}
 _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 0.3  # so that a task that fails at once still joins the others
 

@@ -19,7 +19,9 @@ from gputui.tui.zoom import growing_span
 
 
 class ViewState:
-    def __init__(self, feed: Feed, query: Query, arrangement: Arrangement, readonly: bool = False) -> None:
+    def __init__(
+        self, feed: Feed, query: Query, arrangement: Arrangement, readonly: bool = False
+    ) -> None:
         self.feed = feed
         self.source = feed.source
         self.query = query
@@ -71,7 +73,9 @@ class ViewState:
     def _growing_span(self, findings: list[Finding]) -> float:
         history = self.history
         start = min(history.start, (self.feed.prelude or history).start)
-        return growing_span(start, self.playhead.moment or history.now, findings, self.feed.patience)
+        return growing_span(
+            start, self.playhead.moment or history.now, findings, self.feed.patience
+        )
 
     def _snapshots(self) -> list[Snapshot]:
         """In the order in which the hosts were named. A job that was requeued has left some."""
@@ -79,7 +83,9 @@ class ViewState:
         if self.source.hosts and self.playhead.moment is None:
             return [by_host[host] for host in self.source.hosts if host in by_host]
         places = {host: place for place, host in enumerate(self.source.hosts)}
-        return sorted(by_host.values(), key=lambda snapshot: (places.get(snapshot.host, 0), snapshot.host))
+        return sorted(
+            by_host.values(), key=lambda snapshot: (places.get(snapshot.host, 0), snapshot.host)
+        )
 
     def every_finding(self) -> list[Finding]:
         with self.feed.lock:

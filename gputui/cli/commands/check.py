@@ -143,13 +143,17 @@ def _check(options: Options, subject: Subject) -> int:
     return 1 if silent else 0
 
 
-def _watch(options: Options, subject: Subject, reporter: Reporter, hung_jobs: _HungJobs) -> dict[str, Snapshot]:
+def _watch(
+    options: Options, subject: Subject, reporter: Reporter, hung_jobs: _HungJobs
+) -> dict[str, Snapshot]:
     """Returns each host's last snapshot."""
     source, query = subject
     latest: dict[str, Snapshot] = {}
     began = time.monotonic()
     stream = Stream(source, console.warn)
-    signal.signal(signal.SIGINT, lambda *_: stream.interrupt())  # for a summary of what was seen so far
+    signal.signal(
+        signal.SIGINT, lambda *_: stream.interrupt()
+    )  # for a summary of what was seen so far
     with console.ProgressBar("watching", options.look(), delay=0) as progress:
         for snapshot in stream.read(options.seconds, _START_SECONDS):
             if not latest and not source.hosts:
@@ -177,7 +181,9 @@ def _forgiving_pauses(finding: Finding, latest: dict[str, Snapshot]) -> Finding:
         return finding
     if not finding.concerns_any(latest[finding.host].processes):
         return finding
-    return replace(finding, severity="note", advice="It then went to work, so this was probably only a pause.")
+    return replace(
+        finding, severity="note", advice="It then went to work, so this was probably only a pause."
+    )
 
 
 def _ticket_lines(report: Report, source: Source, latest: dict[str, Snapshot]) -> list[Line]:

@@ -68,8 +68,20 @@ def configure(parser: ArgumentParser) -> None:
         type=values.duration,
         help="wait until there are enough, for ever or for this long",
     )
-    add("-i", "--id", metavar="GPUS", type=values.gpus, action="extend", help="choose only among these")
-    add("--host", metavar="HOSTS", action="append", help="ask these over ssh, such as 'gpu[01-04],box'")
+    add(
+        "-i",
+        "--id",
+        metavar="GPUS",
+        type=values.gpus,
+        action="extend",
+        help="choose only among these",
+    )
+    add(
+        "--host",
+        metavar="HOSTS",
+        action="append",
+        help="ask these over ssh, such as 'gpu[01-04],box'",
+    )
     add("--remote-command", metavar="COMMAND", help="how to start gputui on other hosts")
     add("--demo", action="store_true", help="use a simulated node")
 
@@ -139,14 +151,18 @@ def _search(options: Options, need: Need) -> list[Vacancy]:
 def _check_own_node(snapshot: Snapshot, query: Query, need: Need) -> None:
     check_filters(query, snapshot)
     if need.allowed and numbers_are_doubtful(need.allowed, snapshot.gpus):
-        console.warn("these cards differ, so CUDA may number them otherwise. Set CUDA_DEVICE_ORDER=PCI_BUS_ID.")
+        console.warn(
+            "these cards differ, so CUDA may number them otherwise. Set CUDA_DEVICE_ORDER=PCI_BUS_ID."
+        )
 
 
 def _refuse_endless_wait(snapshot: Snapshot, options: Options, need: Need) -> None:
     most = most_on_offer(snapshot, need)
     if snapshot.gpus and most < options.needed:
         asked = f"asked for {counted(options.needed, 'GPU')} {_condition(need)}"
-        raise Hopeless(f"{asked}, but even an idle node would have {most or 'none'}, so waiting cannot help.")
+        raise Hopeless(
+            f"{asked}, but even an idle node would have {most or 'none'}, so waiting cannot help."
+        )
 
 
 def _condition(need: Need) -> str:
@@ -172,7 +188,9 @@ def _print_offers(vacancy: Vacancy, options: Options) -> None:
     if options.count or not options.host:
         offers = offers[: options.needed]
     if options.needed > 1 and any(offer.is_slice for offer in offers):
-        console.warn("these include a MIG slice, which CUDA may not combine with other devices in one process.")
+        console.warn(
+            "these include a MIG slice, which CUDA may not combine with other devices in one process."
+        )
     line = ",".join(offer.uuid for offer in offers)
     if options.host:
         line = f"{vacancy.host} {line}"

@@ -35,7 +35,13 @@ class Options(SourceOptions, FileOptions, PatienceOptions, NotifyOptions):
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--for", dest="seconds", metavar="DURATION", type=values.duration, help="stop after this long")
+    add(
+        "--for",
+        dest="seconds",
+        metavar="DURATION",
+        type=values.duration,
+        help="stop after this long",
+    )
     add_file_options(parser, _KEEP_SECONDS, "delete its own older files (default 30d; or forever)")
     add("--textfile", metavar="FILE", help="also keep this file current for node_exporter")
     add_notify_option(parser)
@@ -99,6 +105,8 @@ def _observers(
     if options.textfile:
         from gputui.output.prometheus.textfile import Textfile
 
-        textfile = Textfile(options.textfile, subject.query, len(subject.source.hosts), warn, options.patience)
+        textfile = Textfile(
+            options.textfile, subject.query, len(subject.source.hosts), warn, options.patience
+        )
         observers.append(stack.enter_context(closing(textfile)).add)
     return observers

@@ -43,12 +43,18 @@ class Options(RecordedOptions, LookOptions):
 
 def configure(parser: ArgumentParser) -> None:
     add_recorded_options(parser)
-    parser.add_argument("--all", action="store_true", help="report on every GPU, whatever ran on it")
-    parser.add_argument("--every", metavar="DURATION", type=values.duration, help="a row for each interval and GPU")
+    parser.add_argument(
+        "--all", action="store_true", help="report on every GPU, whatever ran on it"
+    )
+    parser.add_argument(
+        "--every", metavar="DURATION", type=values.duration, help="a row for each interval and GPU"
+    )
     forms = parser.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help="print JSON")
     forms.add_argument("--csv", action="store_true", help="print CSV")
-    forms.add_argument("--html", metavar="FILE", help="write a web page; given a folder, a page for each job")
+    forms.add_argument(
+        "--html", metavar="FILE", help="write a web page; given a folder, a page for each job"
+    )
     add_look_options(parser)
 
 
@@ -56,7 +62,10 @@ def main(options: Options) -> int:
     if options.html is not None and options.every:
         raise BadUsage("--every gives rows of text, JSON or CSV, and does not go with --html.")
     selection, warn = options.selection(), console.WarnOnce()
-    with options.catalog(warn) as catalog, console.ProgressBar("reading", options.look()) as progress:
+    with (
+        options.catalog(warn) as catalog,
+        console.ProgressBar("reading", options.look()) as progress,
+    ):
         is_chosen = options.all or bool(selection.query.jobs)
         parts = catalog.parts(summarize=not is_chosen, progress=progress)
         jobs: list[Entry] = []
@@ -87,7 +96,11 @@ def _narrowed(selection: Selection, jobs: Sequence[Entry]) -> Selection:
 
 
 def _write_pages(
-    options: Options, reporting: Reporting, selection: Selection, jobs: Sequence[Entry], progress: Progress
+    options: Options,
+    reporting: Reporting,
+    selection: Selection,
+    jobs: Sequence[Entry],
+    progress: Progress,
 ) -> None:
     from gputui.cli.pages import Pages
 

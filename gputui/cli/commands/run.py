@@ -33,7 +33,9 @@ def configure(parser: ArgumentParser) -> None:
     add_patience_option(parser)
     add_notify_option(parser, "each new warning, and at the end")
     add_look_options(parser)
-    parser.add_argument("command", metavar="-- COMMAND", nargs=REMAINDER, help="the command and its arguments")
+    parser.add_argument(
+        "command", metavar="-- COMMAND", nargs=REMAINDER, help="the command and its arguments"
+    )
 
 
 def main(options: Options) -> int:

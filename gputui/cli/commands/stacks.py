@@ -41,7 +41,11 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--json", action="store_true", help="print the groups as JSON, with every frame and thread")
     add("--full", action="store_true", help="also print every frame and thread of each group")
-    add("--native", action="store_true", help="read native stacks with eu-stack, which pauses each process briefly")
+    add(
+        "--native",
+        action="store_true",
+        help="read native stacks with eu-stack, which pauses each process briefly",
+    )
     add_source_options(parser)
     add_look_options(parser)
     add_filter_options(parser)
@@ -70,7 +74,9 @@ def _print_stacks(options: Options, subject: Subject) -> int:
     if options.json:
         console.write(codec.encode({"version": VERSION, "groups": groups}))
     else:
-        console.print_lines(stack_lines(groups, console.width(_PIPE_WIDTH), options.full), options.look())
+        console.print_lines(
+            stack_lines(groups, console.width(_PIPE_WIDTH), options.full), options.look()
+        )
     if len(answered) < len(source.hosts) or all(group.error for group in groups):
         return 1
     return 0

@@ -51,7 +51,14 @@ def add_filter_options(parser: ArgumentParser) -> None:
         help="names or uids; alone, it means you",
     )
     add("-p", "--pid", metavar="PIDS", type=values.pids, action="extend", help="process ids")
-    add("-j", "--job", metavar="IDS", type=values.jobs, action="extend", help="job ids, such as 8054170 or 123_4")
+    add(
+        "-j",
+        "--job",
+        metavar="IDS",
+        type=values.jobs,
+        action="extend",
+        help="job ids, such as 8054170 or 123_4",
+    )
     add(
         "-i",
         "--id",
@@ -97,4 +104,6 @@ def _check_gpu(name: str, snapshot: Snapshot) -> None:
         if may_be_meant or names_gpu(name, gpu):
             return
     choices = ", ".join(str(gpu.index) for gpu in snapshot.gpus)
-    raise BadUsage(f"-i/--id: there is no GPU '{name}' here. Choose from {choices}, or a UUID or bus id.")
+    raise BadUsage(
+        f"-i/--id: there is no GPU '{name}' here. Choose from {choices}, or a UUID or bus id."
+    )

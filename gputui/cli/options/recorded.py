@@ -76,14 +76,25 @@ def add_recorded_options(parser: ArgumentParser) -> None:
     )
     add("--dir", help=SUPPRESS)  # PATH, under the name that `run` and `record` give it
     add("--last", action="store_true", help="the newest job or run")
-    add("--since", metavar="TIME", type=values.moment, help="such as 2h, 03:00, yesterday or '2026-01-31 17:36'")
+    add(
+        "--since",
+        metavar="TIME",
+        type=values.moment,
+        help="such as 2h, 03:00, yesterday or '2026-01-31 17:36'",
+    )
     add("--until", metavar="TIME", type=values.moment, help="likewise")
     add("--demo", action="store_true", help="use a simulated recording")
     add_patience_option(parser)
     add_filter_options(parser)
     add = parser.add_argument_group("for nvidia-smi's logs").add_argument
     add("--query-gpu", metavar="FIELDS", type=_fields, help="the columns of a CSV with no header")
-    add("-n", "--interval", metavar="SECONDS", type=values.interval, help="between the samples of a log with no times")
+    add(
+        "-n",
+        "--interval",
+        metavar="SECONDS",
+        type=values.interval,
+        help="between the samples of a log with no times",
+    )
 
 
 def _fields(text: str) -> Layout:

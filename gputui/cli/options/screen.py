@@ -71,6 +71,10 @@ def add_screen_options(parser: ArgumentParser) -> None:
 def add_live_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--readonly", action="store_true", help="never send signals")
-    add("--no-bell", action="store_true", help="neither ring for your jobs nor set the terminal's title")
+    add(
+        "--no-bell",
+        action="store_true",
+        help="neither ring for your jobs nor set the terminal's title",
+    )
     add_notify_option(parser)
     add_screen_options(parser)

@@ -97,7 +97,9 @@ class Calls:
     def plain(self, function: str, *arguments: Any, key: object = None) -> Any:
         return self.through(_call_binding, function, *arguments, key=key)
 
-    def through(self, caller: Callable[..., Any], function: str, *arguments: Any, key: object = None) -> Any:
+    def through(
+        self, caller: Callable[..., Any], function: str, *arguments: Any, key: object = None
+    ) -> Any:
         self.error = self._absent.get(key, 0)
         if self.error:
             return None

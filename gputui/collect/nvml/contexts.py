@@ -103,7 +103,9 @@ class ContextReader:
             self._found[pid] = Context(pid, kind, memory_bytes, self._instance)
         elif kind not in known.type:
             memory_bytes = known.memory_bytes or memory_bytes
-            self._found[pid] = known._replace(type=f"{known.type}+{kind}", memory_bytes=memory_bytes)
+            self._found[pid] = known._replace(
+                type=f"{known.type}+{kind}", memory_bytes=memory_bytes
+            )
 
 
 class ProcessLoad:
@@ -143,7 +145,9 @@ class ProcessLoad:
         return self._latest
 
 
-def _newest_samples(samples: list[LoadRecord], contexts: list[Context], since: int) -> dict[int, LoadRecord]:
+def _newest_samples(
+    samples: list[LoadRecord], contexts: list[Context], since: int
+) -> dict[int, LoadRecord]:
     """Drivers also give samples that are old, or of processes that they do not list."""
     seen_until = {context.pid: since for context in contexts}
     newest = {}

@@ -11,7 +11,13 @@ from msgspec.structs import replace
 
 from gputui.collect.nvml import fields
 from gputui.collect.nvml.calls import NOT_SUPPORTED, UNKNOWN, Calls, CallTimer, GpuFailed, describe
-from gputui.collect.nvml.contexts import Context, ContextReader, Listing, ProcessLoad, unaccounted_bytes
+from gputui.collect.nvml.contexts import (
+    Context,
+    ContextReader,
+    Listing,
+    ProcessLoad,
+    unaccounted_bytes,
+)
 from gputui.collect.nvml.counters import Activity, Xids
 from gputui.collect.nvml.library import Driver
 from gputui.collect.nvml.slices import Slice, find_slices

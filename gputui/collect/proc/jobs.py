@@ -159,7 +159,9 @@ def given_gpus(
     return numbered_by_slurm(gpus, slurm_indices, in_use)
 
 
-def numbered_by_slurm(gpus: Sequence[Gpu], slurm_indices: Sequence[int], in_use: frozenset[int]) -> set[int]:
+def numbered_by_slurm(
+    gpus: Sequence[Gpu], slurm_indices: Sequence[int], in_use: frozenset[int]
+) -> set[int]:
     """NVML's indices of the GPUs that Slurm gives these numbers."""
     every_index = {gpu.index for gpu in gpus}
     if len(gpus) <= len(slurm_indices):

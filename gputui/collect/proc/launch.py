@@ -85,7 +85,9 @@ class LaunchReader:
         job = jobs.job_of(cgroup, environment)
         job_environment: Environment = environment
         # A process that rewrites its title loses its environment.
-        if jobs.job_in_environment(environment) is None and (ancestor := self._ancestor_in_a_job(stat)):
+        if jobs.job_in_environment(environment) is None and (
+            ancestor := self._ancestor_in_a_job(stat)
+        ):
             job_environment = ancestor.environment
             if job is None or jobs.is_opaque(job):
                 job = ancestor.job
@@ -103,7 +105,9 @@ class LaunchReader:
             return self._with_rank(launch, stat, rank, environment)
         return launch
 
-    def _with_rank(self, launch: Launch, stat: Stat, rank: Rank, environment: Environment) -> Launch:
+    def _with_rank(
+        self, launch: Launch, stat: Stat, rank: Rank, environment: Environment
+    ) -> Launch:
         launcher = self._launcher_of(stat, rank, environment)
         if rank.total == 1:
             return replace(launch, rank=rank, launcher=launcher)

@@ -38,7 +38,9 @@ class Surroundings:
         self._own_job = jobs.own_job()
         self._ticks = 0
 
-    def tick(self, list_subjects: Callable[[], list[Subject]], wait_seconds: float) -> list[dict[Identity, Fields]]:
+    def tick(
+        self, list_subjects: Callable[[], list[Subject]], wait_seconds: float
+    ) -> list[dict[Identity, Fields]]:
         """Whatever has been read since the last tick. The first waits for nothing, as the first frame needs it."""
         self._ticks += 1
         if self._ticks == 2:
@@ -51,7 +53,9 @@ class Surroundings:
         if self._logs.is_stuck:
             news.append(_unknown(["log_age_seconds"], list_subjects()))
         if self._survey.is_stuck:
-            news.append(_unknown([*NO_WORKERS, "job_memory_bytes", "time_left_seconds"], list_subjects()))
+            news.append(
+                _unknown([*NO_WORKERS, "job_memory_bytes", "time_left_seconds"], list_subjects())
+            )
         if self._survey.is_due or self._logs.is_due:
             self._start(list_subjects(), wait_seconds)
         return news + list(filter(None, [self._survey.take(), self._logs.take()]))

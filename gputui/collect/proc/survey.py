@@ -48,7 +48,9 @@ class Survey:
         cores = {}
         for subject in subjects:
             family = self._tree.family_of(subject.stat.pid, not_workers)
-            fields[subject.identity] = self._worker_fields(subject, family, earlier.get(subject.identity))
+            fields[subject.identity] = self._worker_fields(
+                subject, family, earlier.get(subject.identity)
+            )
             cores[subject.identity] = _cores_of(subject.stat, family)
         _add_limits(subjects, cores, fields)
         _add_launchers(subjects, fields)
@@ -73,7 +75,9 @@ def _allowed_cores(threads: Iterable[int]) -> set[int]:
 
 def _cores_of(stat: Stat, family: Family) -> set[int]:
     cores = _allowed_cores([stat.pid])
-    if len(cores) <= _ONE_CORE and stat.threads > 1:  # OpenMP can pin each thread to a core of its own
+    if (
+        len(cores) <= _ONE_CORE and stat.threads > 1
+    ):  # OpenMP can pin each thread to a core of its own
         cores |= _allowed_cores(numbers_in(f"/proc/{stat.pid}/task"))
     if family.descendants:
         cores |= _allowed_cores(descendant.stat.pid for descendant in family.descendants)
@@ -96,7 +100,9 @@ def _time_fields(launch: Launch) -> Fields:
     }
 
 
-def _add_limits(subjects: list[Subject], cores: dict[Identity, set[int]], fields: dict[Identity, Fields]) -> None:
+def _add_limits(
+    subjects: list[Subject], cores: dict[Identity, set[int]], fields: dict[Identity, Fields]
+) -> None:
     team_cores: dict[Hashable, set[int]] = {}
     team_times: dict[Hashable, Fields] = {}
     cgroup_limits: dict[str, cgroups.Limits] = {}
@@ -133,4 +139,6 @@ def _add_launchers(subjects: list[Subject], fields: dict[Identity, Fields]) -> N
         fields[subject.identity]["orphan"] = has_died[identity]
         # Under Lightning, the script that was started by hand launches the others, and is rank 0.
         if identity in unranked and rank.variable == ranks.LOCAL_RANK and rank.number == 1:
-            fields[identity].update(rank=0, rank_count=rank.total, rank_group=subject.launch.rank_group)
+            fields[identity].update(
+                rank=0, rank_count=rank.total, rank_group=subject.launch.rank_group
+            )

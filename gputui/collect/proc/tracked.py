@@ -20,7 +20,11 @@ class Tracked:
         self.launch = Launch()
         self.is_current = False  # the launch is that of the program that it runs now
         self.is_foreign = False
-        self.fields: Fields = {"start_ticks": stat.start_ticks, "command": _in_brackets(stat), "cpu_percent": None}
+        self.fields: Fields = {
+            "start_ticks": stat.start_ticks,
+            "command": _in_brackets(stat),
+            "cpu_percent": None,
+        }
         self.cpu_seconds = stat.cpu_seconds
         self.counted_at = stat.read_at
         self._started_at = stat.start_ticks / TICKS_PER_SECOND
@@ -48,7 +52,9 @@ class Tracked:
             return
         self.fields.update(uid=owner.uid, user=str(owner.uid))
         if self.launch.command is None:
-            self.fields.update(job=jobs.job_in_cgroup(owner.cgroup), container=jobs.container_of(owner.cgroup, {}))
+            self.fields.update(
+                job=jobs.job_in_cgroup(owner.cgroup), container=jobs.container_of(owner.cgroup, {})
+            )
 
     def set_launch(self, launch: Launch) -> None:
         self.launch = launch = _with_what_was_lost(launch, self.launch)
@@ -62,7 +68,9 @@ class Tracked:
             stacks_readable=launch.stacks_readable,
         )
         if launch.rank:
-            self.fields.update(rank=launch.rank.number, rank_count=launch.rank.total, rank_group=launch.rank_group)
+            self.fields.update(
+                rank=launch.rank.number, rank_count=launch.rank.total, rank_group=launch.rank_group
+            )
 
 
 def _in_brackets(stat: Stat) -> str:
@@ -76,5 +84,7 @@ def _with_what_was_lost(launch: Launch, earlier: Launch) -> Launch:
     merged = {}
     for name in Launch.__struct_fields__:
         merged[name] = getattr(launch, name) or getattr(earlier, name)
-    merged.update(stacks_readable=launch.stacks_readable, launcher=earlier.launcher or launch.launcher)
+    merged.update(
+        stacks_readable=launch.stacks_readable, launcher=earlier.launcher or launch.launcher
+    )
     return Launch(**merged)

@@ -10,7 +10,16 @@ from msgspec import Struct
 
 from gputui.collect.proc.family import Family
 from gputui.collect.proc.files import kernel_wait_of, read_figures
-from gputui.collect.proc.stat import BLOCKED, RUNNING, SLEEPING, TICKS_PER_SECOND, ZOMBIE, Stat, read_stat, uptime
+from gputui.collect.proc.stat import (
+    BLOCKED,
+    RUNNING,
+    SLEEPING,
+    TICKS_PER_SECOND,
+    ZOMBIE,
+    Stat,
+    read_stat,
+    uptime,
+)
 from gputui.model.requests import Identity, Usage
 
 SHORTEST_SAMPLE_SECONDS = 0.04
@@ -82,7 +91,9 @@ def _usage(state: str, used: _Used, seconds: float) -> Usage:
     cpu_percent = _percent(used.cpu_seconds, seconds)
     if used.traffic is None:
         return Usage(state, cpu_percent)
-    return Usage(state, cpu_percent, _rate(used.traffic.read, seconds), _rate(used.traffic.written, seconds))
+    return Usage(
+        state, cpu_percent, _rate(used.traffic.read, seconds), _rate(used.traffic.written, seconds)
+    )
 
 
 class Reading:
@@ -90,7 +101,9 @@ class Reading:
 
     def __init__(self, stats: Iterable[Stat]) -> None:
         self.at = uptime()
-        self.counters = {Identity(stat.pid, stat.start_ticks): read_counters(stat) for stat in stats}
+        self.counters = {
+            Identity(stat.pid, stat.start_ticks): read_counters(stat) for stat in stats
+        }
 
     def usage(self, before: Reading | None) -> dict[int, Usage]:
         """By PID."""
@@ -99,7 +112,9 @@ class Reading:
             if before is None or self.at - before.at < SHORTEST_SAMPLE_SECONDS:
                 usage[identity.pid] = Usage(now.stat.state)
             else:
-                usage[identity.pid] = _usage(now.stat.state, before.used_since(now), self.at - before.at)
+                usage[identity.pid] = _usage(
+                    now.stat.state, before.used_since(now), self.at - before.at
+                )
         return usage
 
     def used_since(self, now: Counters) -> _Used:

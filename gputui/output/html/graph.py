@@ -93,7 +93,9 @@ def _shapes(plot: Plot, axis: Axis, with_range: bool) -> Element:
         canvas.append(_shade(finding, axis))
     runs = list(_runs(plot.curve, axis))
 
-    def outlines(stretches: Iterable[list[Stretch]], value: Callable[[Stretch], float]) -> list[list[Corner]]:
+    def outlines(
+        stretches: Iterable[list[Stretch]], value: Callable[[Stretch], float]
+    ) -> list[list[Corner]]:
         return [_corners(run, value, axis, plot.top) for run in stretches]
 
     means = outlines(runs, _MEAN)
@@ -121,7 +123,9 @@ def _runs(curve: Curve, axis: Axis) -> Iterator[list[Stretch]]:
         yield run
 
 
-def _corners(run: list[Stretch], value: Callable[[Stretch], float], axis: Axis, top: float) -> list[Corner]:
+def _corners(
+    run: list[Stretch], value: Callable[[Stretch], float], axis: Axis, top: float
+) -> list[Corner]:
     """Level steps, since a sample stands for the time before it."""
     left = min(axis.x(run[0].start), WIDTH - _NARROWEST)
     x = left

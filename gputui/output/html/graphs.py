@@ -60,9 +60,13 @@ def _views(report: Report, curves: Curves) -> list[GpuView]:
         label = f"GPU {use.index}"
         if several_hosts:
             label = f"{use.host} {label}"
-        findings = [finding for finding in report.findings if finding.concerns_gpu(use.host, use.index)]
+        findings = [
+            finding for finding in report.findings if finding.concerns_gpu(use.host, use.index)
+        ]
         own_curves = curves.of_gpu(use.host, use.uuid, use.index)
-        views.append(GpuView(label, f"gpu-{position}", use, own_curves, findings, odd.get(position)))
+        views.append(
+            GpuView(label, f"gpu-{position}", use, own_curves, findings, odd.get(position))
+        )
     return views
 
 
@@ -94,7 +98,9 @@ def _overview(views: list[GpuView], axis: Axis) -> Element:
         mean = units.percent(view.use.utilization_mean_percent)
         link = tag("a", view.label, href=f"#{view.anchor}", title=view.label)
         if view.oddity:
-            link = tag("a.marked", f"▸ {view.label}", href=f"#{view.anchor}", title=view.oddity.reason)
+            link = tag(
+                "a.marked", f"▸ {view.label}", href=f"#{view.anchor}", title=view.oddity.reason
+            )
         picture = strip(view.utilization._replace(findings=()), axis, f"{view.label}: mean {mean}")
         rows.extend([link, picture, tag("span", mean)])
     rows.extend([tag("span"), ruler(axis)])

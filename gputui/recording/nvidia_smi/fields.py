@@ -35,11 +35,19 @@ _FIELDS = (
     Field("temperature_celsius", values.celsius, "temperature.gpu"),
     Field("fan_percent", values.fan_percent, "fan.speed"),
     Field("pstate", values.pstate, "pstate"),
-    Field("clock_mhz", values.megahertz, "clocks.current.sm clocks.sm clocks.current.graphics clocks.gr"),
+    Field(
+        "clock_mhz",
+        values.megahertz,
+        "clocks.current.sm clocks.sm clocks.current.graphics clocks.gr",
+    ),
     Field("clock_max_mhz", values.megahertz, "clocks.max.sm clocks.max.graphics clocks.max.gr"),
     Field("memory_clock_mhz", values.megahertz, "clocks.current.memory clocks.mem"),
     Field("memory_clock_max_mhz", values.megahertz, "clocks.max.memory clocks.max.mem"),
-    Field("clock_reasons", values.clock_reasons, "clocks_event_reasons.active clocks_throttle_reasons.active"),
+    Field(
+        "clock_reasons",
+        values.clock_reasons,
+        "clocks_event_reasons.active clocks_throttle_reasons.active",
+    ),
     Field("pcie_generation", values.whole, "pcie.link.gen.gpucurrent pcie.link.gen.current"),
     Field("pcie_generation_max", values.whole, "pcie.link.gen.max"),
     Field("pcie_width", values.whole, "pcie.link.width.current"),
@@ -51,7 +59,13 @@ _FIELDS = (
     Field("display_active", values.switch, "display_active"),
     Field("mig_mode", values.switch, "mig.mode.current"),
 )
-_READINGS = {"utilization_percent", "memory_used_bytes", "memory_free_bytes", "power_watts", "temperature_celsius"}
+_READINGS = {
+    "utilization_percent",
+    "memory_used_bytes",
+    "memory_free_bytes",
+    "power_watts",
+    "temperature_celsius",
+}
 _UNITS = ("[%]", "[mib]", "[mb]", "[w]", "[mhz]", "[c]", "[°c]", "[s]")
 # pandas writes its row numbers under an empty title.
 _TITLE = re.compile(r"([a-z_][\w. ]*?|) ?(\[.{1,5}\])?")
@@ -90,7 +104,9 @@ class Layout:
                 return None
             name, unit = title.groups()
             if unit and unit.replace(" ", "") not in _UNITS:
-                name = f"{name} {unit}"  # a script has converted it, so it is not nvidia-smi's field
+                name = (
+                    f"{name} {unit}"  # a script has converted it, so it is not nvidia-smi's field
+                )
             names.append(name)
         layout = cls(names, separator)
         if _READINGS.isdisjoint(column.key for column in layout.columns):

@@ -68,7 +68,9 @@ class LogReader:
         """The last sample is taken to be from when the file was last written."""
         extent, interval = self._log.extent, self._log.hints.interval
         if interval is None:
-            raise Failure(f"{extent.name} has no times. Give the seconds between its samples, such as -n 5.")
+            raise Failure(
+                f"{extent.name} has no times. Give the seconds between its samples, such as -n 5."
+            )
         sample_count = sum(1 for _ in LogReader(self._log, lambda _: None)._samples(Losses()))
         start = max(extent.path.stat().st_mtime - (sample_count - 1) * interval, interval)
         for arrival, sample in enumerate(samples):
@@ -85,6 +87,8 @@ class LogReader:
             self._say(f"has {counted(losses.untimed_samples, 'sample')} with no time, skipped")
         if losses.steps_back:
             times = counted(losses.steps_back, "time")
-            self._say(f"steps back in time {times}. If several jobs wrote to it, its figures mix theirs.")
+            self._say(
+                f"steps back in time {times}. If several jobs wrote to it, its figures mix theirs."
+            )
         if losses.assumed_one_gpu:
             self._say("has neither times nor an index to tell GPUs apart, so it is read as one GPU")

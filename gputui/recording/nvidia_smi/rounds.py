@@ -118,7 +118,9 @@ def _is_torn(rows: Iterable[Row]) -> bool:
     return any(row.follows_loss for row in rows)
 
 
-def _by_turns(rows: Iterable[Row], gpu_count: int, pause: float, losses: Losses) -> Iterator[list[Row]]:
+def _by_turns(
+    rows: Iterable[Row], gpu_count: int, pause: float, losses: Losses
+) -> Iterator[list[Row]]:
     """Only whole rounds, since a missing row would give those after it to the wrong GPUs."""
     partial: list[Row] = []
     for burst in _bursts(rows, pause, gpu_count):

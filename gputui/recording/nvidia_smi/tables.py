@@ -93,7 +93,9 @@ class _Table:
             instance = Instance(int(index), gpu_instance=int(gpu_instance), **_memory(memory))
             parent["instances"] += (instance,)
 
-    def _add_process(self, gpu: str, gpu_instance: str, pid: str, kind: str, program: str, memory: str) -> None:
+    def _add_process(
+        self, gpu: str, gpu_instance: str, pid: str, kind: str, program: str, memory: str
+    ) -> None:
         parent = self._gpus.get(int(gpu))
         if not parent:
             return
@@ -130,11 +132,15 @@ def _version(pattern: re.Pattern[str], title: str) -> str | None:
     return found[1] if found else None
 
 
-def _identity(index: str, name: str, persistence: str, bus_id: str, display: str, ecc: str) -> dict[str, Any]:
+def _identity(
+    index: str, name: str, persistence: str, bus_id: str, display: str, ecc: str
+) -> dict[str, Any]:
     return {
         "index": int(index),
         "name": values.text(name),
-        "persistence_mode": {"On": True, "Off": False}.get(persistence),  # Windows has its driver model here
+        "persistence_mode": {"On": True, "Off": False}.get(
+            persistence
+        ),  # Windows has its driver model here
         "bus_id": bus_id,
         "display_active": values.switch(display),
         "ecc_uncorrected": int(ecc) if ecc.isdecimal() else None,
@@ -145,7 +151,10 @@ def _memory(cell: str) -> dict[str, Any]:
     sizes = re.findall(r"\d+MiB", cell)
     if len(sizes) != 2:
         sizes = ["", ""]
-    return {"memory_used_bytes": values.memory(sizes[0]), "memory_total_bytes": values.memory(sizes[1])}
+    return {
+        "memory_used_bytes": values.memory(sizes[0]),
+        "memory_total_bytes": values.memory(sizes[1]),
+    }
 
 
 def tables_in(lines: Iterable[str], losses: Losses) -> Iterator[Sample]:

@@ -20,11 +20,15 @@ T = TypeVar("T")
 
 _UNKNOWN = re.compile(r"(\[[A-Za-z/ ]+\]|N/A|ERR!|Not Supported|Unknown Error|Not Available)?")
 _EPOCH = re.compile(r"(\d{10})(?:[.,]?(\d{1,9}))?")
-_NUMERIC_DATE = re.compile(r"\d{4}[/-]\d\d[/-]\d\d[ T_]\d\d:\d\d:\d\d([.,]\d+)? ?(Z|[+-]\d\d:?\d\d)?")
+_NUMERIC_DATE = re.compile(
+    r"\d{4}[/-]\d\d[/-]\d\d[ T_]\d\d:\d\d:\d\d([.,]\d+)? ?(Z|[+-]\d\d:?\d\d)?"
+)
 _OWN_DATE = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}")
 # As in the table's first line, or from `date`. Zone names are ambiguous, so the time counts as
 # local.
-_WRITTEN_DATE = re.compile(r"[A-Z][a-z]{2} ([A-Z][a-z]{2} +\d\d?) (\d\d:\d\d:\d\d)( [AP]M)?(?: \S+)? (\d{4})")
+_WRITTEN_DATE = re.compile(
+    r"[A-Z][a-z]{2} ([A-Z][a-z]{2} +\d\d?) (\d\d:\d\d:\d\d)( [AP]M)?(?: \S+)? (\d{4})"
+)
 
 
 def is_unknown(cell: str) -> bool:

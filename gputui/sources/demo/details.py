@@ -30,7 +30,9 @@ _STEP_SECONDS = 2
 _LOG_LINES = 200
 _CHECKPOINT_STEPS = 100
 _FOLDER = "/scratch/demo/llm"
-_DENIED = dict.fromkeys(("environment", "directory", "disk", "log", "error_log"), "not readable: permission denied")
+_DENIED = dict.fromkeys(
+    ("environment", "directory", "disk", "log", "error_log"), "not readable: permission denied"
+)
 
 
 def answer(request: Request, seconds: float) -> Answer:
@@ -53,7 +55,14 @@ def _details(node: Snapshot, process: Process, seconds: float, search: str) -> D
     children, usage = _workers(process)
     parents = _parents(process)
     if not node.is_mine(process):
-        return Details(process.command, threads=9, parents=parents, children=children, usage=usage, unreadable=_DENIED)
+        return Details(
+            process.command,
+            threads=9,
+            parents=parents,
+            children=children,
+            usage=usage,
+            unreadable=_DENIED,
+        )
     log_age = process.log_age_seconds or 0
     step = _FIRST_STEP + int((seconds - log_age) / _STEP_SECONDS)
     stem = f"{_FOLDER}/slurm-{process.job or process.pid}"
@@ -100,8 +109,13 @@ def _workers(process: Process) -> tuple[tuple[Child, ...], dict[int, Usage]]:
         elif number < (process.workers_active or 0):
             state = "running"
         cpu_percent = round((process.worker_cpu_percent or 0) / count)
-        read_rate = process.worker_read_bytes_per_second and process.worker_read_bytes_per_second // count
-        written_rate = process.worker_written_bytes_per_second and process.worker_written_bytes_per_second // count
+        read_rate = (
+            process.worker_read_bytes_per_second and process.worker_read_bytes_per_second // count
+        )
+        written_rate = (
+            process.worker_written_bytes_per_second
+            and process.worker_written_bytes_per_second // count
+        )
         children.append(Child(0, pid, "pt_data_worker"))
         usage[pid] = Usage(state, cpu_percent, read_rate, written_rate)
     return tuple(children), usage

@@ -42,14 +42,50 @@ _TRAIN = _PYTHON + " -u train.py --config configs/7b.yaml --local-rank={rank}"
 _FINE_TUNE = _PYTHON + " -u finetune.py --data chat-v3 --local-rank={rank}"
 _KERNEL = _PYTHON + " -m ipykernel_launcher -f kernel-5f1c.json"
 
-TRAINING = Job("8054170", "demo", (0, 1), 1, 88, 62.5, _TRAIN, 11_000, True, workers=4, worker_cpu_percent=45)
-HUNG = Job("8054102", "demo", (2, 3), 2, 84, 27.8, _FINE_TUNE, 30_000, True, workers=2, worker_cpu_percent=30)
-STARVED = Job(
-    "8054199", "demo", (4,), 1, 31, 2.6, "python fit.py --data scans/", 1900, workers=4, worker_cpu_percent=99
+TRAINING = Job(
+    "8054170", "demo", (0, 1), 1, 88, 62.5, _TRAIN, 11_000, True, workers=4, worker_cpu_percent=45
 )
-SWEEP = Job("8054188", "vision", (5,), 4, 77, 9.2, "python sweep.py --trial {rank} --model vit_b16", 5200)
+HUNG = Job(
+    "8054102",
+    "demo",
+    (2, 3),
+    2,
+    84,
+    27.8,
+    _FINE_TUNE,
+    30_000,
+    True,
+    workers=2,
+    worker_cpu_percent=30,
+)
+STARVED = Job(
+    "8054199",
+    "demo",
+    (4,),
+    1,
+    31,
+    2.6,
+    "python fit.py --data scans/",
+    1900,
+    workers=4,
+    worker_cpu_percent=99,
+)
+SWEEP = Job(
+    "8054188", "vision", (5,), 4, 77, 9.2, "python sweep.py --trial {rank} --model vit_b16", 5200
+)
 NOTEBOOK = Job(None, "demo", (6,), 1, 0, 11.4, _KERNEL, 93_000, notebook="explore.ipynb")
-ORPHAN = Job(None, "speech", (6,), 1, 0, 28.0, "python -m asr.train --local-rank=0", 61_000, True, is_orphan=True)
+ORPHAN = Job(
+    None,
+    "speech",
+    (6,),
+    1,
+    0,
+    28.0,
+    "python -m asr.train --local-rank=0",
+    61_000,
+    True,
+    is_orphan=True,
+)
 JOBS = (TRAINING, HUNG, STARVED, SWEEP, NOTEBOOK, ORPHAN)
 
 
@@ -58,7 +94,9 @@ def load_of(job: Job, gpu: int, seconds: float, hangs_at: float) -> Load:
         return Load(0)
     if job is HUNG and seconds >= hangs_at:
         return Load(100, spins=True)
-    if job is TRAINING and 150 < seconds % 200 < 170:  # rank 0 writes a checkpoint, and the other waits
+    if (
+        job is TRAINING and 150 < seconds % 200 < 170
+    ):  # rank 0 writes a checkpoint, and the other waits
         return Load(4) if gpu == job.gpus[0] else Load(100, spins=True)
     swing = 22 if job is STARVED else 7
     wave = swing * math.sin(seconds / (9 + 2 * gpu) + gpu)
@@ -81,8 +119,12 @@ def processes_of(job: Job, gpu: int, seconds: float, load: Load, hangs_at: float
         changing["log_age_seconds"] = int(seconds - hangs_at) if is_stopped else 1
     if job.workers and not is_stopped:
         changing["workers_active"] = job.workers
-        changing["worker_cpu_percent"] = round(job.workers * job.worker_cpu_percent + 3 * math.sin(seconds), 1)
-        changing["worker_read_bytes_per_second"] = job.workers * round(40 + 5 * math.sin(seconds / 7)) * MIB
+        changing["worker_cpu_percent"] = round(
+            job.workers * job.worker_cpu_percent + 3 * math.sin(seconds), 1
+        )
+        changing["worker_read_bytes_per_second"] = (
+            job.workers * round(40 + 5 * math.sin(seconds / 7)) * MIB
+        )
     first = job.gpus.index(gpu) * job.each
     return [replace(_at_rest(job, number), **changing) for number in range(first, first + job.each)]
 
@@ -122,7 +164,9 @@ def _at_rest(job: Job, number: int) -> Process:
         worker_written_bytes_per_second=0,
     )
     if job.has_ranks:
-        process = replace(process, rank=number, rank_count=count, rank_group=f"torchrun {JOBS.index(job)}")
+        process = replace(
+            process, rank=number, rank_count=count, rank_group=f"torchrun {JOBS.index(job)}"
+        )
     if job.id is None:
         return process
     cores = 12 * len(job.gpus)

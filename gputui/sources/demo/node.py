@@ -18,7 +18,9 @@ from gputui.sources.demo.jobs import JOBS, SWEEP, Load, load_of, processes_of
 _GPU_COUNT = 8
 
 
-def snapshot(start: float, seconds: float, interval: float | None, hangs_at: float = 330) -> Snapshot:
+def snapshot(
+    start: float, seconds: float, interval: float | None, hangs_at: float = 330
+) -> Snapshot:
     gpus = []
     processes: list[Process] = []
     for index in range(_GPU_COUNT):

@@ -9,7 +9,10 @@ from gputui.model.stacks import KERNEL, NATIVE, PYTHON, Frame, Stack, Thread
 _HUNG_SECONDS = 30  # of silence in the log
 _BUSY_PERCENT = 90
 _PACKAGES = "/opt/conda/envs/llm/lib/python3.12/site-packages"
-_CUDA_WAIT = (Frame("sched_yield", "/usr/lib64/libc.so.6"), Frame("cuStreamSynchronize", "/usr/lib64/libcuda.so.1"))
+_CUDA_WAIT = (
+    Frame("sched_yield", "/usr/lib64/libc.so.6"),
+    Frame("cuStreamSynchronize", "/usr/lib64/libcuda.so.1"),
+)
 _PIN_MEMORY = (Frame("_pin_memory_loop", f"{_PACKAGES}/torch/utils/data/_utils/pin_memory.py", 59),)
 _ALL_REDUCE = Frame("all_reduce", f"{_PACKAGES}/torch/distributed/distributed_c10d.py", 2806)
 _BACKWARD = Frame("_engine_run_backward", f"{_PACKAGES}/torch/autograd/graph.py", 825)

@@ -18,7 +18,9 @@ _MOST_NOISE_LINES = 1000
 _SNAPSHOT_START = b'{"version":'
 _ANSWER_START = b'{"ticket":'
 _NOT_INSTALLED = 127
-_INSTALL = "gputui is not installed there. Install it (pip install . in a clone), or give --remote-command"
+_INSTALL = (
+    "gputui is not installed there. Install it (pip install . in a clone), or give --remote-command"
+)
 _UPGRADE = "its gputui is a different version, which cannot be watched from here. Upgrade it"
 # srun ends with the second after any failed look-up, a time-out included.
 _UNTELLING = re.compile(r"srun: error: \S+: task \d|srun: Check SLURM_JOB_ID")

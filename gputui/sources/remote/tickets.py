@@ -49,7 +49,9 @@ class Tickets:
         try:
             answer = codec.decode(line, Answered).answer
         except codec.Unreadable as error:
-            answer = Answer(error=f"its answer cannot be read ({error}). Use the same gputui on both hosts")
+            answer = Answer(
+                error=f"its answer cannot be read ({error}). Use the same gputui on both hosts"
+            )
         return self._answer(ticket, answer)
 
     def fail_all(self) -> None:

@@ -86,9 +86,8 @@ def other_jobs_notice(current: str) -> str:
                 others.append(job.id)
     if not others:
         return ""
-    return (
-        f"This login is in job {current}. You have other jobs here ({listed(others)}): see `gputui --job {others[0]}`."
-    )
+    hint = f"You have other jobs here ({listed(others)}): see `gputui --job {others[0]}`."
+    return f"This login is in job {current}. {hint}"
 
 
 def _seen_from_here() -> Snapshot | None:

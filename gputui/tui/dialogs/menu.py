@@ -16,7 +16,9 @@ from gputui.tui.keys import key
 class Menu(ListDialog):
     BINDINGS: ClassVar[list[BindingType]] = [key("enter", "choose", hint="choose")]
 
-    def __init__(self, title: str, items: Sequence[str], choose: Callable[[int], object], place: int = 0) -> None:
+    def __init__(
+        self, title: str, items: Sequence[str], choose: Callable[[int], object], place: int = 0
+    ) -> None:
         # As Text, since Textual would read a plain string as markup.
         super().__init__(OptionList(*(Text(f"  {item}") for item in items)))
         self.options.highlighted = place

@@ -19,7 +19,10 @@ from gputui.tui.terminal.strips import rich_text
 
 
 class _Field(Input, inherit_bindings=False):
-    BINDINGS: ClassVar[list[BindingType]] = [*with_priority(Input.BINDINGS), key("ctrl+h", "delete_left")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *with_priority(Input.BINDINGS),
+        key("ctrl+h", "delete_left"),
+    ]
 
 
 class Prompt(Dialog):
@@ -46,7 +49,9 @@ class Prompt(Dialog):
         self._use = use
         self._first_text = text
         self._as_typed = as_typed
-        self._field = _Field(text, example, max_length=LONGEST_INPUT, select_on_focus=False, compact=True)
+        self._field = _Field(
+            text, example, max_length=LONGEST_INPUT, select_on_focus=False, compact=True
+        )
         self._field.cursor_blink = False  # each blink would be traffic
 
     def compose(self) -> ComposeResult:

@@ -28,7 +28,9 @@ _LEAST_HEIGHT = 3
 _LINES_BESIDE_TARGETS = 6
 
 
-async def offer_signal(page: Page, rows: Sequence[Row], on_sent: Callable[[], None] = lambda: None) -> None:
+async def offer_signal(
+    page: Page, rows: Sequence[Row], on_sent: Callable[[], None] = lambda: None
+) -> None:
     targets = {}
     for row in rows:
         if row.process.state != ENDED:
@@ -45,7 +47,9 @@ class SignalDialog(ListDialog):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "confirm", "send")]
 
     def __init__(self, page: Page, targets: list[Row], on_sent: Callable[[], None]) -> None:
-        choices = [Text.assemble(f"  {name:<5} ", (meaning, "dim")) for name, meaning in SIGNALS.items()]
+        choices = [
+            Text.assemble(f"  {name:<5} ", (meaning, "dim")) for name, meaning in SIGNALS.items()
+        ]
         super().__init__(OptionList(*choices))
         self.options.highlighted = 0
         self._page = page

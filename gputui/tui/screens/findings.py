@@ -19,7 +19,9 @@ from gputui.tui.screens.text_page import TextPage
 
 
 class Findings(TextPage):
-    BINDINGS: ClassVar[list[BindingType]] = [key("w", "stacks", "where each rank of its job is", "stacks")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("w", "stacks", "where each rank of its job is", "stacks")
+    ]
     _drawn_for: object = None
 
     def _stopped_ranks(self) -> list[Row]:

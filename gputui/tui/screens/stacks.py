@@ -24,7 +24,12 @@ from gputui.tui.state import ViewState
 
 STACK_KEYS = [
     key("w", "look(False)", "take the stacks again", "again"),
-    key("W", "look(True)", "native stacks; pauses the job briefly", "native (pauses the job briefly)"),
+    key(
+        "W",
+        "look(True)",
+        "native stacks; pauses the job briefly",
+        "native (pauses the job briefly)",
+    ),
 ]
 
 
@@ -48,7 +53,9 @@ class Stacks(TextPage):
             snapshots = [host.snapshot for host in self.state.history.hosts.values()]
         ranks = []
         for snapshot in snapshots:
-            ranks += [row for row in rows_of(snapshot) if job_key(row.host, row.process) in self._jobs]
+            ranks += [
+                row for row in rows_of(snapshot) if job_key(row.host, row.process) in self._jobs
+            ]
         return ranks
 
     def action_look(self, native: bool) -> None:
@@ -86,7 +93,11 @@ class Stacks(TextPage):
         if self._groups:
             return stack_lines(self._groups, width, full=True)
         if not self.state.source.can_inspect:
-            return paragraph("Stacks are not recorded. They can be taken only of a running job.", width)
+            return paragraph(
+                "Stacks are not recorded. They can be taken only of a running job.", width
+            )
         if self._is_looking:
-            return paragraph("Taking two looks at each rank, without pausing any.", width, style=DIM)
+            return paragraph(
+                "Taking two looks at each rank, without pausing any.", width, style=DIM
+            )
         return paragraph("Its processes have ended.", width)

@@ -48,7 +48,11 @@ class ScreenWithTime(Screen[None], inherit_bindings=False, inherit_css=False):
         if state.playhead.is_still:
             hints["pause"] = "play" if state.source.recorded else "resume"
         if state.source.recorded:
-            hints.update(dict.fromkeys(["ask_time", "to_finding(True)", "zoom_to_all", "change_speed(1)"], ""))
+            hints.update(
+                dict.fromkeys(
+                    ["ask_time", "to_finding(True)", "zoom_to_all", "change_speed(1)"], ""
+                )
+            )
         return hints
 
     def action_pause(self) -> None:
@@ -67,7 +71,9 @@ class ScreenWithTime(Screen[None], inherit_bindings=False, inherit_css=False):
         from gputui.tui.dialogs.prompt import Prompt
 
         if self.state.history.hosts:
-            prompt = Prompt("go to:", "03:00, 2026-01-31 17:36, or 2h before the end", self._go_to_time)
+            prompt = Prompt(
+                "go to:", "03:00, 2026-01-31 17:36, or 2h before the end", self._go_to_time
+            )
             await self.app.push_screen(prompt)
 
     def _go_to_time(self, text: str) -> None:

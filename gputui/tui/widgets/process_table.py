@@ -72,7 +72,15 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
     def draw(self, state: ViewState, width: int, height: int, if_empty: str) -> None:
         scene = state.scene
         shows_cursor = self.screen.focused is self
-        settings = (scene, state.arrangement, state.opened_group, width, height, shows_cursor, if_empty)
+        settings = (
+            scene,
+            state.arrangement,
+            state.opened_group,
+            width,
+            height,
+            shows_cursor,
+            if_empty,
+        )
         if settings == self._drawn_for:
             return
         self._drawn_for = settings
@@ -164,4 +172,6 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         top = self.scroll_offset.y
-        return [self._strips.strip(y, self._line(top + y, crop.right), crop) for y in crop.line_range]
+        return [
+            self._strips.strip(y, self._line(top + y, crop.right), crop) for y in crop.line_range
+        ]
