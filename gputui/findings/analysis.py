@@ -27,7 +27,6 @@ class Analysis:
     def shown(self, snapshot: Snapshot, query: Query) -> Snapshot:
         """The snapshot as it is printed: filtered, with its active findings."""
         narrowed = query.narrow(snapshot)
-        findings = tuple(
-            f for f in self.ledger.active(snapshot.host) if query.admits_finding(f, narrowed)
-        )
+        active = self.ledger.active(snapshot.host)
+        findings = tuple(each for each in active if query.admits_finding(each, narrowed))
         return replace(narrowed, findings=findings)

@@ -88,9 +88,8 @@ def _steady_rate(track: ProcessTrack, seconds: float) -> float | None:
 
 def _may_be_loading(gpu: GpuTrack, seconds: float, patience: float) -> bool:
     """Growth that began before the GPU computed much is a model being loaded. Under MIG only its length tells."""
-    work = gpu.series.between(
-        UTILIZATION, gpu.last_seen - seconds, gpu.last_seen - seconds / 2
-    ).mean
+    start = gpu.last_seen - seconds
+    work = gpu.series.between(UTILIZATION, start, start + seconds / 2).mean
     if work is None:
         return seconds <= patience
     return work < thresholds.RESTING_PERCENT

@@ -36,9 +36,8 @@ def idle(job: JobTrack, patience: float) -> Finding | None:
         return None
     if not job.seats:
         return _given_and_unused(job, job.vacant, pause.start)
-    if job.role is Role.BATCH and (
-        job.seats_that(Activity.SPINNING) or job.progress.began_at is not None
-    ):
+    has_computed = job.progress.began_at is not None or job.seats_that(Activity.SPINNING)
+    if job.role is Role.BATCH and has_computed:
         return None
     if not holds_more_than_a_desktop(job):
         return None
@@ -49,9 +48,8 @@ def idle(job: JobTrack, patience: float) -> Finding | None:
         message = sentences(message, evidence.log_sentence(job, patience))
         advice = sentences(advice, evidence.stacks_advice(job))
     else:
-        message = (
-            f"{subject} had no work from {_interactive_name(job)}, while {holders(job.seats)}."
-        )
+        program = _interactive_name(job)
+        message = f"{subject} had no work from {program}, while {holders(job.seats)}."
     severity = "note" if job.role is Role.SERVER else "warning"
     since = evidence.dated_by_the_log(job, pause.start)
     return job_finding("idle", severity, job, [*job.seats, *job.vacant], since, message, advice)
@@ -73,16 +71,12 @@ def unused_gpus(job: JobTrack, patience: float) -> Finding | None:
     occupied = [seat for seat in unused if not seat.is_vacant]
     if not occupied:
         return _given_and_unused(job, unused, since)
-    if (
-        job.role is Role.BATCH
-        and occupied[0].worked_at > (job.progress.began_at or 0) + patience / 2
-    ):
+    worked_at = occupied[0].worked_at
+    if job.role is Role.BATCH and worked_at > (job.progress.began_at or 0) + patience / 2:
         message = f"{gpus_named(occupied)} fell to 0% while the job's other GPUs work on"
         message += f", and {holders(occupied)} there."
         advice = sentences("Check the log of that part of the job.", evidence.stacks_advice(job))
-        return job_finding(
-            "stalled", "warning", job, occupied, occupied[0].worked_at, message, advice
-        )
+        return job_finding("stalled", "warning", job, occupied, worked_at, message, advice)
     message = f"{gpus_named(unused)} {agreeing(unused, 'does', 'do')} no work"
     message += f" while the job's other GPUs do, and {holders(occupied)} there."
     advice = "Check that the program spreads its work over every GPU, or give it fewer."
@@ -139,12 +133,9 @@ def unowned_memory(roster: Roster, host: HostHistory, patience: float) -> Iterat
     since = now = float(host.snapshot.time)
     for track in host.gpus:
         use = None if track.processes else roster.unlisted_use(host, track)
-        if (
-            use
-            and use.held_since
-            and now - use.held_since >= patience
-            and use.held_samples >= thresholds.LEAST_SAMPLES
-        ):
+        if use is None or not use.held_since:
+            continue
+        if now - use.held_since >= patience and use.held_samples >= thresholds.LEAST_SAMPLES:
             held.append(track)
             since = min(since, use.held_since)
     if not held:
@@ -157,7 +148,6 @@ def unowned_memory(roster: Roster, host: HostHistory, patience: float) -> Iterat
         "or `fuser -v /dev/nvidia*`, name those that have the device open: end them with kill."
     )
     if host.snapshot.in_container:
-        advice = (
-            "This is a container, so the processes may be outside it: look from the host. " + advice
-        )
+        caveat = "This is a container, so the processes may be outside it: look from the host."
+        advice = f"{caveat} {advice}"
     yield "unowned", finding("leftover", "note", host, held, since, message, advice)

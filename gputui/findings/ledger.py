@@ -31,9 +31,7 @@ _ENDED_KEPT = 2000
 
 
 def by_seriousness(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(
-        findings, key=lambda finding: (-finding.rank, finding.since, finding.host, finding.gpus)
-    )
+    return sorted(findings, key=lambda each: (-each.rank, each.since, each.host, each.gpus))
 
 
 class Ledger:
@@ -155,9 +153,8 @@ class Ledger:
             return True
         if not was_judged:
             return False
-        if snapshot.time - episode.held_at > max(
-            self.patience / 4, 5 * (snapshot.interval_seconds or 1)
-        ):
+        grace_seconds = max(self.patience / 4, 5 * (snapshot.interval_seconds or 1))
+        if snapshot.time - episode.held_at > grace_seconds:
             return True
         if job and finding.kind == "waiting" and (job, "stalled") in self._open:
             return True
@@ -173,17 +170,13 @@ class Ledger:
 
     def _close(self, episode: Episode) -> None:
         del self._open[episode.subject]
-        episode.finding = replace(
-            without_stacks(episode.finding), until=Instant(episode.held_at + 1e-3)
-        )
+        until = Instant(episode.held_at + 1e-3)
+        episode.finding = replace(without_stacks(episode.finding), until=until)
         self._ended.append(episode)
 
 
 def _is_unread(finding: Finding, host: HostHistory) -> bool:
     if host.snapshot.error:
         return True
-    return any(
-        gpu.stale_seconds
-        for gpu in host.snapshot.gpus
-        if finding.concerns_gpu(host.snapshot.host, gpu.index)
-    )
+    late = [gpu for gpu in host.snapshot.gpus if gpu.stale_seconds]
+    return any(finding.concerns_gpu(host.snapshot.host, gpu.index) for gpu in late)

@@ -72,9 +72,7 @@ def smaller_gpu(
         return None
     compute_share = (utilization or 0) / 100 * thresholds.HEADROOM
     for profile in profiles_of(gpu):
-        if (
-            needed <= profile.memory_bytes < total_bytes * 0.9
-            and compute_share <= profile.compute_share
-        ):
+        holds_it = needed <= profile.memory_bytes < total_bytes * 0.9
+        if holds_it and compute_share <= profile.compute_share:
             return f"a {profile.name} MIG slice"
     return f"a GPU with at least {math.ceil(needed / _GB)} GB"

@@ -126,9 +126,9 @@ def shallow(job: JobTrack, patience: float) -> Finding | None:
     message = f"{gpus_named(seats)} {agreeing(seats, 'shows', 'show')} {recent.mean_load:.0f}% utilization"
     message += f", but {_evidence(found)}."
     fullest = min((seat.track.gpu for seat in seats), key=lambda gpu: gpu.memory_free_bytes or 0)
-    return job_finding(
-        "shallow", "note", job, seats, recent.start, message, _packing_advice(fullest), True
-    )
+    advice = _packing_advice(fullest)
+    since = recent.start
+    return job_finding("shallow", "note", job, seats, since, message, advice, with_neighbours=True)
 
 
 def _may_be_shallow(seat: Seat) -> bool:
@@ -146,11 +146,9 @@ def _shallowness(seat: Seat, recent: Totals) -> _Shallowness | None:
         return None
     sm_activity = track.series.between(metrics.SM_ACTIVITY, start, track.last_seen).mean
     if sm_activity is not None:
-        return (
-            _Shallowness(seat, sm_activity, None)
-            if sm_activity <= thresholds.LOW_SM_ACTIVITY_PERCENT
-            else None
-        )
+        if sm_activity > thresholds.LOW_SM_ACTIVITY_PERCENT:
+            return None
+        return _Shallowness(seat, sm_activity, None)
     power = track.series.between(metrics.POWER, start, track.last_seen)
     limit = track.gpu.power_limit_watts
     if not power.mean or not power.peak or not limit:
@@ -179,17 +177,12 @@ def _packing_advice(gpu: Gpu) -> str:
     if free is None or used is None:
         return sentences(meaning, "Try a larger batch, if memory allows.")
     if free < used * (thresholds.HEADROOM - 1):
-        return sentences(
-            meaning,
-            f"Only {units.size(free)} of memory is free, so try fusing kernels or CUDA graphs.",
-        )
+        advice = f"Only {units.size(free)} of memory is free, so try fusing kernels or CUDA graphs."
+        return sentences(meaning, advice)
     if free < used:
         return sentences(meaning, f"{units.size(free)} of memory is free, so try a larger batch.")
-    return sentences(
-        meaning,
-        f"{units.size(free)} of memory is free, so more work may fit.",
-        _second_process(gpu),
-    )
+    advice = f"{units.size(free)} of memory is free, so more work may fit."
+    return sentences(meaning, advice, _second_process(gpu))
 
 
 def _second_process(gpu: Gpu) -> str:

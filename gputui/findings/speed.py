@@ -32,9 +32,8 @@ def slowdowns(gpu: Gpu) -> list[str]:
         if cause and cause not in causes:
             causes.append(cause)
     if len(causes) > 1 and "a hardware slowdown" in causes:
-        causes.remove(
-            "a hardware slowdown"
-        )  # the driver sets its general flag beside the specific one
+        # The driver sets its general flag beside the specific one.
+        causes.remove("a hardware slowdown")
     return causes
 
 
@@ -52,18 +51,14 @@ def is_loaded(track: GpuTrack) -> bool:
     """In each of its latest samples."""
     if len(track.recent) < thresholds.LEAST_SAMPLES or track.gpu is not track.recent[-1][1]:
         return False
-    return all(
-        (reading.utilization_percent or 0) >= thresholds.LOADED_PERCENT
-        for _, reading in track.recent
-    )
+    lowest = min(reading.utilization_percent or 0 for _, reading in track.recent)
+    return lowest >= thresholds.LOADED_PERCENT
 
 
 def is_throttled(track: GpuTrack) -> bool:
-    return (
-        is_held_back(track.gpu)
-        and is_loaded(track)
-        and all(is_held_back(reading) for _, reading in track.recent)
-    )
+    if not is_held_back(track.gpu) or not is_loaded(track):
+        return False
+    return all(is_held_back(reading) for _, reading in track.recent)
 
 
 def throttled(job: JobTrack, patience: float) -> Finding | None:
@@ -92,10 +87,8 @@ def throttled_graphics(roster: Roster, host: HostHistory, patience: float) -> It
             continue
         seats = [Seat(host, track)]
         since = track.recent[0][0]
-        yield (
-            track.gpu.key,
-            finding("throttled", "warning", host, [track], since, _message(seats), _advice(seats)),
-        )
+        message, advice = _message(seats), _advice(seats)
+        yield track.gpu.key, finding("throttled", "warning", host, [track], since, message, advice)
 
 
 def _clock_share(gpu: Gpu) -> float | None:

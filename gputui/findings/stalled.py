@@ -45,22 +45,16 @@ def _was_found_hung(job: JobTrack) -> bool:
     if pause is None or not pause.spins or pause.start != progress.first_seen:
         return False
     since = evidence.dated_by_the_log(job, pause.start)
-    return (
-        pause.samples >= thresholds.LEAST_SAMPLES
-        and since < pause.start
-        and job.last_seen - since >= progress.patience
-    )
+    has_lasted = job.last_seen - since >= progress.patience
+    return has_lasted and since < pause.start and pause.samples >= thresholds.LEAST_SAMPLES
 
 
 def unfinished_pause(job: JobTrack) -> Pause | None:
     """A pause in which the samples end, too short to be a stall and too long to pass over."""
     pause = job.progress.pause
-    if (
-        pause is None
-        or pause.samples < thresholds.LEAST_SAMPLES
-        or job.role is not Role.BATCH
-        or lasting_pause(job)
-    ):
+    if pause is None or pause.samples < thresholds.LEAST_SAMPLES:
+        return None
+    if job.role is not Role.BATCH or lasting_pause(job):
         return None
     if pause.spins:
         return pause
@@ -100,9 +94,8 @@ def _fell_silent(job: JobTrack, pause: Pause, patience: float) -> Finding:
     states = evidence.states(job.processes, patience)
     if states:
         message += f"; {evidence.states_clause(states)}, {_company(job.seats)}"
-    message = sentences(
-        message + ".", _departures(job, pause), evidence.log_sentence(job, patience)
-    )
+    log = evidence.log_sentence(job, patience)
+    message = sentences(message + ".", _departures(job, pause), log)
     advice = sentences(evidence.checks_for(states), evidence.stacks_advice(job))
     return job_finding("stalled", "warning", job, job.seats, pause.start, message, advice)
 
@@ -121,9 +114,8 @@ def _hung(job: JobTrack, pause: Pause, patience: float) -> Finding | None:
         message += f"; {evidence.states_clause(states)}"
     ranks = _departures(job, pause) or evidence.missing_ranks_sentence(job)
     message = sentences(message + ".", ranks, evidence.log_sentence(job, patience))
-    advice = sentences(
-        _RANKS_ADVICE if job.progress.has_peers else _KERNEL_ADVICE, evidence.stacks_advice(job)
-    )
+    checks = _RANKS_ADVICE if job.progress.has_peers else _KERNEL_ADVICE
+    advice = sentences(checks, evidence.stacks_advice(job))
     since = evidence.dated_by_the_log(job, pause.start)
     return job_finding("stalled", "warning", job, job.seats, since, message, advice)
 
@@ -133,9 +125,8 @@ def _is_sure_to_be_hung(job: JobTrack, spinning: list[Seat], patience: float) ->
     if job.progress.began_at is not None or len(spinning) < len(job.seats):
         return True
     track = spinning[0].track
-    is_still = track.gpu.memory_bandwidth_percent is not None and track.reader.is_near_idle(
-        track.gpu
-    )
+    knows_traffic = track.gpu.memory_bandwidth_percent is not None
+    is_still = knows_traffic and track.reader.is_near_idle(track.gpu)
     is_silent = not evidence.log_is_alive(job, patience)
     return sum([job.progress.has_peers, is_still, is_silent]) >= 2
 
@@ -146,9 +137,8 @@ def _signs(spinning: list[Seat], pause: Pause) -> str:
         return "with no memory traffic"
     signs = f"at {units.watts(mean_of(now))}"
     track = spinning[0].track
-    before = track.series.between(
-        POWER, pause.start - thresholds.PATIENCE_SECONDS, pause.start - 1e-3
-    ).peak
+    start = pause.start - thresholds.PATIENCE_SECONDS
+    before = track.series.between(POWER, start, pause.start - 1e-3).peak
     if before and before > max(now) * thresholds.NEAR_IDLE_FACTOR:
         signs += f" against up to {units.watts(before)} before"
     elif track.gpu.power_limit_watts:
@@ -166,11 +156,8 @@ def _company(seats: list[Seat]) -> str:
 
 def ended_ranks(job: JobTrack, pause: Pause) -> list[Seat]:
     """Those that ended about when the others stopped, or since."""
-    return [
-        seat
-        for seat in job.departed.values()
-        if seat.last_seen >= pause.start - job.progress.patience
-    ]
+    earliest = pause.start - job.progress.patience
+    return [seat for seat in job.departed.values() if seat.last_seen >= earliest]
 
 
 def _departures(job: JobTrack, pause: Pause) -> str | None:

@@ -44,9 +44,8 @@ def straggler(job: JobTrack, patience: float) -> Finding | None:
     by_model = defaultdict(list)
     for seat in job.seats:
         # One that spins runs at a higher clock than one that works.
-        if (
-            seat.track.gpu.utilization_percent or 0
-        ) >= thresholds.LOADED_PERCENT and not seat.track.spins:
+        is_loaded = (seat.track.gpu.utilization_percent or 0) >= thresholds.LOADED_PERCENT
+        if is_loaded and not seat.track.spins:
             by_model[seat.track.gpu.name].append(seat)
     for team in by_model.values():
         usual = _usual([seat.track.gpu for seat in team])
@@ -91,9 +90,8 @@ def _differences(gpu: Gpu, usual: _Usual) -> dict[str, str]:
     if width and width < usual.pcie_width and width != gpu.pcie_width_max:
         found["width"] = f"its PCIe link has {width} lanes against {usual.pcie_width:.0f}"
     if generation and generation < usual.pcie_generation and generation != gpu.pcie_generation_max:
-        found["generation"] = (
-            f"its PCIe link is generation {generation} against {usual.pcie_generation:.0f}"
-        )
+        usual_generation = round(usual.pcie_generation)
+        found["generation"] = f"its PCIe link is generation {generation} against {usual_generation}"
     if gpu.display_active and usual.has_no_display:
         found["display"] = "a display is attached to it"
     if (gpu.compute_user_count or 0) > 1 and usual.is_unshared:
@@ -103,11 +101,9 @@ def _differences(gpu: Gpu, usual: _Usual) -> dict[str, str]:
 
 def _slow_clock(gpu: Gpu, usual: _Usual) -> str | None:
     clock = gpu.clock_mhz
-    if (
-        not clock
-        or clock >= usual.clock_mhz * thresholds.STRAGGLER_CLOCK_SHARE
-        or is_held_back(gpu)
-    ):
+    if not clock or clock >= usual.clock_mhz * thresholds.STRAGGLER_CLOCK_SHARE:
+        return None
+    if is_held_back(gpu):
         return None  # one that is held back is `throttled`
     against = f"{clock} MHz against {usual.clock_mhz:.0f} MHz"
     if "power_cap" not in (gpu.clock_reasons or ()):

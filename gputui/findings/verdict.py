@@ -48,9 +48,8 @@ def job_finding(
 ) -> Finding:
     """`with_neighbours` is for a trouble of the GPUs themselves, which concerns whoever computes on them."""
     places = []
-    for host, group in groupby(
-        sorted(seats, key=lambda seat: seat.place), key=lambda seat: seat.host
-    ):
+    in_order = sorted(seats, key=lambda seat: seat.place)
+    for host, group in groupby(in_order, key=lambda seat: seat.host):
         gpus, processes = [], []
         for seat in group:
             gpus.append(seat.track)

@@ -53,18 +53,15 @@ def waiting(job: JobTrack, patience: float) -> Finding | None:
 
 def _lasts(job: JobTrack, patience: float) -> bool:
     wait = job.progress.wait
-    return (
-        wait is not None and wait.seconds >= patience and wait.samples >= thresholds.LEAST_SAMPLES
-    )
+    if wait is None:
+        return False
+    return wait.seconds >= patience and wait.samples >= thresholds.LEAST_SAMPLES
 
 
 def _recurs(job: JobTrack, patience: float) -> bool:
     recent = job.progress.account.recent
-    if (
-        recent.waits < 2
-        or recent.seconds < patience
-        or recent.samples < 2 * thresholds.LEAST_SAMPLES
-    ):
+    is_brief = recent.seconds < patience or recent.samples < 2 * thresholds.LEAST_SAMPLES
+    if is_brief or recent.waits < 2:
         return False
     if recent.waiting_share < thresholds.WAITING_NOTE_SHARE:
         return False
@@ -88,9 +85,8 @@ def _for_ended_ranks(
         f"{_waiters(job.seats)} for {_named(job, ended)}, which {agreeing(ended, 'has', 'have')} ended. "
         f"That has cost {units.age(lost_seconds)}."
     )
-    found = job_finding(
-        "waiting", "warning", job, [*job.seats, *ended], since, message, _ENDED_ADVICE
-    )
+    seats = [*job.seats, *ended]
+    found = job_finding("waiting", "warning", job, seats, since, message, _ENDED_ADVICE)
     return replace(found, waits_for=tuple(map(_rank, ended)))
 
 
@@ -101,11 +97,9 @@ def _for_live_ranks(job: JobTrack, patience: float) -> Finding:
     if totals.waiting_share < thresholds.WAITING_NOTE_SHARE:
         totals = progress.account.recent
     others = [seat for seat in job.seats if seat not in laggards]
-    whom = (
-        f"for {_named(job, laggards)}"
-        if laggards
-        else "for each other, or for ranks that are not in view,"
-    )
+    whom = "for each other, or for ranks that are not in view,"
+    if laggards:
+        whom = f"for {_named(job, laggards)}"
     message = f"{_waiters(others)} {whom} {totals.waiting_share:.0%} of the time"
     message += f", which has cost {units.age(progress.account.whole.waited_seconds)}."
     advice = _advice(laggards, totals)
@@ -114,10 +108,8 @@ def _for_live_ranks(job: JobTrack, patience: float) -> Finding:
         message = sentences(message, _latest_wait(job, laggards, progress.wait.seconds, patience))
         advice = sentences(advice, evidence.stacks_advice(job))
         since = min(since, evidence.dated_by_the_log(job, progress.wait.start))
-    is_grave = (
-        totals.waiting_share >= thresholds.WAITING_WARNING_SHARE
-        or progress.longest_wait_seconds >= patience
-    )
+    has_lasted = progress.longest_wait_seconds >= patience
+    is_grave = has_lasted or totals.waiting_share >= thresholds.WAITING_WARNING_SHARE
     severity = "warning" if is_grave else "note"
     found = job_finding("waiting", severity, job, job.seats, since, message, advice)
     return replace(found, waits_for=tuple(map(_rank, laggards)))
@@ -125,9 +117,8 @@ def _for_live_ranks(job: JobTrack, patience: float) -> Finding:
 
 def _onset(job: JobTrack) -> float:
     progress = job.progress
-    mark = progress.account.onset(
-        lambda totals: totals.waited_seconds - totals.seconds * thresholds.WAITING_NOTE_SHARE
-    )
+    share = thresholds.WAITING_NOTE_SHARE
+    mark = progress.account.onset(lambda totals: totals.waited_seconds - totals.seconds * share)
     later = [start for start in progress.wait_starts if start >= mark]
     if progress.wait:
         later.append(progress.wait.start)
@@ -139,9 +130,8 @@ def _latest_wait(job: JobTrack, laggards: list[Seat], seconds: float, patience: 
     processes = [track for seat in laggards for track in seat.processes]
     states = evidence.states(processes, patience)
     if states:
-        sentence += (
-            f", while {agreeing(processes, 'that rank is', 'those ranks are')} {listed(states)}"
-        )
+        subject = agreeing(processes, "that rank is", "those ranks are")
+        sentence += f", while {subject} {listed(states)}"
     return sentences(sentence + ".", evidence.log_sentence(job, patience))
 
 

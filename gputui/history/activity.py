@@ -60,9 +60,8 @@ class ActivityReader:
 
     def is_near_idle(self, gpu: Gpu) -> bool:
         """Whether its power alone would say that it spins."""
-        return (gpu.power_watts or math.inf) <= self._most_spinning_watts(
-            gpu, thresholds.SPINNING_POWER_SHARE
-        )
+        most_watts = self._most_spinning_watts(gpu, thresholds.SPINNING_POWER_SHARE)
+        return (gpu.power_watts or math.inf) <= most_watts
 
     def _read_rest(self, gpu: Gpu) -> Activity:
         memory = gpu.memory_used_bytes
@@ -93,17 +92,14 @@ class ActivityReader:
         """For a GPU near 100% that is not known to move memory."""
         sm_activity = gpu.sm_activity_percent
         if sm_activity == self._working_sm_activity:
-            sm_activity = (
-                None  # it is read on every few ticks only, so this one dates from the work
-            )
+            sm_activity = None  # it is not read on every tick, so this dates from the work
         if (sm_activity or 0) > thresholds.SPINNING_SM_PERCENT or _is_slowed(gpu):
             return False
         has_second_sign = sm_activity is not None or gpu.memory_bandwidth_percent is not None
         if not gpu.power_watts:
             # A Jetson reads a bandwidth of 0 whatever it does.
-            return gpu.memory_bandwidth_percent == 0 and (
-                self.moved_memory or sm_activity is not None
-            )
+            is_telling = self.moved_memory or sm_activity is not None
+            return is_telling and gpu.memory_bandwidth_percent == 0
         if not has_second_sign and (gpu.utilization_percent or 0) < thresholds.UNBROKEN_PERCENT:
             return False
         return gpu.power_watts <= self._most_spinning_watts(gpu, self._most_spinning_share(gpu))
@@ -122,9 +118,9 @@ class ActivityReader:
         idle = self._power.idle_watts
         if idle is None:
             return most
-        near_idle = max(
-            idle * thresholds.NEAR_IDLE_FACTOR, idle + (top - idle) * thresholds.NEAR_IDLE_SHARE
-        )
+        by_factor = idle * thresholds.NEAR_IDLE_FACTOR
+        by_range = idle + (top - idle) * thresholds.NEAR_IDLE_SHARE
+        near_idle = max(by_factor, by_range)
         return max(most, near_idle)
 
 

@@ -90,11 +90,8 @@ def computes(process: Process, gpu: Gpu) -> bool:
         return True
     if process.type == "G":
         return False
-    if (
-        process.job
-        or process.rank_group
-        or _INTERPRETER.match(process.short_command.partition(" ")[0])
-    ):
+    program = process.short_command.partition(" ")[0]
+    if process.job or process.rank_group or _INTERPRETER.match(program):
         return True
     return gpu.display_active is False and (process.gpu_memory_bytes or 0) >= _RENDERING_JOB_BYTES
 

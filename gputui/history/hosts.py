@@ -57,9 +57,8 @@ class HostHistory:
     def largest_holding(self, pid: int) -> int:
         """The most memory that a process has on any one GPU."""
         if self._holdings is None:
-            by_size = sorted(
-                self.snapshot.processes, key=lambda process: process.gpu_memory_bytes or 0
-            )
+            by_size = list(self.snapshot.processes)
+            by_size.sort(key=lambda process: process.gpu_memory_bytes or 0)
             self._holdings = {process.pid: process.gpu_memory_bytes or 0 for process in by_size}
         return self._holdings.get(pid, 0)
 

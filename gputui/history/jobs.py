@@ -34,9 +34,8 @@ class JobTrack:
         self.has_ended = False
         self.seats: list[Seat] = []
         self.vacant: list[Seat] = []
-        self.departed: dict[
-            tuple[str, int], Seat
-        ] = {}  # whose processes ended while the others went on
+        # Those whose processes ended while the others went on.
+        self.departed: dict[tuple[str, int], Seat] = {}
         self.processes: list[ProcessTrack] = []  # each once, on however many GPUs it is
         self.progress = Progress(now, patience)
         self.pacer: HostHistory | None = None  # the host whose samples advance it
@@ -73,16 +72,13 @@ class JobTrack:
             return True
         if age is not None and self.was_there_at_first:
             return False
-        return (
-            self.last_seen - self.progress.first_seen
-            < thresholds.NEW_ON_THE_GPU_PATIENCES * self._patience
-        )
+        seen_seconds = self.last_seen - self.progress.first_seen
+        return seen_seconds < thresholds.NEW_ON_THE_GPU_PATIENCES * self._patience
 
     def is_breaking_up(self) -> bool:
         """Ranks end a moment apart, and the last of them are not the job."""
-        return any(
-            self.last_seen - seat.last_seen < self._patience for seat in self.departed.values()
-        )
+        recently = self.last_seen - self._patience
+        return any(seat.last_seen > recently for seat in self.departed.values())
 
     def is_loading(self) -> bool:
         recently = self.last_seen - self._patience / 4
@@ -177,9 +173,8 @@ class JobTrack:
         if self.progress.began_at is not None or not self.is_young():
             return
         for seat in self.seats:
-            is_light = (
-                seat.load < thresholds.LOADED_PERCENT and seat.activity is not Activity.UNKNOWN
-            )
+            is_known = seat.activity is not Activity.UNKNOWN
+            is_light = is_known and seat.load < thresholds.LOADED_PERCENT
             if is_light and not seat.neighbours:
                 seat.track.activity = Activity.STARTING
 
@@ -199,11 +194,8 @@ class JobTrack:
             for track in seat.processes:
                 by_pid.setdefault((host, track.process.pid), track)
         processes = list(by_pid.values())
-        if (
-            processes
-            and processes == self.processes
-            and self.last_seen - self.progress.first_seen > self._patience
-        ):
+        has_settled = self.last_seen - self.progress.first_seen > self._patience
+        if has_settled and processes and processes == self.processes:
             return
         self.processes = processes
         roles = {role_of(track.process) for track in processes}

@@ -66,11 +66,9 @@ def _held_to_the_slowest(seats: Sequence[Seat], load: float) -> Moment:
         return unhindered
     slow = [seat for seat in seats if 0 < seat.load <= thresholds.SLOW_RANK_PERCENT]
     fast_watts, slow_watts = _mean_watts(fast), _mean_watts(slow)
-    if (
-        not fast_watts
-        or not slow_watts
-        or fast_watts > slow_watts * thresholds.SAME_WORK_POWER_FACTOR
-    ):
+    if not fast_watts or not slow_watts:
+        return unhindered
+    if fast_watts > slow_watts * thresholds.SAME_WORK_POWER_FACTOR:
         return unhindered
     limit = fast[0].track.gpu.power_limit_watts
     if limit and fast_watts > limit * thresholds.AT_THE_LIMIT_SHARE:

@@ -41,9 +41,8 @@ class Progress:
         self.patience = patience
         self.first_seen = self.last_seen = now
         self.is_seen_from_start = True
-        self.is_meant_to_work = (
-            True  # unlike a notebook or a server, whose pauses are not part of its work
-        )
+        # Unlike a notebook or a server, whose pauses are not part of its work.
+        self.is_meant_to_work = True
         self.has_peers = False
         self.began_at: float | None = None
         self.set_up_until = -math.inf  # when that became clear
@@ -63,10 +62,8 @@ class Progress:
 
     @property
     def has_only_warmed_up(self) -> bool:
-        return (
-            self._busy_seconds < self.patience * thresholds.WARM_UP_PATIENCES
-            and not self._long_pauses
-        )
+        is_brief = self._busy_seconds < self.patience * thresholds.WARM_UP_PATIENCES
+        return is_brief and not self._long_pauses
 
     @property
     def works_in_rare_bursts(self) -> bool:
@@ -75,18 +72,14 @@ class Progress:
     def is_stopped(self) -> bool:
         """Whether the present pause is longer than this job's own rhythm, or chance, explains."""
         pause = self.pause
-        if (
-            pause is None
-            or pause.seconds < self.patience
-            or pause.samples < thresholds.LEAST_SAMPLES
-        ):
+        if pause is None:
+            return False
+        if pause.seconds < self.patience or pause.samples < thresholds.LEAST_SAMPLES:
             return False
         if self.began_at is None:
             return True
-        if (
-            self._is_mostly_paused()
-            and pause.seconds < self._longest_pause_seconds * thresholds.UNUSUAL_PAUSE_FACTOR
-        ):
+        is_usual = pause.seconds < self._longest_pause_seconds * thresholds.UNUSUAL_PAUSE_FACTOR
+        if is_usual and self._is_mostly_paused():
             return False
         # Samples of a starved job often miss its bursts.
         quiet_share = (self._quiet_samples + 1) / (self.account.whole.samples + 2)
@@ -116,15 +109,11 @@ class Progress:
 
     def _is_mostly_paused(self) -> bool:
         busy = self._busy_seconds
-        if (
-            not self.is_meant_to_work
-            or busy / (self._long_pauses + 1) > self.patience * thresholds.BURST_PATIENCES
-        ):
+        mean_burst = busy / (self._long_pauses + 1)
+        if not self.is_meant_to_work or mean_burst > self.patience * thresholds.BURST_PATIENCES:
             return False
-        return (
-            busy
-            < (self.account.whole.seconds + self.stalled_seconds) * thresholds.RARE_BURSTS_SHARE
-        )
+        seconds = self.account.whole.seconds + self.stalled_seconds
+        return busy < seconds * thresholds.RARE_BURSTS_SHARE
 
     def _add_to_pause(self, now: float, span: float, moment: Moment) -> None:
         self.wait = None
@@ -145,12 +134,8 @@ class Progress:
         self.pause = None
         if not self._busy_seconds:
             return  # nothing came before it
-        if (
-            was_stopped
-            and self.began_at is not None
-            and self.has_only_warmed_up
-            and self.is_seen_from_start
-        ):
+        began_in_view = self.began_at is not None and self.is_seen_from_start
+        if was_stopped and began_in_view and self.has_only_warmed_up:
             self.began_at = None  # what looked like work was part of the set-up
             self._start_up.forget_work()
         self._longest_pause_seconds = max(self._longest_pause_seconds, pause.seconds)

@@ -97,11 +97,11 @@ class Roster:
         gpu = track.gpu
         if gpu.error or (gpu.stale_seconds and not track.processes):
             # Nothing is known of who is there now, which is not to say that they left.
-            return {
-                key: seat.processes
-                for (key, at), seat in state.seats.items()
-                if at is track and seat.processes
-            }
+            earlier = {}
+            for (key, at), seat in state.seats.items():
+                if at is track and seat.processes:
+                    earlier[key] = seat.processes
+            return earlier
         found = tenants_by_job(host, track)
         if track.processes:
             state.unlisted_use.pop(track, None)

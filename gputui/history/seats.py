@@ -30,9 +30,8 @@ class Seat:
         self.activity = Activity.UNKNOWN
         self.load: float = 0
         self.worked_at = -math.inf
-        self.waited_for = (
-            0.0  # seconds for which the job's other GPUs did, the older ones counting less
-        )
+        # Seconds for which the job's other GPUs waited for it, the older ones counting less.
+        self.waited_for = 0.0
 
     @property
     def place(self) -> tuple[str, int]:
@@ -93,9 +92,8 @@ def tenants_by_job(host: HostHistory, track: GpuTrack) -> dict[JobKey | None, li
 
 def uses_mps(track: GpuTrack) -> bool:
     for each in track.processes:
-        if "M" in each.process.type or (each.process.command or "").endswith(
-            "nvidia-cuda-mps-server"
-        ):
+        command = each.process.command or ""
+        if "M" in each.process.type or command.endswith("nvidia-cuda-mps-server"):
             return True
     return False
 
@@ -103,10 +101,8 @@ def uses_mps(track: GpuTrack) -> bool:
 def _is_empty_context(host: HostHistory, process: Process) -> bool:
     """Some drivers list a process on every GPU, and many programs open a context on GPUs that they never use."""
     memory = process.gpu_memory_bytes
-    if (
-        memory is None
-        or memory >= thresholds.MORE_THAN_A_CONTEXT_BYTES
-        or process.utilization_percent
-    ):
+    if memory is None or process.utilization_percent:
+        return False
+    if memory >= thresholds.MORE_THAN_A_CONTEXT_BYTES:
         return False
     return memory < EMPTY_BYTES or memory * 4 < host.largest_holding(process.pid)

@@ -67,10 +67,13 @@ def _summed_up(
     if all(seconds):
         return list(map(truediv, integrals, seconds))
     # A first sample stands for no time.
-    return [
-        part / whole if whole else max(values[group])
-        for part, whole, group in zip(integrals, seconds, groups)
-    ]
+    means = []
+    for integral, duration, group in zip(integrals, seconds, groups):
+        if duration:
+            means.append(integral / duration)
+        else:
+            means.append(max(values[group]))
+    return means
 
 
 @cache
@@ -173,17 +176,15 @@ class Series:
             if stop > row:
                 groups[column] = slice(row - base, stop - base)
             elif row < len(ends) and ends[row] - spans[row] < edge:
-                groups[column] = slice(
-                    row - base, row - base + 1
-                )  # a column narrower than its sample
+                # The column is narrower than its sample.
+                groups[column] = slice(row - base, row - base + 1)
             row = stop
         columns: list[float | None] = [None] * count
         if not groups:
             return columns
         values = self._slice(metric, base, last + 1)
-        for column, value in zip(
-            groups, _summed_up(metric, values, spans[base : last + 1], list(groups.values()))
-        ):
+        summed_up = _summed_up(metric, values, spans[base : last + 1], list(groups.values()))
+        for column, value in zip(groups, summed_up):
             if value >= 0:
                 columns[column] = value
         return columns
@@ -193,18 +194,16 @@ class Series:
         first = min(bisect_left(self._ends, self._ends[-1] - self._horizon), old - 1)
         for metric in self.metrics:
             newly_thinned = self._tally_rows(metric, self._thinned_rows, old)
-            self._thinned_totals[metric] = newly_thinned.plus(
-                self._thinned_totals.get(metric, Tally())
-            )
+            earlier = self._thinned_totals.get(metric, Tally())
+            self._thinned_totals[metric] = newly_thinned.plus(earlier)
         ends, spans = self._ends[first:old], self._spans[first:old].tolist()
         buckets = _buckets(ends, self._capacity / 8)
         width = len(self.metrics)
         thinned: array[float] = array(self._values.typecode, [0.0]) * (len(buckets) * width)
         for metric, place in self._places.items():
             values = self._slice(metric, first, old).tolist()
-            thinned[place::width] = array(
-                thinned.typecode, _summed_up(metric, values, spans, buckets)
-            )
+            summed_up = _summed_up(metric, values, spans, buckets)
+            thinned[place::width] = array(thinned.typecode, summed_up)
         self._thinned_rows = len(buckets)
         self._values[: old * width] = thinned
         self._spans[:old] = array("d", map(sum, map(spans.__getitem__, buckets)))

@@ -47,13 +47,10 @@ class StartUp:
             return False
         if self._work_seconds >= self._needed_seconds:
             return True
-        return (
-            self.burst.samples >= thresholds.LEAST_SAMPLES
-            and self.burst.seconds >= self._patience / 2
-        )
+        has_lasted = self.burst.seconds >= self._patience / 2
+        return has_lasted and self.burst.samples >= thresholds.LEAST_SAMPLES
 
     def keeps_coming(self, now: float) -> bool:
         """More than a blip or two: this may be all the work that the job ever does."""
-        return (
-            self._bursts >= thresholds.LEAST_BURSTS and now - self.first_burst_at >= self._patience
-        )
+        has_lasted = now - self.first_burst_at >= self._patience
+        return has_lasted and self._bursts >= thresholds.LEAST_BURSTS

@@ -65,9 +65,8 @@ class Account:
         self.whole = Totals(start)
         self._patience = patience
         self._mark_seconds = patience / _MARKS_PER_PATIENCE
-        self._marks = deque(
-            [Totals(start)], maxlen=thresholds.WINDOW_PATIENCES * _MARKS_PER_PATIENCE + 1
-        )
+        marks_kept = thresholds.WINDOW_PATIENCES * _MARKS_PER_PATIENCE + 1
+        self._marks = deque([Totals(start)], maxlen=marks_kept)
 
     def date_from(self, start: float) -> None:
         self.whole.start = start
@@ -85,9 +84,8 @@ class Account:
     @property
     def is_telling(self) -> bool:
         """Whether it is long enough, in time and in samples, for a verdict."""
-        return (
-            self.whole.seconds >= self._patience and self.whole.samples >= thresholds.LEAST_SAMPLES
-        )
+        has_lasted = self.whole.seconds >= self._patience
+        return has_lasted and self.whole.samples >= thresholds.LEAST_SAMPLES
 
     @property
     def recent(self) -> Totals:

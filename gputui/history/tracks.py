@@ -92,9 +92,8 @@ class GpuTrack:
         self.series.add(now, span, gpu)
         self.activity = self.measured = self.reader.read(gpu)
         if self._spinning is None and self.measured is Activity.SPINNING:
-            self._spinning = Series(
-                (metrics.SPINNING,), self._depth.gpu_samples, self._depth.seconds
-            )
+            depth = self._depth
+            self._spinning = Series((metrics.SPINNING,), depth.gpu_samples, depth.seconds)
         if self._spinning is not None:
             self._spinning.add(now, span, self)
 

@@ -13,9 +13,8 @@ _LEAST_LOADED_SAMPLES = 3
 class UnlistedUse:
     def __init__(self, patience: float) -> None:
         self.is_in_use = False
-        self.held_since: float | None = (
-            None  # memory with no load, on a GPU whose list is known and empty
-        )
+        # Of memory with no load, on a GPU whose list of processes is known and empty.
+        self.held_since: float | None = None
         self.held_samples = 0
         self._patience = patience
         self._loaded_at = -math.inf

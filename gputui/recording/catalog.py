@@ -101,9 +101,8 @@ class Catalog:
         try:
             size = file.size()
             if summary := _stored_summary(file.path, size):
-                return [
-                    Part(file, size, summary.start, summary, closed=True, header=summary.header)
-                ]
+                part = Part(file, size, summary.start, summary, closed=True, header=summary.header)
+                return [part]
             if log := recognize(file, self._host_of_log(file), self._hints):
                 return [Part(file, size, closed=True, log=log)]
             if joined.needs_unpacking(file):
@@ -172,9 +171,8 @@ def _merged_entries(parts: Iterable[Part], selection: Selection) -> dict[str, En
             else:
                 merged[entry.id] = deepcopy(entry)
             if part.header and part.header.run_id:
-                endings[entry.id].add_file(
-                    part.header.writer, entry.start, entry.end, part.summary.ending
-                )
+                writer, ending = part.header.writer, part.summary.ending
+                endings[entry.id].add_file(writer, entry.start, entry.end, ending)
     for job, ended in endings.items():
         merged[job].ending = ended.of_job()
     return merged
@@ -192,6 +190,5 @@ def entries(parts: Iterable[Part], selection: Selection) -> list[Entry]:
         covered = entry.is_node and not entry.command and entry.hosts <= hosts_with_jobs
         if not covered:
             shown.append(entry)
-    return sorted(
-        shown, key=lambda entry: (entry.end, not entry.is_node, entry.start), reverse=True
-    )
+    shown.sort(key=lambda entry: (entry.end, not entry.is_node, entry.start), reverse=True)
+    return shown

@@ -19,9 +19,8 @@ class HostWriters:
         try:
             make_folder(folder, shared)
         except OSError as error:
-            raise Failure(
-                f"cannot record in {folder}: {error.strerror}. Choose another with --dir."
-            ) from None
+            problem = f"cannot record in {folder}: {error.strerror}"
+            raise Failure(f"{problem}. Choose another with --dir.") from None
         self.folder = folder
         self._shared = shared
         self._keep_seconds = keep_seconds
@@ -39,9 +38,8 @@ class HostWriters:
 
     def add(self, snapshot: Snapshot) -> None:
         if snapshot.host not in self._writers:
-            self._writers[snapshot.host] = Writer(
-                self.folder, self._header, self._shared, self._warn
-            )
+            writer = Writer(self.folder, self._header, self._shared, self._warn)
+            self._writers[snapshot.host] = writer
         writer = self._writers[snapshot.host]
         files_before = writer.files
         writer.add(snapshot)

@@ -47,9 +47,8 @@ class Inputs(ExitStack):
                 for file in self._files_at(path):
                     found.setdefault(os.path.abspath(file.path), file)
             except OSError as error:
-                raise Failure(
-                    f"no recording at {path}: {error.strerror}. {_next_step(path)}"
-                ) from None
+                problem = f"no recording at {path}: {error.strerror}"
+                raise Failure(f"{problem}. {_next_step(path)}") from None
         return list(found.values())
 
     def folder_bytes(self) -> int | None:
@@ -94,9 +93,8 @@ class Inputs(ExitStack):
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise Failure(f"{name} is damaged. Try `zcat FILE | gputui report -`.") from None
         except OSError as error:
-            raise Failure(
-                f"cannot copy {name}: {error.strerror}. Set TMPDIR to a folder with room."
-            ) from None
+            problem = f"cannot copy {name}: {error.strerror}"
+            raise Failure(f"{problem}. Set TMPDIR to a folder with room.") from None
         return Extent(Path(f"/proc/self/fd/{copy.fileno()}"), name)
 
 

@@ -13,9 +13,8 @@ from gputui.recording.extent import Extent, is_gzipped
 
 GZIP_WBITS = 31
 _CHUNK_BYTES = 8 * 1024
-_HELD_BYTES = (
-    8 * MIB
-)  # a member larger than this is no batch, but a whole file that someone gzipped
+# A member larger than this is no batch, but a whole file that someone gzipped.
+_HELD_BYTES = 8 * MIB
 
 
 class Cut(Exception):

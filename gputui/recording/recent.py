@@ -106,6 +106,5 @@ def _as_seen_by(live: Snapshot, recorded: Snapshot) -> Snapshot | None:
         if process.gpu in indices:
             processes.append(replace(process, gpu=indices[process.gpu]))
     gpus.sort(key=lambda gpu: gpu.index)
-    return replace(
-        recorded, host=live.host, uid=live.uid, gpus=tuple(gpus), processes=tuple(processes)
-    )
+    narrowed = replace(recorded, gpus=tuple(gpus), processes=tuple(processes))
+    return replace(narrowed, host=live.host, uid=live.uid)

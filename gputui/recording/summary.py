@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import starmap
 from typing import Annotated, Optional
 
 from msgspec import Meta, Struct
@@ -50,9 +51,7 @@ class Entry(Struct):
         stand_in = Process(0, 0, job=self.id, array_job=self.array_job)
         if query.jobs and not any(map(stand_in.in_job, query.jobs)):
             return False
-        if query.users and not any(
-            query.admits_user(name, uid) for name, uid in self.users.items()
-        ):
+        if query.users and not any(starmap(query.admits_user, self.users.items())):
             return False
         knows_every_pid = len(self.pids) < _MOST_PIDS
         if query.pids and knows_every_pid and self.pids.isdisjoint(query.pids):

@@ -144,9 +144,8 @@ class Writer:
         if self._syncing and self._syncing.is_alive():
             return
         self._syncing = threading.Thread(target=sync, args=[path], name="sync", daemon=True)
-        with suppress(
-            RuntimeError
-        ):  # with no thread to spare, the kernel writes it in its own time
+        # With no thread to spare, the kernel writes it in its own time.
+        with suppress(RuntimeError):
             self._syncing.start()
 
 

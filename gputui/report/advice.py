@@ -56,14 +56,12 @@ class Run(NamedTuple):
     @property
     def used_gpus(self) -> list[GpuAccount]:
         """Those that worked, or whose utilization is unknown and that held memory."""
-        used = [
-            account
-            for account in self.gpus
-            if account.idle < account.observed or not account.observed
-        ]
-        in_jobs = [
-            account for account in used if any(account.track in job.gpus for job in self.jobs)
-        ]
+        used = []
+        for account in self.gpus:
+            if account.idle < account.observed or not account.observed:
+                used.append(account)
+        of_jobs = {track for job in self.jobs for track in job.gpus}
+        in_jobs = [account for account in used if account.track in of_jobs]
         return in_jobs or used
 
     @property
@@ -145,9 +143,8 @@ def _if_nearly_full(run: Run) -> list[str]:
     total = fullest.own_memory_total
     if not total or fullest.own_memory_peak < total * thresholds.NEARLY_FULL_SHARE:
         return []
-    return [
-        f"{_peaked(fullest)}, which is nearly full: a larger batch or a longer input may not fit."
-    ]
+    risk = "a larger batch or a longer input may not fit"
+    return [f"{_peaked(fullest)}, which is nearly full: {risk}."]
 
 
 def _on_size(run: Run) -> list[str]:
@@ -170,20 +167,14 @@ def _on_size(run: Run) -> list[str]:
     if smaller is None:
         return [f"{peaked}: a much smaller GPU would not hold that."]
     if utilization is None:
-        return [
-            f"{peaked}, which fits {smaller}; but utilization is unknown, so a smaller GPU may be slower."
-        ]
+        doubt = "utilization is unknown, so a smaller GPU may be slower"
+        return [f"{peaked}, which fits {smaller}; but {doubt}."]
+    at_this_load = f"at {utilization:.0f}% mean utilization"
     if utilization >= thresholds.HALF_UTILIZATION_PERCENT:
-        return [
-            f"{peaked}, but at {utilization:.0f}% mean utilization a smaller GPU may be slower: keep this size."
-        ]
+        return [f"{peaked}, but {at_this_load} a smaller GPU may be slower: keep this size."]
     if any(account.workers for account in run.jobs):
-        return [
-            f"{peaked}, at {utilization:.0f}% mean utilization: check that its workers keep up."
-        ]
-    return [
-        f"{peaked}, at {utilization:.0f}% mean utilization: ask for {smaller}, which holds that with headroom."
-    ]
+        return [f"{peaked}, {at_this_load}: check that its workers keep up."]
+    return [f"{peaked}, {at_this_load}: ask for {smaller}, which holds that with headroom."]
 
 
 def _on_several(run: Run, peaked: str, utilization: float | None) -> str:

@@ -51,9 +51,10 @@ class GpuAccount:
         if own <= self.own_memory_peak:
             return
         held = {process.instance for process in processes}
-        slices = sum(
-            part.memory_total_bytes or 0 for part in self.gpu.instances if part.index in held
-        )
+        slices = 0
+        for part in self.gpu.instances:
+            if part.index in held:
+                slices += part.memory_total_bytes or 0
         self.own_memory_peak = own
         self.own_memory_total = slices or self.gpu.memory_total_bytes
 

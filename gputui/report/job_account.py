@@ -36,11 +36,8 @@ class JobAccount:
                 self._add_limits(seat.processes[0].process)
                 break
         self._samples += 1
-        if (
-            self._samples <= _FIRST_SAMPLES
-            or self._samples % _EVERY == 0
-            or host.changed_at_sample + 1 == host.samples
-        ):
+        has_changed = host.changed_at_sample + 1 == host.samples
+        if has_changed or self._samples <= _FIRST_SAMPLES or self._samples % _EVERY == 0:
             self.gpus.update(seat.track for seat in self.job.places())
             self._add_cpu(host, 1 if self._samples <= _FIRST_SAMPLES else _EVERY)
 
@@ -63,9 +60,8 @@ class JobAccount:
             return
         cores = sum(percents) / 100
         self.workers = max(self.workers, workers)
-        self._cores_used[host] = self._cores_used.get(host, Tally()).plus(
-            Tally(weight, weight * cores, cores)
-        )
+        earlier = self._cores_used.get(host, Tally())
+        self._cores_used[host] = earlier.plus(Tally(weight, weight * cores, cores))
 
     def use(self) -> JobUse:
         job = self.job
@@ -74,6 +70,7 @@ class JobAccount:
         def seconds(value: float) -> float | None:
             return round(float(value), 1) if times.total else None
 
+        cores_by_host = [tally.mean or 0 for tally in self._cores_used.values()]
         use = JobUse(
             job=job.id,
             name=job.name,
@@ -85,9 +82,7 @@ class JobAccount:
             waiting_seconds=seconds(times.waiting),
             idle_seconds=seconds(times.idle),
             starting_seconds=seconds(times.starting),
-            cores_used_mean=tenths(
-                max((tally.mean or 0 for tally in self._cores_used.values()), default=None)
-            ),
+            cores_used_mean=tenths(max(cores_by_host, default=None)),
             memory_peak_bytes=self._memory_peak,
             oom_kills=self._oom_kills,
         )

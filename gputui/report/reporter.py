@@ -67,18 +67,14 @@ class Reporter:
         findings = self.analysis.ledger.all()
         if ending:
             findings = list(map(without_stacks, findings))
-        is_on_a_workstation = self._latest.is_workstation and not any(
-            account.job.id for account in jobs
-        )
+        is_scheduled = any(account.job.id for account in jobs)
+        is_on_a_workstation = self._latest.is_workstation and not is_scheduled
         run = Run(gpus, jobs, findings, ending, is_on_a_workstation)
         sentences = list(advice(run))
         flags = request(run)
         if flags:
             sentences.append(request_sentence(run, flags))
-        intervals = [
-            *self._intervals,
-            *(account.use() for account in self._open_intervals.values()),
-        ]
+        intervals = self._intervals + [account.use() for account in self._open_intervals.values()]
         return Report(
             job=job,
             start=Instant(self._start),
@@ -99,9 +95,8 @@ class Reporter:
         for track in host.gpus:
             account = self._gpus.get(track)
             if account is None:
-                account = self._gpus[track] = GpuAccount(
-                    snapshot.host, track, snapshot.time, track.series
-                )
+                account = GpuAccount(snapshot.host, track, snapshot.time, track.series)
+                self._gpus[track] = account
             if track.last_seen != snapshot.time:
                 continue
             account.add()
@@ -127,13 +122,9 @@ class Reporter:
         tracks = self._processes.setdefault(host.snapshot.host, {})
         tracks.update(host.processes)
         if len(tracks) > len(host.processes) + 2 * MOST_PROCESSES:
-            longest = sorted(
-                tracks.items(), key=lambda item: item[1].first_seen - item[1].last_seen
-            )
-            self._processes[host.snapshot.host] = {
-                **dict(longest[:MOST_PROCESSES]),
-                **host.processes,
-            }
+            longest = sorted(tracks.values(), key=lambda track: track.first_seen - track.last_seen)
+            kept = {track.process.key: track for track in longest[:MOST_PROCESSES]}
+            self._processes[host.snapshot.host] = kept | host.processes
 
     def _add_to_interval(self, host: str, track: GpuTrack, every: float) -> None:
         middle = track.last_seen - track.span / 2
@@ -147,17 +138,17 @@ class Reporter:
                 f"that is more than {MOST_INTERVAL_ROWS:,} rows. Use a longer --every, or --since."
             )
         if account is None:
-            account = self._open_intervals[track] = GpuAccount(
-                host, track, start, Series(OF_GPUS, 1000, exact=True)
-            )
+            series = Series(OF_GPUS, 1000, exact=True)
+            account = self._open_intervals[track] = GpuAccount(host, track, start, series)
         account.add()
         account.series.add(track.last_seen, track.span, track.gpu)
 
     def _sorted_gpus(self) -> list[GpuAccount]:
         # One that stopped answering may be listed again without its UUID.
-        named = {
-            (account.host, account.gpu.index) for account in self._gpus.values() if account.gpu.uuid
-        }
+        named = set()
+        for account in self._gpus.values():
+            if account.gpu.uuid:
+                named.add((account.host, account.gpu.index))
         real = []
         for account in self._gpus.values():
             if account.gpu.uuid or (account.host, account.gpu.index) not in named:

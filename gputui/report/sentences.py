@@ -45,9 +45,8 @@ def limits(use: JobUse) -> str | None:
         parts.append(f"{counted(use.oom_kills, 'process')} killed for lack of RAM")
     if use.time_limit_seconds and use.time_left_seconds is not None:
         used = max(use.time_limit_seconds - use.time_left_seconds, 0)
-        parts.append(
-            f"{units.duration(used)} of its {units.duration(use.time_limit_seconds)} time limit"
-        )
+        limit = units.duration(use.time_limit_seconds)
+        parts.append(f"{units.duration(used)} of its {limit} time limit")
     return ", ".join(parts) or None
 
 

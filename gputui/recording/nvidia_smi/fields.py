@@ -104,9 +104,8 @@ class Layout:
                 return None
             name, unit = title.groups()
             if unit and unit.replace(" ", "") not in _UNITS:
-                name = (
-                    f"{name} {unit}"  # a script has converted it, so it is not nvidia-smi's field
-                )
+                # A script has converted it, so it is not nvidia-smi's field.
+                name = f"{name} {unit}"
             names.append(name)
         layout = cls(names, separator)
         if _READINGS.isdisjoint(column.key for column in layout.columns):

@@ -138,9 +138,8 @@ def _identity(
     return {
         "index": int(index),
         "name": values.text(name),
-        "persistence_mode": {"On": True, "Off": False}.get(
-            persistence
-        ),  # Windows has its driver model here
+        # Windows has its driver model here.
+        "persistence_mode": {"On": True, "Off": False}.get(persistence),
         "bus_id": bus_id,
         "display_active": values.switch(display),
         "ecc_uncorrected": int(ecc) if ecc.isdecimal() else None,
