@@ -68,9 +68,8 @@ def _seconds_as_slurm(words: str) -> float | None:
         if found := form.fullmatch(words):
             parts = {"days": "0", **found.groupdict("0")}
             hours = int(parts["days"]) * 24 + int(parts["hours"])
-            return min(
-                hours * 3600 + int(parts["minutes"]) * 60 + int(parts["seconds"]), _LONGEST_SECONDS
-            )
+            seconds = hours * 3600 + int(parts["minutes"]) * 60 + int(parts["seconds"])
+            return min(seconds, _LONGEST_SECONDS)
     return None
 
 
@@ -80,13 +79,12 @@ def parse_duration(text: str) -> float:
     if found := re.fullmatch(r"(\d+):([0-5]\d)", words):
         large, small = int(found[1]), int(found[2])
         raise ValueError(f"'{text}' is ambiguous. Write {large}h{small}m or {large}m{small}s.")
-    seconds = (
-        _seconds_as_slurm(words) or seconds_with_units(words) or seconds_with_units(words + "s")
-    )
+    seconds = _seconds_as_slurm(words) or seconds_with_units(words)
     if not seconds:
-        raise ValueError(
-            f"'{text}' is not a duration above zero. Write it like 90, 2m, 1h30m, 30d or 12:00:00."
-        )
+        seconds = seconds_with_units(words + "s")
+    if not seconds:
+        advice = "Write it like 90, 2m, 1h30m, 30d or 12:00:00."
+        raise ValueError(f"'{text}' is not a duration above zero. {advice}")
     return seconds
 
 

@@ -18,10 +18,9 @@ def _numbers(ranges: str) -> Iterator[str]:
         found = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", item)
         if not found or int(found[2] or found[1]) < int(found[1]):
             raise BadUsage(f"'{item}' is not a range of hosts, such as the 01-04 in gpu[01-04]")
-        yield from (
-            str(number).zfill(len(found[1]))
-            for number in range(int(found[1]), int(found[2] or found[1]) + 1)
-        )
+        first, last = found[1], found[2] or found[1]
+        for number in range(int(first), int(last) + 1):
+            yield str(number).zfill(len(first))
 
 
 def _names(pattern: str) -> Iterator[str]:
@@ -33,18 +32,16 @@ def _names(pattern: str) -> Iterator[str]:
     elif _NAME.fullmatch(pattern):
         yield pattern
     else:
-        raise BadUsage(
-            f"'{pattern}' is not a host name. Use letters, digits, dots and dashes, or gpu[01-04]."
-        )
+        advice = "Use letters, digits, dots and dashes, or gpu[01-04]."
+        raise BadUsage(f"'{pattern}' is not a host name. {advice}")
 
 
 def expand(hostlist: str) -> tuple[str, ...]:
     patterns = filter(None, _SEPARATOR.split(hostlist))
     names = list(islice((name for pattern in patterns for name in _names(pattern)), MAX_HOSTS + 1))
     if len(names) > MAX_HOSTS:
-        raise BadUsage(
-            f"that is more than the limit of {MAX_HOSTS:,} hosts. Watch a part of them with --host."
-        )
+        advice = "Watch a part of them with --host."
+        raise BadUsage(f"that is more than the limit of {MAX_HOSTS:,} hosts. {advice}")
     if not names:
         raise BadUsage("no host was named. Give a list such as gpu[01-04],box.")
     return tuple(dict.fromkeys(names))

@@ -80,9 +80,8 @@ def _understand(text: str, now: float) -> _Moment:
     except _Ambiguous as doubt:
         raise ValueError(f"'{text}' is ambiguous: {doubt}") from None
     except (ValueError, OverflowError, Warning):
-        raise ValueError(
-            f"'{text}' is not a time. Write it like 2h, 03:00, yesterday or 2026-01-31 17:36."
-        ) from None
+        advice = "Write it like 2h, 03:00, yesterday or 2026-01-31 17:36."
+        raise ValueError(f"'{text}' is not a time. {advice}") from None
     return moment
 
 
@@ -92,9 +91,8 @@ def _seconds_from_now(words: str, now: float) -> float | None:
     if found := _EPOCH.fullmatch(words):
         return int(found[1]) - now
     if found := _CLOCK_OR_LENGTH.fullmatch(words):
-        raise _Ambiguous(
-            f"write {found[1]}:{found[2]} for a time of day, or {words}m for that long ago."
-        )
+        clock = f"{found[1]}:{found[2]}"
+        raise _Ambiguous(f"write {clock} for a time of day, or {words}m for that long ago.")
     if found := re.fullmatch(r"now ?([+-]) ?(.+)", words):  # as for sacct
         sign, length = found.groups()
         return float(sign + "1") * parse_duration(length)
@@ -140,9 +138,8 @@ def _without_traps(words: str) -> str:
     if words.isdecimal() and len(words) != 8:
         raise _Ambiguous(f"add a unit ({words}m) or minutes ({words}:00).")
     if dotted := _DOTTED_PAIR.search(words):
-        raise _Ambiguous(
-            f"write a time with a colon ({dotted[1]}:{dotted[2]}), and a date with its year."
-        )
+        clock = f"{dotted[1]}:{dotted[2]}"
+        raise _Ambiguous(f"write a time with a colon ({clock}), and a date with its year.")
     if _RANGE.fullmatch(words):
         raise _Ambiguous(
             "give one time each to --since and --until, or write a time zone like UTC-4."
@@ -187,9 +184,8 @@ def _parse(words: str, default: datetime, dayfirst: bool = False) -> datetime:
     from dateutil import parser
 
     with warnings.catch_warnings():
-        warnings.simplefilter(
-            "error"
-        )  # a time zone that it does not know would otherwise be ignored
+        # A time zone that it does not know would otherwise be ignored.
+        warnings.simplefilter("error")
         return parser.parse(words.upper(), default=default, dayfirst=dayfirst)
 
 
@@ -199,6 +195,5 @@ def _refuse_doubts(words: str, default: datetime, moment: datetime) -> None:
         raise _Ambiguous(f"it could be {moment:%Y-%m-%d} or {other:%Y-%m-%d}. Write one of those.")
     repeat = moment.replace(fold=1)
     if moment.tzinfo is None and moment.timestamp() != repeat.timestamp():
-        raise _Ambiguous(
-            f"the clocks changed at that hour. Add {moment.astimezone():%z} or {repeat.astimezone():%z}."
-        )
+        offsets = f"{moment.astimezone():%z} or {repeat.astimezone():%z}"
+        raise _Ambiguous(f"the clocks changed at that hour. Add {offsets}.")

@@ -20,9 +20,8 @@ _NEXT_STEPS = (
 
 
 def dispatch(arguments: list[str]) -> int:
-    gc.set_threshold(
-        50_000
-    )  # start-up makes many objects, and neither it nor a tick makes many cycles
+    # Start-up makes many objects, and neither it nor a tick makes many cycles.
+    gc.set_threshold(50_000)
     threading.excepthook = _report_thread_error
     economize()
     try:

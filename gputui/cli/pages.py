@@ -62,9 +62,8 @@ class Pages:
         self, reporting: Reporting, selection: Selection, jobs: Sequence[Entry], progress: Progress
     ) -> None:
         if len(jobs) > MOST_PAGES:
-            raise BadUsage(
-                f"--html: {len(jobs):,} jobs are more than {MOST_PAGES:,} pages. Use --since or --user."
-            )
+            problem = f"{len(jobs):,} jobs are more than {MOST_PAGES:,} pages"
+            raise BadUsage(f"--html: {problem}. Use --since or --user.")
         names = files.page_names(job.id for job in jobs)
         for name in names:
             files.check_replaceable(self._path / name)

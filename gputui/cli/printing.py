@@ -100,9 +100,8 @@ class _Printer:
     def _print_csv(self, snapshot: Snapshot, table: str) -> None:
         from gputui.output import tables
 
-        rows = tables.csv_rows(
-            self._query.narrow(snapshot), table, self._options.arrangement().order
-        )
+        narrowed = self._query.narrow(snapshot)
+        rows = tables.csv_rows(narrowed, table, self._options.arrangement().order)
         if not self._printed:
             rows = tables.csv_header(table) + rows
         console.write(rows)

@@ -40,9 +40,8 @@ class Reporting(NamedTuple):
             if watch:
                 watch(reporter.analysis.history.hosts[snapshot.host])
             progress(merger.share_read)
-        job = (
-            ",".join(name for name in selection.query.jobs if not name.startswith("node:")) or None
-        )
+        names = [name for name in selection.query.jobs if not name.startswith("node:")]
+        job = ",".join(names) or None
         report = reporter.report(job, merger.ending())
         if report is None:
             return None

@@ -38,9 +38,8 @@ def _list_of(what: str, pattern: str) -> Callable[[str], list[str]]:
 users = _list_of("user names or uids", r"[^\s,]+")
 pids = _list_of("process ids", r"\d{1,10}")
 jobs = _list_of("job ids such as 8054170 or 123_4", r"\w[\w.:+@\[\]-]*")
-_gpus_and_ranges = _list_of(
-    "GPU indices, ranges such as 0-3, UUIDs or bus ids", "|".join(_GPU_NAMES)
-)
+_ANY_GPU_NAME = "|".join(_GPU_NAMES)
+_gpus_and_ranges = _list_of("GPU indices, ranges such as 0-3, UUIDs or bus ids", _ANY_GPU_NAME)
 
 
 def gpus(text: str) -> list[str]:
@@ -71,9 +70,8 @@ def interval(text: str) -> float:
     except ValueError:
         seconds = 0
     if not SHORTEST_INTERVAL <= seconds <= LONGEST_INTERVAL:
-        raise ArgumentTypeError(
-            f"'{text}' is not valid. Give seconds from {SHORTEST_INTERVAL} to {LONGEST_INTERVAL}."
-        )
+        advice = f"Give seconds from {SHORTEST_INTERVAL} to {LONGEST_INTERVAL}."
+        raise ArgumentTypeError(f"'{text}' is not valid. {advice}")
     return seconds
 
 
@@ -115,9 +113,8 @@ def count(text: str) -> int:
 def size(text: str) -> int:
     found = re.fullmatch(r"(\d{1,15}\.?\d*)\s*([kmgt])(?:i?b)?", text.strip().lower())
     if not found:
-        raise ArgumentTypeError(
-            f"'{text}' is not a size. Give a number and a unit, such as 20G or 512M."
-        )
+        advice = "Give a number and a unit, such as 20G or 512M."
+        raise ArgumentTypeError(f"'{text}' is not a size. {advice}")
     number, unit = found.groups()
     unit_bytes: int = 1024 ** ("kmgt".index(unit) + 1)
     return round(float(number) * unit_bytes)

@@ -101,9 +101,8 @@ def examine() -> tuple[Diagnosis, Failure | None]:
     examination = _Examination()
     try:
         if not BackgroundCalls(_Examination.run).gather([examination], _GIVE_UP_SECONDS):
-            examination.failure = Failure(
-                f"gave up after {_GIVE_UP_SECONDS:.0f} s. The driver may be hung."
-            )
+            message = f"gave up after {_GIVE_UP_SECONDS:.0f} s. The driver may be hung."
+            examination.failure = Failure(message)
     except Failure as failure:
         examination.failure = type(failure)(system.without_home(str(failure)))
     return _diagnosis(examination), examination.failure

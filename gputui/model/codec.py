@@ -27,9 +27,8 @@ class Unreadable(ValueError):
 
 class TooNew(Unreadable):
     def __init__(self, version: int) -> None:
-        super().__init__(
-            f"format version {version} is newer than this gputui reads ({VERSION}); upgrade gputui"
-        )
+        problem = f"format version {version} is newer than this gputui reads ({VERSION})"
+        super().__init__(f"{problem}; upgrade gputui")
 
 
 class _Versioned(msgspec.Struct):
@@ -65,12 +64,8 @@ def _cleaned(value: Any) -> Any:
 def decode(line: bytes, kind: type[T]) -> T:
     """Checks types and ranges, ignores unknown keys, and cleans every string."""
     try:
-        suspect = (
-            not line.isascii()
-            or b"\x7f" in line
-            or (b"\\" in line and _ESCAPED_CONTROL.search(line))
-        )
-        if suspect:
+        has_raw_bytes = not line.isascii() or b"\x7f" in line
+        if has_raw_bytes or (b"\\" in line and _ESCAPED_CONTROL.search(line)):
             line = msgspec.json.encode(_cleaned(msgspec.json.decode(line)))
         value: T = _decoder(cast("type", kind)).decode(line)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:

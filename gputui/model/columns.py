@@ -51,7 +51,15 @@ def _figure(
     name: str, title: str, key: str, keep: int, width: int, show: Callable[[Any], str]
 ) -> Column:
     return Column(
-        name, title, _field(key), keep, width, show, right=True, largest_first=True, csv_key=key
+        name,
+        title,
+        _field(key),
+        keep,
+        width,
+        show,
+        right=True,
+        largest_first=True,
+        csv_key=key,
     )
 
 

@@ -88,7 +88,6 @@ class Finding(Struct, frozen=True, gc=False):
         for place in self.other_hosts:
             if place.host == host:
                 others = tuple(other for other in self.places if other.host != host)
-                return replace(
-                    self, host=host, gpus=place.gpus, pids=place.pids, other_hosts=others
-                )
+                gpus, pids = place.gpus, place.pids
+                return replace(self, host=host, gpus=gpus, pids=pids, other_hosts=others)
         return self

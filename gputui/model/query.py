@@ -76,9 +76,8 @@ class Query(Struct, frozen=True):
     def admits_host(self, host: str) -> bool:
         if self.host not in (None, host):
             return False
-        return all(
-            _any_within(word, host) for field, word in _terms(self.search) if field == "host"
-        )
+        terms = _terms(self.search)
+        return all(_any_within(word, host) for field, word in terms if field == "host")
 
     def admits_gpu(self, gpu: Gpu) -> bool:
         return not self.gpus or any(names_gpu(name, gpu) for name in self.gpus)
@@ -107,9 +106,10 @@ class Query(Struct, frozen=True):
             snapshot = only_gpus(snapshot, {gpu.index for gpu in admitted})
         if not self.picks_processes and not self.search:
             return snapshot
-        chosen = [
-            process for process in snapshot.processes if self._admits_process(process, snapshot)
-        ]
+        chosen = []
+        for process in snapshot.processes:
+            if self._admits_process(process, snapshot):
+                chosen.append(process)
         return replace(snapshot, processes=tuple(chosen))
 
     def scope(self, snapshot: Snapshot) -> Snapshot:

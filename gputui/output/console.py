@@ -100,9 +100,8 @@ class ProgressBar:
     def __call__(self, share: float) -> None:
         if time.monotonic() < self._due:
             return
-        from gputui.render.graph import (
-            bar,
-        )  # late, since `run` may import only the standard library
+        # Late, since `run` may import only the standard library.
+        from gputui.render.graph import bar
 
         self._due = time.monotonic() + _REDRAW_SECONDS
         self._shown = True

@@ -87,9 +87,8 @@ def _heading(report: Report, title: str) -> list[Line]:
         reason = "no samples, or no process of it on a GPU" if report.job else "no samples"
         lines.append([(f" The figures leave out {units.duration(missing)} with {reason}.", PLAIN)])
     if report.ending:
-        lines.append(
-            [(f" {sentences.how_it_ended(report.ending)}", BOLD if report.ending.failed else PLAIN)]
-        )
+        style = BOLD if report.ending.failed else PLAIN
+        lines.append([(f" {sentences.how_it_ended(report.ending)}", style)])
     return [*lines, []]
 
 
@@ -157,14 +156,12 @@ def _gpu_lines(use: GpuUse, track: GpuTrack, report: Report, width: int) -> list
     full = f"peak {units.size(use.memory_peak_bytes)}"
     if use.memory_total_bytes:
         full += f" of {units.size(use.memory_total_bytes)}"
+    utilization_graph = sparkline_spans(utilization, 100, WORK, spinning)
+    memory_graph = sparkline_spans(memory, memory_scale, MEMORY)
     lines = [
         _gpu_heading(use, report),
-        [
-            ("   util ", DIM),
-            *sparkline_spans(utilization, 100, WORK, spinning),
-            (f"  {busy}", PLAIN),
-        ],
-        [("   mem  ", DIM), *sparkline_spans(memory, memory_scale, MEMORY), (f"  {full}", PLAIN)],
+        [("   util ", DIM), *utilization_graph, (f"  {busy}", PLAIN)],
+        [("   mem  ", DIM), *memory_graph, (f"  {full}", PLAIN)],
     ]
     if use.shared_seconds:
         shared = units.duration(use.shared_seconds)
@@ -178,17 +175,14 @@ def _gpu_heading(use: GpuUse, report: Report) -> Line:
     totals = f"  idle {units.duration(use.idle_seconds)}, energy {units.energy(use.energy_joules)}"
     line = [(f" {host}GPU {use.index} ", BOLD), (use.name or "", PLAIN), (totals, DIM)]
     if use.spinning_seconds:
-        line += [
-            (", ", DIM),
-            (f"{SPINNING_GLYPH} spinning {units.duration(use.spinning_seconds)}", SPINNING),
-        ]
+        spinning = units.duration(use.spinning_seconds)
+        line += [(", ", DIM), (f"{SPINNING_GLYPH} spinning {spinning}", SPINNING)]
     return line
 
 
 def _process_lines(report: Report, width: int) -> list[Line]:
-    largest = sorted(report.processes, key=lambda use: -(use.gpu_memory_peak_bytes or 0))[
-        :_PROCESSES_SHOWN
-    ]
+    by_memory = sorted(report.processes, key=lambda use: -(use.gpu_memory_peak_bytes or 0))
+    largest = by_memory[:_PROCESSES_SHOWN]
     if not largest:
         return []
     rows = [_process_row(use, report) for use in largest]

@@ -114,8 +114,7 @@ def holder_lines(holders: Holders, listed_pids: set[int], width: int) -> list[Li
     if not texts:
         texts.append("no other process that is visible from here")
     if holders.hidden_count:
-        texts.append(
-            f"{counted(holders.hidden_count, 'process')} of other users could not be checked"
-        )
+        hidden = counted(holders.hidden_count, "process")
+        texts.append(f"{hidden} of other users could not be checked")
     labels = ["device open in"] + [""] * len(texts)
     return facts(list(zip(labels, texts)), width, least_label=LABEL_WIDTH)

@@ -89,9 +89,8 @@ class GpuRows:
         has_clock = _is_known(scene, "clock_mhz")
         if self._graph:
             self._graph += room.take_up_to(min(_GOOD_GRAPH - _LEAST_GRAPH, room.cells - 5))
-            self._users += room.take_up_to(
-                min(longest_users - self._users, max(room.cells // 3, 5))
-            )
+            share_for_users = max(room.cells // 3, 5)
+            self._users += room.take_up_to(min(longest_users - self._users, share_for_users))
             self._memory_bar = room.take(6, leaving=4)
             if has_clock:
                 self._clock = room.take(8, leaving=8)
@@ -143,10 +142,8 @@ class GpuRows:
             return [*line, shown.mark, (f" {shown.problem}", CRITICAL)]
         line += [*self._utilization(shown), SPACE, shown.mark]
         if self._memory_bar:
-            line += [
-                SPACE,
-                *_thin_bar(gpu.memory_used_bytes, gpu.memory_total_bytes, self._memory_bar),
-            ]
+            memory_bar = _thin_bar(gpu.memory_used_bytes, gpu.memory_total_bytes, self._memory_bar)
+            line += [SPACE, *memory_bar]
         power = power_text(gpu)
         if len(power) > self._power:
             power = units.watts(gpu.power_watts)

@@ -34,9 +34,8 @@ def process_charts(
         if gpu_track and metric is metrics.PROCESS_UTILIZATION:
             shares = gpu_track.spinning_shares(end, span, columns)
             spinning = [share if value else None for share, value in zip(shares, values)]
-        return Plot(
-            metric, values, scale_of(metric, shown.gpu if shown else None, values), spinning
-        )
+        scale = scale_of(metric, shown.gpu if shown else None, values)
+        return Plot(metric, values, scale, spinning)
 
     drawn = []
     for metric in metrics.OF_PROCESSES:

@@ -66,9 +66,9 @@ class Scene:
 
     def _admits(self, finding: Finding) -> bool:
         for snapshot in self.narrowed:
-            if finding.concerns_host(snapshot.host) and self.query.admits_finding(
-                finding, snapshot
-            ):
+            if not finding.concerns_host(snapshot.host):
+                continue
+            if self.query.admits_finding(finding, snapshot):
                 return True
         return False
 

@@ -44,9 +44,9 @@ class Table:
         self._has_workers = any(map(attrgetter("process.worker_count"), listing.rows))
         self._widths: dict[Column, int] = {}
         for column in COLUMNS:
-            if self._is_wanted(column, arrangement, several_hosts) and (
-                cells := self._cells_for(column)
-            ):
+            if not self._is_wanted(column, arrangement, several_hosts):
+                continue
+            if cells := self._cells_for(column):
                 self._widths[column] = max(cells, len(self._title(column)))
         self._make_room(chosen=bool(arrangement.columns))
         self.command_width = max(self._room(), 0)
@@ -87,26 +87,18 @@ class Table:
 
     def _room(self) -> int:
         """For the command."""
-        return (
-            self._width
-            - _MARK_WIDTH
-            - sum(self._widths.values())
-            - len(self._gap) * len(self._widths)
-        )
+        gaps = len(self._gap) * len(self._widths)
+        return self._width - _MARK_WIDTH - sum(self._widths.values()) - gaps
 
     def _make_room(self, chosen: bool) -> None:
         wanted = min(_GOOD_COMMAND, self._width // 3)
         if chosen or self._listing.groups:
             wanted = min(wanted, _LEAST_COMMAND)
-        for column in sorted(
-            self._widths, key=lambda column: (column is self._order.column, column.keep)
-        ):
-            is_extra = (
-                column.keep < columns.TYPE.keep and not chosen and column is not self._order.column
-            )
-            if column.keep != ESSENTIAL and self._room() < (
-                _COMMAND_BEFORE_EXTRAS if is_extra else wanted
-            ):
+        sorted_by = self._order.column
+        for column in sorted(self._widths, key=lambda column: (column is sorted_by, column.keep)):
+            is_extra = column.keep < columns.TYPE.keep and not chosen and column is not sorted_by
+            least_room = _COMMAND_BEFORE_EXTRAS if is_extra else wanted
+            if column.keep != ESSENTIAL and self._room() < least_room:
                 del self._widths[column]
         shortfall = wanted - self._room()
         if shortfall > 0:

@@ -39,9 +39,8 @@ def text_table(titles: str, rows: Sequence[Sequence[object]], width: int) -> lis
     columns = []
     for title, *values in zip(titles.split("|"), *rows):
         cells = [title.strip(">?"), *map(_text, values)]
-        columns.append(
-            _Column(cells, max(map(width_of, cells)), title.startswith(">"), title.endswith("?"))
-        )
+        widest = max(map(width_of, cells))
+        columns.append(_Column(cells, widest, title.startswith(">"), title.endswith("?")))
     for column in list(columns):
         if column.is_optional and _least_width(columns) > width:
             columns.remove(column)

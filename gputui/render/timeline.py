@@ -62,9 +62,8 @@ def _of_finding(finding: Finding, with_host: bool, width: int) -> Iterator[_Entr
         lasted = f" after {units.duration(finding.until - finding.since)}"
         if finding.gpus:
             lasted = f" on GPU {listed(finding.gpus)},{lasted}"
-        yield _Entry(
-            finding.until, [(f"   {finding.kind} ended", WORK), *lead[1:], (lasted, PLAIN)]
-        )
+        line = [(f"   {finding.kind} ended", WORK), *lead[1:], (lasted, PLAIN)]
+        yield _Entry(finding.until, line)
 
 
 def _is_admitted(scene: Scene, event: Event) -> bool:
@@ -84,6 +83,5 @@ def _of_processes(scene: Scene) -> Iterator[_Entry]:
         if scene.several_hosts:
             text += f" on {first.host}"
         verb = "started" if first.started else "ended"
-        yield _Entry(
-            first.time, [(f"   {verb:<8}", DIM), (f"{text}: {first.process.program}", PLAIN)]
-        )
+        line = [(f"   {verb:<8}", DIM), (f"{text}: {first.process.program}", PLAIN)]
+        yield _Entry(first.time, line)

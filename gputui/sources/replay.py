@@ -68,9 +68,8 @@ class Replay(Source):
     def _grown(self) -> list[Part]:
         grown = []
         for file in self._catalog.inputs.files():
-            with suppress(
-                OSError, Failure
-            ):  # a file that is only just being created, or is none of ours
+            # The file may be only just being created, or be none of ours.
+            with suppress(OSError, Failure):
                 grown += self._news_in(file)
         return grown
 

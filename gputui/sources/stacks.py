@@ -21,9 +21,8 @@ def ask_for_stacks(source: Source, rows: Iterable[Row], done: Done, native: bool
     """Returns at once. `done` is called once, on any thread, when every host has answered or failed."""
     by_host: dict[str, dict[int, Process]] = {}
     for row in rows:
-        by_host.setdefault(row.host, {})[row.process.pid] = (
-            row.process
-        )  # a process on two GPUs has two rows
+        processes = by_host.setdefault(row.host, {})
+        processes[row.process.pid] = row.process  # a process on two GPUs has two rows
     if not by_host:
         done([])
         return

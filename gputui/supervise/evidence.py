@@ -131,9 +131,9 @@ class Evidence:
             return
         self._searched |= fresh
         self._searches = list(filter(threading.Thread.is_alive, self._searches))
-        if len(self._searches) < _MOST_LOGS and (
-            search := _in_background(lambda: self._hold_logs(fresh))
-        ):
+        if len(self._searches) >= _MOST_LOGS:
+            return
+        if search := _in_background(lambda: self._hold_logs(fresh)):
             self._searches.append(search)
 
     def _hold_logs(self, pids: set[int]) -> None:

@@ -40,7 +40,8 @@ _CAUSES = {
     ),
 }
 _TIME_LIMIT = _any_of(
-    r"\*\*\* (JOB|STEP) .* DUE TO TIME LIMIT \*\*\*", r"PBS: job killed: walltime"
+    r"\*\*\* (JOB|STEP) .* DUE TO TIME LIMIT \*\*\*",
+    r"PBS: job killed: walltime",
 )
 _PINNED_HOST_MEMORY = _any_of(r"cudaHostAlloc|cudaMallocHost|cudaHostRegister|pinned memory")
 _RECOVERY = _any_of(
@@ -51,7 +52,8 @@ _RECOVERY = _any_of(
 _LABEL = re.compile(r"^( *\d+: |\[(rank|default)\d+\]: ?|\[\d+,\d+\]<std\w+>: ?)+")
 _EXCEPTION = re.compile(r"([\w.]+\.)?[A-Z]\w*(Error|Exception|Interrupt)(:|$)")
 _CHAINED = _any_of(
-    r"^During handling of the above exception", r"^The above exception was the direct cause"
+    r"^During handling of the above exception",
+    r"^The above exception was the direct cause",
 )
 _DIRECTLY_CAUSED = "The above exception"
 # How the other ranks, and whatever started them, fail in turn.
@@ -60,7 +62,9 @@ _CONSEQUENCE = _any_of(
     r"ChildFailedError|SignalException|Process(Raised|Exited)Exception|CalledProcessError",
 )
 _LAUNCHER_REPORT = _any_of(
-    r"ChildFailedError", r"^Primary job +terminated", r"MPI_ABORT was invoked"
+    r"ChildFailedError",
+    r"^Primary job +terminated",
+    r"MPI_ABORT was invoked",
 )
 _AFTERMATH = _any_of(
     r"^\s|^$|^[-=*_]{4}|^Traceback|^Exception (raised|ignored)|^frame #",

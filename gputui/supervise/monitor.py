@@ -86,10 +86,8 @@ class Monitor:
     def finish(self, status: int, saw_sigterm: bool, notifies: bool) -> None:
         """The child may live on: it records for the other tasks, or waits for the disk."""
         with suppress(OSError):
-            os.write(
-                self._input,
-                json.dumps({"status": status, "saw_sigterm": saw_sigterm}).encode() + b"\n",
-            )
+            message = json.dumps({"status": status, "saw_sigterm": saw_sigterm})
+            os.write(self._input, message.encode() + b"\n")
         seconds = _SUMMARY_SECONDS
         if status or saw_sigterm:
             seconds = _FAILURE_SECONDS
@@ -97,9 +95,8 @@ class Monitor:
             seconds += _NOTIFY_SECONDS
         self._relay.join(seconds)
         if self._relay.is_alive() and select.select([], [2], [], 0)[1]:
-            warn(
-                f"stopped waiting for the recorder after {seconds:.0f} s, so its summary may be missing."
-            )
+            gave_up = f"stopped waiting for the recorder after {seconds:.0f} s"
+            warn(f"{gave_up}, so its summary may be missing.")
 
 
 def _run_child(watch: Callable[[Start], None], start: Start, stdin: int, stderr: int) -> NoReturn:

@@ -57,9 +57,8 @@ class Recorder:
         self._plan = plan
         self._own = own
         self._listener = listener
-        self._events: queue.SimpleQueue[Callable[[], None]] = (
-            queue.SimpleQueue()
-        )  # safe in a signal handler
+        # This kind of queue is safe in a signal handler.
+        self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._voice = Voice(plan, header)
         self._source = Local(plan.interval, eager=True)
         self._scope = Scope(header.job, self._name, self._voice.warn_once)
@@ -71,9 +70,8 @@ class Recorder:
         self._unexplained: deque[Ended] = deque()
         self._ending: Ending | None = None
         self._is_overtime = False
-        self._speaks = (
-            False  # without samples, every task has the same to say, and only the first does
-        )
+        # Without samples, every task has the same to say, and only the first does.
+        self._speaks = False
         self._notifier = None
         if plan.notify:
             self._notifier = Notifier(plan.notify, self._voice.warn_once)

@@ -48,9 +48,8 @@ class Scope:
             if was_just_used and (gpu.xids or gpu.error):
                 used.add(gpu.index)  # the fault has killed the process, and must not go with it
             if gpu.error and not given and gpu.index not in used:
-                self._warn_once(
-                    f"GPU {gpu.index} cannot be read ({gpu.error}), so any use of it is not recorded."
-                )
+                problem = f"GPU {gpu.index} cannot be read ({gpu.error})"
+                self._warn_once(f"{problem}, so any use of it is not recorded.")
         return allotted(replace(snapshot, processes=tuple(ours)), self._name, given, used)
 
     def _processes(self, snapshot: Snapshot) -> list[Process]:

@@ -53,7 +53,11 @@ class _Witness:
         environment = {**os.environ, "PROGRAM": program}
         try:
             os.posix_spawn(
-                python, arguments, environment, file_actions=streams, setsigmask=FORWARDED
+                python,
+                arguments,
+                environment,
+                file_actions=streams,
+                setsigmask=FORWARDED,
             )
         finally:
             os.close(its_input)

@@ -42,14 +42,12 @@ class Voice:
             self.warn(message)
 
     def announce(self, finding: Finding) -> None:
-        self.say(
-            f"{finding.severity}: {finding.kind}: {_stamp()} {finding.message} {finding.advice}"
-        )
+        label = f"{finding.severity}: {finding.kind}"
+        self.say(f"{label}: {_stamp()} {finding.message} {finding.advice}")
 
     def announce_time_limit(self) -> None:
-        self.warn(
-            f"the job has reached its time limit. If no summary follows, see `{self._report_command()}`."
-        )
+        command = self._report_command()
+        self.warn(f"the job has reached its time limit. If no summary follows, see `{command}`.")
 
     def _report_command(self) -> str:
         words = ["gputui", "report", self._plan.named_folder, "--job", self._header.run_id]

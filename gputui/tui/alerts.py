@@ -70,11 +70,10 @@ class Alerts:
             self._note_my_jobs(snapshot)
         if source.title or not _sees_every_process(scene):
             return False
-        ended = [
-            key
-            for key, job in self._my_jobs.items()
-            if scene.now - job.last_seen > self._grace(scene)
-        ]
+        ended = []
+        for key, job in self._my_jobs.items():
+            if scene.now - job.last_seen > self._grace(scene):
+                ended.append(key)
         for key in ended:
             self._last_ended = self._my_jobs.pop(key).name
         return bool(ended)
@@ -110,8 +109,8 @@ class Alerts:
 def _sees_every_process(scene: Scene) -> bool:
     """Otherwise a job that is missing may well be running."""
     for snapshot in scene.whole:
-        if snapshot.error or any(
-            gpu.process_count is None and not gpu.error for gpu in snapshot.gpus
-        ):
+        if snapshot.error:
+            return False
+        if any(gpu.process_count is None and not gpu.error for gpu in snapshot.gpus):
             return False
     return bool(scene.whole)

@@ -151,9 +151,9 @@ class Monitor(TerminalApp[None]):
     @property
     def _needs_animation(self) -> bool:
         state = self.state
-        return (
-            state.playhead.playing or state.source.progress is not None or not state.history.hosts
-        )
+        if state.playhead.playing:
+            return True
+        return state.source.progress is not None or not state.history.hosts
 
     def _animate_once(self) -> None:
         self._animating = False
@@ -190,9 +190,8 @@ class Monitor(TerminalApp[None]):
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         """Every action that has a key on this screen, and the one that has none."""
-        yield SystemCommand(
-            "Save the columns, order and grouping", "", partial(self.run_action, "save_settings")
-        )
+        save = partial(self.run_action, "save_settings")
+        yield SystemCommand("Save the columns, order and grouping", "", save)
         actions = {}
         for node, binding, _, meaning in screen.active_bindings.values():
             if meaning and binding.action != "command_palette":

@@ -31,11 +31,8 @@ def first_frame(state: ViewState, width: int, height: int) -> list[Line]:
     body = height - _HEADER_AND_FOOTER
     notice_lines = notices(state, width, body)
     room = room_for_gpus(scene, width, body, len(notice_lines))
-    lines = [
-        header(state, width),
-        *GpuLayouts(scene, width, room, None).best().lines,
-        *notice_lines,
-    ]
+    layout = GpuLayouts(scene, width, room, None).best()
+    lines = [header(state, width), *layout.lines, *notice_lines]
     listing = Listing(scene, state.arrangement)
     table = Table(listing, state.arrangement, width, len(scene.whole) > 1)
     lines.append(table.titles())

@@ -73,9 +73,8 @@ class ViewState:
     def _growing_span(self, findings: list[Finding]) -> float:
         history = self.history
         start = min(history.start, (self.feed.prelude or history).start)
-        return growing_span(
-            start, self.playhead.moment or history.now, findings, self.feed.patience
-        )
+        end = self.playhead.moment or history.now
+        return growing_span(start, end, findings, self.feed.patience)
 
     def _snapshots(self) -> list[Snapshot]:
         """In the order in which the hosts were named. A job that was requeued has left some."""
@@ -83,9 +82,8 @@ class ViewState:
         if self.source.hosts and self.playhead.moment is None:
             return [by_host[host] for host in self.source.hosts if host in by_host]
         places = {host: place for place, host in enumerate(self.source.hosts)}
-        return sorted(
-            by_host.values(), key=lambda snapshot: (places.get(snapshot.host, 0), snapshot.host)
-        )
+        hosts = sorted(by_host, key=lambda host: (places.get(host, 0), host))
+        return [by_host[host] for host in hosts]
 
     def every_finding(self) -> list[Finding]:
         with self.feed.lock:

@@ -151,9 +151,8 @@ def _watch(
     latest: dict[str, Snapshot] = {}
     began = time.monotonic()
     stream = Stream(source, console.warn)
-    signal.signal(
-        signal.SIGINT, lambda *_: stream.interrupt()
-    )  # for a summary of what was seen so far
+    # For a summary of what was seen so far.
+    signal.signal(signal.SIGINT, lambda *_: stream.interrupt())
     with console.ProgressBar("watching", options.look(), delay=0) as progress:
         for snapshot in stream.read(options.seconds, _START_SECONDS):
             if not latest and not source.hosts:
@@ -181,9 +180,8 @@ def _forgiving_pauses(finding: Finding, latest: dict[str, Snapshot]) -> Finding:
         return finding
     if not finding.concerns_any(latest[finding.host].processes):
         return finding
-    return replace(
-        finding, severity="note", advice="It then went to work, so this was probably only a pause."
-    )
+    advice = "It then went to work, so this was probably only a pause."
+    return replace(finding, severity="note", advice=advice)
 
 
 def _ticket_lines(report: Report, source: Source, latest: dict[str, Snapshot]) -> list[Line]:

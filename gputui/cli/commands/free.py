@@ -151,18 +151,16 @@ def _search(options: Options, need: Need) -> list[Vacancy]:
 def _check_own_node(snapshot: Snapshot, query: Query, need: Need) -> None:
     check_filters(query, snapshot)
     if need.allowed and numbers_are_doubtful(need.allowed, snapshot.gpus):
-        console.warn(
-            "these cards differ, so CUDA may number them otherwise. Set CUDA_DEVICE_ORDER=PCI_BUS_ID."
-        )
+        advice = "Set CUDA_DEVICE_ORDER=PCI_BUS_ID."
+        console.warn(f"these cards differ, so CUDA may number them otherwise. {advice}")
 
 
 def _refuse_endless_wait(snapshot: Snapshot, options: Options, need: Need) -> None:
     most = most_on_offer(snapshot, need)
     if snapshot.gpus and most < options.needed:
         asked = f"asked for {counted(options.needed, 'GPU')} {_condition(need)}"
-        raise Hopeless(
-            f"{asked}, but even an idle node would have {most or 'none'}, so waiting cannot help."
-        )
+        at_best = f"even an idle node would have {most or 'none'}"
+        raise Hopeless(f"{asked}, but {at_best}, so waiting cannot help.")
 
 
 def _condition(need: Need) -> str:

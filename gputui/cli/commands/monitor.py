@@ -113,9 +113,8 @@ def _print(options: Options) -> int:
     from gputui.cli.printing import print_snapshots
 
     if options.prometheus and options.repeats:
-        raise BadUsage(
-            "--prometheus prints one snapshot. To keep a file current, use `gputui record --textfile FILE`."
-        )
+        advice = "To keep a file current, use `gputui record --textfile FILE`."
+        raise BadUsage(f"--prometheus prints one snapshot. {advice}")
     use = partial(print_snapshots, options)
     if options.repeats:
         return with_subject(options, use, options.interval, WARM_UP_SECONDS)

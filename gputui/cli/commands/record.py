@@ -105,8 +105,7 @@ def _observers(
     if options.textfile:
         from gputui.output.prometheus.textfile import Textfile
 
-        textfile = Textfile(
-            options.textfile, subject.query, len(subject.source.hosts), warn, options.patience
-        )
+        host_count = len(subject.source.hosts)
+        textfile = Textfile(options.textfile, subject.query, host_count, warn, options.patience)
         observers.append(stack.enter_context(closing(textfile)).add)
     return observers

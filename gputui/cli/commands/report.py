@@ -43,18 +43,13 @@ class Options(RecordedOptions, LookOptions):
 
 def configure(parser: ArgumentParser) -> None:
     add_recorded_options(parser)
-    parser.add_argument(
-        "--all", action="store_true", help="report on every GPU, whatever ran on it"
-    )
-    parser.add_argument(
-        "--every", metavar="DURATION", type=values.duration, help="a row for each interval and GPU"
-    )
-    forms = parser.add_mutually_exclusive_group()
-    forms.add_argument("--json", action="store_true", help="print JSON")
-    forms.add_argument("--csv", action="store_true", help="print CSV")
-    forms.add_argument(
-        "--html", metavar="FILE", help="write a web page; given a folder, a page for each job"
-    )
+    add = parser.add_argument
+    add("--all", action="store_true", help="report on every GPU, whatever ran on it")
+    add("--every", metavar="DURATION", type=values.duration, help="a row for each interval and GPU")
+    add_form = parser.add_mutually_exclusive_group().add_argument
+    add_form("--json", action="store_true", help="print JSON")
+    add_form("--csv", action="store_true", help="print CSV")
+    add_form("--html", metavar="FILE", help="write a web page; given a folder, a page for each job")
     add_look_options(parser)
 
 
@@ -62,10 +57,8 @@ def main(options: Options) -> int:
     if options.html is not None and options.every:
         raise BadUsage("--every gives rows of text, JSON or CSV, and does not go with --html.")
     selection, warn = options.selection(), console.WarnOnce()
-    with (
-        options.catalog(warn) as catalog,
-        console.ProgressBar("reading", options.look()) as progress,
-    ):
+    look = options.look()
+    with options.catalog(warn) as catalog, console.ProgressBar("reading", look) as progress:
         is_chosen = options.all or bool(selection.query.jobs)
         parts = catalog.parts(summarize=not is_chosen, progress=progress)
         jobs: list[Entry] = []

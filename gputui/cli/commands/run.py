@@ -33,9 +33,8 @@ def configure(parser: ArgumentParser) -> None:
     add_patience_option(parser)
     add_notify_option(parser, "each new warning, and at the end")
     add_look_options(parser)
-    parser.add_argument(
-        "command", metavar="-- COMMAND", nargs=REMAINDER, help="the command and its arguments"
-    )
+    add = parser.add_argument
+    add("command", metavar="-- COMMAND", nargs=REMAINDER, help="the command and its arguments")
 
 
 def main(options: Options) -> int:

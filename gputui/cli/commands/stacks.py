@@ -74,9 +74,8 @@ def _print_stacks(options: Options, subject: Subject) -> int:
     if options.json:
         console.write(codec.encode({"version": VERSION, "groups": groups}))
     else:
-        console.print_lines(
-            stack_lines(groups, console.width(_PIPE_WIDTH), options.full), options.look()
-        )
+        lines = stack_lines(groups, console.width(_PIPE_WIDTH), options.full)
+        console.print_lines(lines, options.look())
     if len(answered) < len(source.hosts) or all(group.error for group in groups):
         return 1
     return 0

@@ -104,6 +104,5 @@ def _check_gpu(name: str, snapshot: Snapshot) -> None:
         if may_be_meant or names_gpu(name, gpu):
             return
     choices = ", ".join(str(gpu.index) for gpu in snapshot.gpus)
-    raise BadUsage(
-        f"-i/--id: there is no GPU '{name}' here. Choose from {choices}, or a UUID or bus id."
-    )
+    advice = f"Choose from {choices}, or a UUID or bus id."
+    raise BadUsage(f"-i/--id: there is no GPU '{name}' here. {advice}")

@@ -103,9 +103,8 @@ class ContextReader:
             self._found[pid] = Context(pid, kind, memory_bytes, self._instance)
         elif kind not in known.type:
             memory_bytes = known.memory_bytes or memory_bytes
-            self._found[pid] = known._replace(
-                type=f"{known.type}+{kind}", memory_bytes=memory_bytes
-            )
+            kinds = f"{known.type}+{kind}"
+            self._found[pid] = known._replace(type=kinds, memory_bytes=memory_bytes)
 
 
 class ProcessLoad:

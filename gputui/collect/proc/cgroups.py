@@ -100,9 +100,8 @@ def _quota_cores(branch: _Branch) -> float | None:
     quotas = []
     for folder in branch.folders:
         if branch.is_v1:
-            setting = _numbers(f"{folder}/cpu.cfs_quota_us") + _numbers(
-                f"{folder}/cpu.cfs_period_us"
-            )
+            setting = _numbers(f"{folder}/cpu.cfs_quota_us")
+            setting += _numbers(f"{folder}/cpu.cfs_period_us")
         else:
             setting = _numbers(f"{folder}/cpu.max")
         if len(setting) == 2:

@@ -177,9 +177,8 @@ def with_logs(details: Details, logs: Logs | None, search: str) -> Details:
     try:
         if logs.output:
             log = _read(logs.output, "standard output", search)
-            details = replace(
-                details, log_path=log.path, log=log.lines, log_age_seconds=log.age_seconds
-            )
+            age = log.age_seconds
+            details = replace(details, log_path=log.path, log=log.lines, log_age_seconds=age)
     except OSError as error:
         unreadable["log"] = reason_for(error)
     try:

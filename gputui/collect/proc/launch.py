@@ -85,9 +85,8 @@ class LaunchReader:
         job = jobs.job_of(cgroup, environment)
         job_environment: Environment = environment
         # A process that rewrites its title loses its environment.
-        if jobs.job_in_environment(environment) is None and (
-            ancestor := self._ancestor_in_a_job(stat)
-        ):
+        names_no_job = jobs.job_in_environment(environment) is None
+        if names_no_job and (ancestor := self._ancestor_in_a_job(stat)):
             job_environment = ancestor.environment
             if job is None or jobs.is_opaque(job):
                 job = ancestor.job

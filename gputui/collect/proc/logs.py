@@ -150,9 +150,8 @@ class LogFinder:
             raise NoLog(nowhere)
         key = (target, stream, uid, job)  # ranks often share one pipe
         if key not in self._destinations:
-            self._destinations[key] = self._follow(pid, stream, uid) or self._through_srun(
-                pid, job, stream, uid
-            )
+            found = self._follow(pid, stream, uid) or self._through_srun(pid, job, stream, uid)
+            self._destinations[key] = found
         if place := self._destinations[key]:
             return place
         if job and may_ask_slurm:
@@ -189,9 +188,8 @@ class LogFinder:
                 return None
         except OSError:
             return None
-        for reader in reversed(
-            self._readers.get(read_link(link), [])
-        ):  # a shell comes before what it runs
+        readers = self._readers.get(read_link(link), [])
+        for reader in reversed(readers):  # a shell comes before what it runs
             if uid_of(reader) == uid:
                 return reader
         return None
@@ -250,9 +248,8 @@ def _named_by_slurm(job: str, stream: int, uid: int, nowhere: str) -> Place:
     if reply.facts is None and reply.error:
         raise NoLog(f"{nowhere}, and {reply.error}")
     if reply.facts is None or not reply.facts.stdout:
-        raise NoLog(
-            f"{nowhere}, and Slurm names none for job {job}: look where its srun was started"
-        )
+        advice = "look where its srun was started"
+        raise NoLog(f"{nowhere}, and Slurm names none for job {job}: {advice}")
     path = reply.facts.stdout
     if stream == ERROR:
         path = reply.facts.stderr or path

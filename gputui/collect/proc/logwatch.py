@@ -84,12 +84,11 @@ class LogWatch:
 
     def _search(self, finder: LogFinder, subject: Subject, may_ask_slurm: bool) -> None:
         identity = subject.identity
+        job = subject.launch.slurm_job
         places = {}
         for stream in (OUTPUT, ERROR):
             with suppress(NoLog, OSError):
-                places[stream] = finder.find(
-                    identity.pid, stream, subject.launch.slurm_job, may_ask_slurm
-                )
+                places[stream] = finder.find(identity.pid, stream, job, may_ask_slurm)
         self._found[identity] = _Found(places, self._found[identity].searches + 1, time.monotonic())
         # Other users' files are not held, so that root's monitor never keeps a job's file system busy.
         has_room = identity in _kept or len(_kept) < _MOST_KEPT

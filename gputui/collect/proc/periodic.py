@@ -47,9 +47,8 @@ class Periodic(Generic[A, R]):
     def start(self, argument: A) -> None:
         self._started_at = time.monotonic()
         thread = threading.Thread(target=self._run, args=[argument], name="periodic", daemon=True)
-        with suppress(
-            RuntimeError
-        ):  # no thread may be had just now, and the monitor works without this
+        # No thread may be had just now, and the monitor works without this.
+        with suppress(RuntimeError):
             thread.start()
             self._thread = thread
 

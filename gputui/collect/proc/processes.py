@@ -48,9 +48,8 @@ class ProcessReader:
         self._launch_reader = LaunchReader()
         self._surroundings = Surroundings()
         self._tracked: dict[int, Tracked] = {}
-        self._unsettled: set[Tracked] = (
-            set()
-        )  # whose owner, launch or user name is still to be read
+        # Those whose owner, launch or user name is still to be read.
+        self._unsettled: set[Tracked] = set()
         self._names: dict[int, str] = {}
 
     def read(self, pids: Iterable[int], wait_seconds: float = _WAIT_SECONDS) -> dict[int, Fields]:
@@ -147,9 +146,8 @@ class ProcessReader:
         subjects = []
         for process in self._tracked.values():
             if process.owner:
-                subjects.append(
-                    Subject(process.identity, process.stat, process.owner, process.launch)
-                )
+                subject = Subject(process.identity, process.stat, process.owner, process.launch)
+                subjects.append(subject)
         return subjects
 
     def _read_surroundings(self, wait_seconds: float) -> None:

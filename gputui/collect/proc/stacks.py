@@ -44,14 +44,8 @@ def kernel_threads(pid: int) -> tuple[Thread, ...]:
     ids = sorted(numbers_in(f"/proc/{pid}/task"), key=lambda thread: thread != pid)
     for thread in ids[:_MOST_THREADS]:
         if stat := read_thread_stat(pid, thread):
-            threads.append(
-                Thread(
-                    thread,
-                    clean(stat.name),
-                    stat.state,
-                    kernel_wait_of(f"/proc/{pid}/task/{thread}"),
-                )
-            )
+            wait = kernel_wait_of(f"/proc/{pid}/task/{thread}")
+            threads.append(Thread(thread, clean(stat.name), stat.state, wait))
     return tuple(threads)
 
 

@@ -11,13 +11,11 @@ from gputui.base.text import clean
 from gputui.collect.proc.files import command_of, read_bytes
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
-RUNNING, SLEEPING, BLOCKED, STOPPED, ZOMBIE = (
-    "running",
-    "sleeping",
-    "disk-sleep",
-    "stopped",
-    "zombie",
-)
+RUNNING = "running"
+SLEEPING = "sleeping"
+BLOCKED = "disk-sleep"
+STOPPED = "stopped"
+ZOMBIE = "zombie"
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _STATES = {b"R": RUNNING, b"D": BLOCKED, b"T": STOPPED, b"t": STOPPED, b"Z": ZOMBIE, b"X": ZOMBIE}
 _MOST_TITLE = 500

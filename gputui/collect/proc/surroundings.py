@@ -53,9 +53,8 @@ class Surroundings:
         if self._logs.is_stuck:
             news.append(_unknown(["log_age_seconds"], list_subjects()))
         if self._survey.is_stuck:
-            news.append(
-                _unknown([*NO_WORKERS, "job_memory_bytes", "time_left_seconds"], list_subjects())
-            )
+            surveyed = [*NO_WORKERS, "job_memory_bytes", "time_left_seconds"]
+            news.append(_unknown(surveyed, list_subjects()))
         if self._survey.is_due or self._logs.is_due:
             self._start(list_subjects(), wait_seconds)
         return news + list(filter(None, [self._survey.take(), self._logs.take()]))

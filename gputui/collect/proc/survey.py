@@ -48,9 +48,8 @@ class Survey:
         cores = {}
         for subject in subjects:
             family = self._tree.family_of(subject.stat.pid, not_workers)
-            fields[subject.identity] = self._worker_fields(
-                subject, family, earlier.get(subject.identity)
-            )
+            before = earlier.get(subject.identity)
+            fields[subject.identity] = self._worker_fields(subject, family, before)
             cores[subject.identity] = _cores_of(subject.stat, family)
         _add_limits(subjects, cores, fields)
         _add_launchers(subjects, fields)
@@ -75,9 +74,8 @@ def _allowed_cores(threads: Iterable[int]) -> set[int]:
 
 def _cores_of(stat: Stat, family: Family) -> set[int]:
     cores = _allowed_cores([stat.pid])
-    if (
-        len(cores) <= _ONE_CORE and stat.threads > 1
-    ):  # OpenMP can pin each thread to a core of its own
+    # OpenMP can pin each thread to a core of its own.
+    if len(cores) <= _ONE_CORE and stat.threads > 1:
         cores |= _allowed_cores(numbers_in(f"/proc/{stat.pid}/task"))
     if family.descendants:
         cores |= _allowed_cores(descendant.stat.pid for descendant in family.descendants)
@@ -139,6 +137,5 @@ def _add_launchers(subjects: list[Subject], fields: dict[Identity, Fields]) -> N
         fields[subject.identity]["orphan"] = has_died[identity]
         # Under Lightning, the script that was started by hand launches the others, and is rank 0.
         if identity in unranked and rank.variable == ranks.LOCAL_RANK and rank.number == 1:
-            fields[identity].update(
-                rank=0, rank_count=rank.total, rank_group=subject.launch.rank_group
-            )
+            group = subject.launch.rank_group
+            fields[identity].update(rank=0, rank_count=rank.total, rank_group=group)

@@ -52,9 +52,8 @@ class Tracked:
             return
         self.fields.update(uid=owner.uid, user=str(owner.uid))
         if self.launch.command is None:
-            self.fields.update(
-                job=jobs.job_in_cgroup(owner.cgroup), container=jobs.container_of(owner.cgroup, {})
-            )
+            self.fields["job"] = jobs.job_in_cgroup(owner.cgroup)
+            self.fields["container"] = jobs.container_of(owner.cgroup, {})
 
     def set_launch(self, launch: Launch) -> None:
         self.launch = launch = _with_what_was_lost(launch, self.launch)
@@ -67,10 +66,9 @@ class Tracked:
             notebook=launch.notebook,
             stacks_readable=launch.stacks_readable,
         )
-        if launch.rank:
-            self.fields.update(
-                rank=launch.rank.number, rank_count=launch.rank.total, rank_group=launch.rank_group
-            )
+        if rank := launch.rank:
+            self.fields.update(rank=rank.number, rank_count=rank.total)
+            self.fields["rank_group"] = launch.rank_group
 
 
 def _in_brackets(stat: Stat) -> str:
@@ -84,7 +82,6 @@ def _with_what_was_lost(launch: Launch, earlier: Launch) -> Launch:
     merged = {}
     for name in Launch.__struct_fields__:
         merged[name] = getattr(launch, name) or getattr(earlier, name)
-    merged.update(
-        stacks_readable=launch.stacks_readable, launcher=earlier.launcher or launch.launcher
-    )
+    merged["stacks_readable"] = launch.stacks_readable
+    merged["launcher"] = earlier.launcher or launch.launcher
     return Launch(**merged)

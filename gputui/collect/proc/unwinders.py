@@ -49,10 +49,8 @@ def python_threads(pid: int, seen_by_kernel: Threads) -> Threads:
     """The main thread first. The process is never paused, and its variables are never read."""
     _check_permission(pid)
     if not ptrace.is_python(pid) and not ptrace.embeds_python(pid):
-        command = f"gputui stacks --native --pid {pid}"
-        raise NoFrames(
-            f"PID {pid} is not a Python program. `{command}` pauses it briefly to read its stacks."
-        )
+        advice = f"`gputui stacks --native --pid {pid}` pauses it briefly to read its stacks."
+        raise NoFrames(f"PID {pid} is not a Python program. {advice}")
     py_spy = ptrace.py_spy()
     if py_spy is None:
         raise NoFrames(
@@ -77,17 +75,15 @@ def native_threads(pid: int, seen_by_kernel: Threads) -> Threads:
         raise NoFrames(
             "Native stacks need eu-stack, from the package elfutils, which is not installed on that host."
         )
-    done = _run_and_resume(
-        [eu_stack, "--module", "-n", str(_MOST_FRAMES), "--pid", str(pid)], pid, seen_by_kernel
-    )
+    command = [eu_stack, "--module", "-n", str(_MOST_FRAMES), "--pid", str(pid)]
+    done = _run_and_resume(command, pid, seen_by_kernel)
     frames = {}
     for thread_id, listing in _NATIVE_THREAD.findall(os.fsdecode(done.stdout)):
         frames[int(thread_id)] = tuple(map(_native_frame, _NATIVE_FRAME.finditer(listing)))
     if not frames.get(pid) or not seen_by_kernel:
         raise NoFrames(f"eu-stack could not read PID {pid}: {_complaint(done)}")
-    return tuple(
-        replace(thread, frames=frames.get(thread.id or 0, ())) for thread in seen_by_kernel
-    )
+    threads = [replace(thread, frames=frames.get(thread.id or 0, ())) for thread in seen_by_kernel]
+    return tuple(threads)
 
 
 def _run_and_resume(
@@ -113,9 +109,8 @@ def _check_permission(pid: int) -> None:
     as_root = f"`sudo {shlex.quote(ptrace.py_spy() or 'py-spy')} dump --nonblocking --pid {pid}`"
     owner = uid_of(pid)
     if owner is not None and os.getuid() not in (0, owner):
-        raise NoFrames(
-            f"PID {pid} belongs to {user_name(owner)}. Only they or root can read its stacks: {as_root}."
-        )
+        advice = f"Only they or root can read its stacks: {as_root}."
+        raise NoFrames(f"PID {pid} belongs to {user_name(owner)}. {advice}")
     scope = ptrace.scope()
     if scope == 3:
         raise NoFrames(
@@ -126,17 +121,14 @@ def _check_permission(pid: int) -> None:
             f"This host does not let you read your own stacks: kernel.yama.ptrace_scope is {scope}. "
             "Root can allow it with `sysctl kernel.yama.ptrace_scope=0`."
         )
-    raise NoFrames(
-        f"The kernel refuses to let PID {pid} be read. A container needs `--cap-add SYS_PTRACE` for it."
-    )
+    advice = "A container needs `--cap-add SYS_PTRACE` for it."
+    raise NoFrames(f"The kernel refuses to let PID {pid} be read. {advice}")
 
 
 def _run(command: list[str]) -> subprocess.CompletedProcess[bytes]:
     name = os.path.basename(command[0])
-    environment = {
-        **os.environ,
-        "DEBUGINFOD_URLS": "",
-    }  # or eu-stack downloads symbols while the process waits
+    # Otherwise eu-stack downloads symbols while the process waits.
+    environment = {**os.environ, "DEBUGINFOD_URLS": ""}
     try:
         return subprocess.run(
             command,
@@ -170,9 +162,8 @@ def _native_frame(found: re.Match[str]) -> Frame:
 
 def _inner_id(pid: int, thread: Thread) -> int | None:
     """py-spy gives a thread the id that it has inside its container."""
-    found = re.search(
-        r"^NSpid:.*\t(\d+)$", read_text(f"/proc/{pid}/task/{thread.id}/status"), re.MULTILINE
-    )
+    status = read_text(f"/proc/{pid}/task/{thread.id}/status")
+    found = re.search(r"^NSpid:.*\t(\d+)$", status, re.MULTILINE)
     if found is None:
         return thread.id
     return int(found[1])
@@ -188,9 +179,8 @@ def _joined(thread: Thread, spied: _SpyThread) -> Thread:
 
 def _with_python_frames(pid: int, seen_by_kernel: Threads, spied: list[_SpyThread]) -> Threads:
     oldest, *others = reversed(spied)
-    if (
-        not oldest.os_thread_id
-    ):  # before Python 3.11, py-spy learns these only by pausing the process
+    # Before Python 3.11, py-spy learns the threads' ids only by pausing the process.
+    if not oldest.os_thread_id:
         main = _joined(next(iter(seen_by_kernel), Thread(pid)), oldest)
         return (main, *(_joined(Thread(), other) for other in others))
     unmatched = {_inner_id(pid, thread): thread for thread in seen_by_kernel}

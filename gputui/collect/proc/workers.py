@@ -91,9 +91,9 @@ def _usage(state: str, used: _Used, seconds: float) -> Usage:
     cpu_percent = _percent(used.cpu_seconds, seconds)
     if used.traffic is None:
         return Usage(state, cpu_percent)
-    return Usage(
-        state, cpu_percent, _rate(used.traffic.read, seconds), _rate(used.traffic.written, seconds)
-    )
+    read_rate = _rate(used.traffic.read, seconds)
+    written_rate = _rate(used.traffic.written, seconds)
+    return Usage(state, cpu_percent, read_rate, written_rate)
 
 
 class Reading:
@@ -101,9 +101,9 @@ class Reading:
 
     def __init__(self, stats: Iterable[Stat]) -> None:
         self.at = uptime()
-        self.counters = {
-            Identity(stat.pid, stat.start_ticks): read_counters(stat) for stat in stats
-        }
+        self.counters: dict[Identity, Counters] = {}
+        for stat in stats:
+            self.counters[Identity(stat.pid, stat.start_ticks)] = read_counters(stat)
 
     def usage(self, before: Reading | None) -> dict[int, Usage]:
         """By PID."""
@@ -112,9 +112,8 @@ class Reading:
             if before is None or self.at - before.at < SHORTEST_SAMPLE_SECONDS:
                 usage[identity.pid] = Usage(now.stat.state)
             else:
-                usage[identity.pid] = _usage(
-                    now.stat.state, before.used_since(now), self.at - before.at
-                )
+                seconds = self.at - before.at
+                usage[identity.pid] = _usage(now.stat.state, before.used_since(now), seconds)
         return usage
 
     def used_since(self, now: Counters) -> _Used:

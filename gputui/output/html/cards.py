@@ -29,9 +29,8 @@ class GpuView(NamedTuple):
 
     @property
     def utilization(self) -> Plot:
-        return Plot(
-            "utilization", self.curves.utilization, 100, self.findings, self.curves.spinning
-        )
+        curves = self.curves
+        return Plot("utilization", curves.utilization, 100, self.findings, curves.spinning)
 
 
 def gpu_card(view: GpuView, axis: Axis) -> Element:
@@ -51,12 +50,8 @@ def gpu_card(view: GpuView, axis: Axis) -> Element:
         card.append(tag("p.faint", "It gave no readings."))
     if use.shared_seconds:
         shared = units.duration(use.shared_seconds)
-        card.append(
-            tag(
-                "p.faint",
-                f"It was shared with other processes for {shared}; these figures include them.",
-            )
-        )
+        note = f"It was shared with other processes for {shared}; these figures include them."
+        card.append(tag("p.faint", note))
     return card
 
 

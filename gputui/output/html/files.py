@@ -40,9 +40,8 @@ def check_replaceable(path: Path) -> None:
     except OSError as error:
         raise Failure(f"cannot write {path}: {error.strerror}") from None
     if head and GENERATOR.encode() not in head:
-        raise BadUsage(
-            f"--html: {path} exists and is not one of gputui's pages. Give another name, or remove it."
-        )
+        advice = "Give another name, or remove it."
+        raise BadUsage(f"--html: {path} exists and is not one of gputui's pages. {advice}")
 
 
 def write(path: Path, html: bytes) -> None:

@@ -23,9 +23,8 @@ def findings_section(report: Report, axis: Axis) -> Element:
     cards = [_card(finding, report, axis) for finding in gravest_first[:_MOST_FINDINGS]]
     section.extend(folded(cards, _OPEN_FINDINGS, "more finding"))
     if left_out := len(gravest_first) - len(cards):
-        section.append(
-            tag("p.faint", f"{left_out:,} milder or later ones are left out; --json lists them.")
-        )
+        note = f"{left_out:,} milder or later ones are left out; --json lists them."
+        section.append(tag("p.faint", note))
     if not report.findings and not report.not_judged:
         section.append(tag("p", "No findings."))
     for sentence in report.not_judged:

@@ -60,13 +60,13 @@ def _views(report: Report, curves: Curves) -> list[GpuView]:
         label = f"GPU {use.index}"
         if several_hosts:
             label = f"{use.host} {label}"
-        findings = [
-            finding for finding in report.findings if finding.concerns_gpu(use.host, use.index)
-        ]
+        findings = []
+        for finding in report.findings:
+            if finding.concerns_gpu(use.host, use.index):
+                findings.append(finding)
         own_curves = curves.of_gpu(use.host, use.uuid, use.index)
-        views.append(
-            GpuView(label, f"gpu-{position}", use, own_curves, findings, odd.get(position))
-        )
+        view = GpuView(label, f"gpu-{position}", use, own_curves, findings, odd.get(position))
+        views.append(view)
     return views
 
 
@@ -96,11 +96,10 @@ def _overview(views: list[GpuView], axis: Axis) -> Element:
         rows = tag("div.overview.tight")
     for view in views:
         mean = units.percent(view.use.utilization_mean_percent)
-        link = tag("a", view.label, href=f"#{view.anchor}", title=view.label)
+        href = f"#{view.anchor}"
+        link = tag("a", view.label, href=href, title=view.label)
         if view.oddity:
-            link = tag(
-                "a.marked", f"▸ {view.label}", href=f"#{view.anchor}", title=view.oddity.reason
-            )
+            link = tag("a.marked", f"▸ {view.label}", href=href, title=view.oddity.reason)
         picture = strip(view.utilization._replace(findings=()), axis, f"{view.label}: mean {mean}")
         rows.extend([link, picture, tag("span", mean)])
     rows.extend([tag("span"), ruler(axis)])

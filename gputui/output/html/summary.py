@@ -79,9 +79,8 @@ def _key_figures(gpus: Sequence[GpuUse]) -> Element:
         figures["mean utilization"] = units.percent(utilization)
     fullest = max(gpus, key=lambda use: use.memory_peak_bytes or 0)
     if fullest.memory_peak_bytes is not None:
-        figures["peak GPU memory"] = units.size_of_total(
-            fullest.memory_peak_bytes, fullest.memory_total_bytes
-        )
+        peak = units.size_of_total(fullest.memory_peak_bytes, fullest.memory_total_bytes)
+        figures["peak GPU memory"] = peak
     energies = [use.energy_joules for use in gpus if use.energy_joules is not None]
     if energies:
         figures["GPU energy"] = units.energy(sum(energies))

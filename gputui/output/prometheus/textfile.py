@@ -66,15 +66,13 @@ class Textfile:
     def _check_name(self) -> None:
         path = self._path
         if path.is_dir():
-            raise BadUsage(
-                f"--textfile: {path} is a folder. Name a file in it: {path / 'gputui.prom'}."
-            )
+            example = path / "gputui.prom"
+            raise BadUsage(f"--textfile: {path} is a folder. Name a file in it: {example}.")
         if path.suffix == _SUFFIX:
             return
         if os.path.lexists(path):
-            raise BadUsage(
-                f"--textfile: {path} exists, and would be lost. Choose a name that ends in {_SUFFIX}."
-            )
+            advice = f"Choose a name that ends in {_SUFFIX}."
+            raise BadUsage(f"--textfile: {path} exists, and would be lost. {advice}")
         self._warn(f"node_exporter will ignore {path}, since its name does not end in {_SUFFIX}")
 
     def _replace(self, text: bytes) -> None:

@@ -30,9 +30,8 @@ _STEP_SECONDS = 2
 _LOG_LINES = 200
 _CHECKPOINT_STEPS = 100
 _FOLDER = "/scratch/demo/llm"
-_DENIED = dict.fromkeys(
-    ("environment", "directory", "disk", "log", "error_log"), "not readable: permission denied"
-)
+_PRIVATE_PARTS = ("environment", "directory", "disk", "log", "error_log")
+_DENIED = dict.fromkeys(_PRIVATE_PARTS, "not readable: permission denied")
 
 
 def answer(request: Request, seconds: float) -> Answer:
@@ -109,16 +108,17 @@ def _workers(process: Process) -> tuple[tuple[Child, ...], dict[int, Usage]]:
         elif number < (process.workers_active or 0):
             state = "running"
         cpu_percent = round((process.worker_cpu_percent or 0) / count)
-        read_rate = (
-            process.worker_read_bytes_per_second and process.worker_read_bytes_per_second // count
-        )
-        written_rate = (
-            process.worker_written_bytes_per_second
-            and process.worker_written_bytes_per_second // count
-        )
+        read_rate = _share(process.worker_read_bytes_per_second, count)
+        written_rate = _share(process.worker_written_bytes_per_second, count)
         children.append(Child(0, pid, "pt_data_worker"))
         usage[pid] = Usage(state, cpu_percent, read_rate, written_rate)
     return tuple(children), usage
+
+
+def _share(total: int | None, count: int) -> int | None:
+    if total is None:
+        return None
+    return total // count
 
 
 def _environment(process: Process) -> tuple[tuple[str, str], ...]:

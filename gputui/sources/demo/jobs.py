@@ -43,47 +43,74 @@ _FINE_TUNE = _PYTHON + " -u finetune.py --data chat-v3 --local-rank={rank}"
 _KERNEL = _PYTHON + " -m ipykernel_launcher -f kernel-5f1c.json"
 
 TRAINING = Job(
-    "8054170", "demo", (0, 1), 1, 88, 62.5, _TRAIN, 11_000, True, workers=4, worker_cpu_percent=45
+    id="8054170",
+    user="demo",
+    gpus=(0, 1),
+    each=1,
+    utilization=88,
+    memory_gib=62.5,
+    command=_TRAIN,
+    age_seconds=11_000,
+    has_ranks=True,
+    workers=4,
+    worker_cpu_percent=45,
 )
 HUNG = Job(
-    "8054102",
-    "demo",
-    (2, 3),
-    2,
-    84,
-    27.8,
-    _FINE_TUNE,
-    30_000,
-    True,
+    id="8054102",
+    user="demo",
+    gpus=(2, 3),
+    each=2,
+    utilization=84,
+    memory_gib=27.8,
+    command=_FINE_TUNE,
+    age_seconds=30_000,
+    has_ranks=True,
     workers=2,
     worker_cpu_percent=30,
 )
 STARVED = Job(
-    "8054199",
-    "demo",
-    (4,),
-    1,
-    31,
-    2.6,
-    "python fit.py --data scans/",
-    1900,
+    id="8054199",
+    user="demo",
+    gpus=(4,),
+    each=1,
+    utilization=31,
+    memory_gib=2.6,
+    command="python fit.py --data scans/",
+    age_seconds=1900,
     workers=4,
     worker_cpu_percent=99,
 )
 SWEEP = Job(
-    "8054188", "vision", (5,), 4, 77, 9.2, "python sweep.py --trial {rank} --model vit_b16", 5200
+    id="8054188",
+    user="vision",
+    gpus=(5,),
+    each=4,
+    utilization=77,
+    memory_gib=9.2,
+    command="python sweep.py --trial {rank} --model vit_b16",
+    age_seconds=5200,
 )
-NOTEBOOK = Job(None, "demo", (6,), 1, 0, 11.4, _KERNEL, 93_000, notebook="explore.ipynb")
+NOTEBOOK = Job(
+    id=None,
+    user="demo",
+    gpus=(6,),
+    each=1,
+    utilization=0,
+    memory_gib=11.4,
+    command=_KERNEL,
+    age_seconds=93_000,
+    notebook="explore.ipynb",
+)
 ORPHAN = Job(
-    None,
-    "speech",
-    (6,),
-    1,
-    0,
-    28.0,
-    "python -m asr.train --local-rank=0",
-    61_000,
-    True,
+    id=None,
+    user="speech",
+    gpus=(6,),
+    each=1,
+    utilization=0,
+    memory_gib=28.0,
+    command="python -m asr.train --local-rank=0",
+    age_seconds=61_000,
+    has_ranks=True,
     is_orphan=True,
 )
 JOBS = (TRAINING, HUNG, STARVED, SWEEP, NOTEBOOK, ORPHAN)
@@ -94,9 +121,8 @@ def load_of(job: Job, gpu: int, seconds: float, hangs_at: float) -> Load:
         return Load(0)
     if job is HUNG and seconds >= hangs_at:
         return Load(100, spins=True)
-    if (
-        job is TRAINING and 150 < seconds % 200 < 170
-    ):  # rank 0 writes a checkpoint, and the other waits
+    if job is TRAINING and 150 < seconds % 200 < 170:
+        # Rank 0 writes a checkpoint, and the other waits.
         return Load(4) if gpu == job.gpus[0] else Load(100, spins=True)
     swing = 22 if job is STARVED else 7
     wave = swing * math.sin(seconds / (9 + 2 * gpu) + gpu)
@@ -118,13 +144,11 @@ def processes_of(job: Job, gpu: int, seconds: float, load: Load, hangs_at: float
     if job.user == "demo" and job.id:
         changing["log_age_seconds"] = int(seconds - hangs_at) if is_stopped else 1
     if job.workers and not is_stopped:
+        worker_cpu_percent = job.workers * job.worker_cpu_percent + 3 * math.sin(seconds)
+        read_rate_of_each = round(40 + 5 * math.sin(seconds / 7)) * MIB
         changing["workers_active"] = job.workers
-        changing["worker_cpu_percent"] = round(
-            job.workers * job.worker_cpu_percent + 3 * math.sin(seconds), 1
-        )
-        changing["worker_read_bytes_per_second"] = (
-            job.workers * round(40 + 5 * math.sin(seconds / 7)) * MIB
-        )
+        changing["worker_cpu_percent"] = round(worker_cpu_percent, 1)
+        changing["worker_read_bytes_per_second"] = job.workers * read_rate_of_each
     first = job.gpus.index(gpu) * job.each
     return [replace(_at_rest(job, number), **changing) for number in range(first, first + job.each)]
 
@@ -164,9 +188,8 @@ def _at_rest(job: Job, number: int) -> Process:
         worker_written_bytes_per_second=0,
     )
     if job.has_ranks:
-        process = replace(
-            process, rank=number, rank_count=count, rank_group=f"torchrun {JOBS.index(job)}"
-        )
+        group = f"torchrun {JOBS.index(job)}"
+        process = replace(process, rank=number, rank_count=count, rank_group=group)
     if job.id is None:
         return process
     cores = 12 * len(job.gpus)

@@ -49,9 +49,8 @@ class Tickets:
         try:
             answer = codec.decode(line, Answered).answer
         except codec.Unreadable as error:
-            answer = Answer(
-                error=f"its answer cannot be read ({error}). Use the same gputui on both hosts"
-            )
+            advice = "Use the same gputui on both hosts"
+            answer = Answer(error=f"its answer cannot be read ({error}). {advice}")
         return self._answer(ticket, answer)
 
     def fail_all(self) -> None:

@@ -48,9 +48,8 @@ class Allocation:
         return replace(snapshot, gpus=tuple(gpus))
 
     def _in_use(self, snapshot: Snapshot) -> frozenset[int]:
-        return frozenset(
-            process.gpu for process in snapshot.processes if process.job in self._numbers
-        )
+        in_use = [process.gpu for process in snapshot.processes if process.job in self._numbers]
+        return frozenset(in_use)
 
     def _given(self, gpus: Sequence[Gpu], in_use: frozenset[int]) -> set[int]:
         is_inside = self._own_job in self._numbers

@@ -21,9 +21,8 @@ def why_not(job_id: str, found: Sequence[Job]) -> Failure:
     job = min(found, key=lambda element: element.has_ended)  # of an array, one that has a future
     state = job.state.lower()
     if job.is_running:
-        return Failure(
-            f"{name} belongs to another user, {job.user}. Slurm lets you enter only your own."
-        )
+        rule = "Slurm lets you enter only your own."
+        return Failure(f"{name} belongs to another user, {job.user}. {rule}")
     if job.has_ended or job.state == "COMPLETING":
         return Failure(f"{name} has finished ({state}).{_report_hint(job_id) or _log_hint(job)}")
     return Failure(f"{name} is {state}. Try again when it is running.")

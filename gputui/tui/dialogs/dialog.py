@@ -47,9 +47,8 @@ class ListDialog(Dialog):
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
-        yield Vertical(
-            self._heading, *self.compose_preface(), self.options, self._hints, classes="band"
-        )
+        preface = self.compose_preface()
+        yield Vertical(self._heading, *preface, self.options, self._hints, classes="band")
 
     def compose_preface(self) -> Iterable[Widget]:
         """What stands between the title and the list."""

@@ -50,7 +50,11 @@ class Prompt(Dialog):
         self._first_text = text
         self._as_typed = as_typed
         self._field = _Field(
-            text, example, max_length=LONGEST_INPUT, select_on_focus=False, compact=True
+            text,
+            example,
+            max_length=LONGEST_INPUT,
+            select_on_focus=False,
+            compact=True,
         )
         self._field.cursor_blink = False  # each blink would be traffic
 

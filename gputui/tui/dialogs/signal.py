@@ -47,9 +47,9 @@ class SignalDialog(ListDialog):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "confirm", "send")]
 
     def __init__(self, page: Page, targets: list[Row], on_sent: Callable[[], None]) -> None:
-        choices = [
-            Text.assemble(f"  {name:<5} ", (meaning, "dim")) for name, meaning in SIGNALS.items()
-        ]
+        choices = []
+        for name, meaning in SIGNALS.items():
+            choices.append(Text.assemble(f"  {name:<5} ", (meaning, "dim")))
         super().__init__(OptionList(*choices))
         self.options.highlighted = 0
         self._page = page

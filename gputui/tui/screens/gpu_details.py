@@ -88,9 +88,8 @@ class GpuDetails(TextPage):
         shown = self.state.scene.gpu_at(*self._key)
         if shown is None:
             self.title_view.show([])
-            self.text_view.show(
-                paragraph(f"There is no data for GPU {self._key[1]} at this time.", width)
-            )
+            message = f"There is no data for GPU {self._key[1]} at this time."
+            self.text_view.show(paragraph(message, width))
             return
         self.title_view.show([self._title(shown, width)])
         verdicts = self._verdicts(shown, width)
@@ -134,6 +133,5 @@ class GpuDetails(TextPage):
         series = track.series
         known = [metric for metric in metrics.OF_GPUS if series.total(metric).peak is not None]
         plot = partial(scene.plot, shown)
-        return Charts(series, known, shown.gpu, plot, shown.snapshot.time, self.span()).lines(
-            width, room
-        )
+        charts = Charts(series, known, shown.gpu, plot, shown.snapshot.time, self.span())
+        return charts.lines(width, room)

@@ -139,9 +139,8 @@ class Inspector(TextPage):
 
         if self._tab not in self._searches:
             self.action_show("log")
-        prompt = Prompt(
-            "search:", f"text in the {self._tab}", self._search_for, self._search, as_typed=True
-        )
+        example = f"text in the {self._tab}"
+        prompt = Prompt("search:", example, self._search_for, self._search, as_typed=True)
         await self.app.push_screen(prompt)
 
     def _search_for(self, text: str) -> None:
@@ -181,9 +180,8 @@ class Inspector(TextPage):
     def draw_body(self, width: int, height: int) -> None:
         self._follow_process()
         has_tabs = height >= _LEAST_HEIGHT_FOR_TABS
-        about = ProcessDetails(
-            self._row.process, self._details, self._trouble, self._has_ended, width - 1
-        )
+        process = self._row.process
+        about = ProcessDetails(process, self._details, self._trouble, self._has_ended, width - 1)
         titles = [self._title(width)]
         logs = about.logs if self._tab == "log" else []
         if logs:

@@ -53,9 +53,9 @@ class Stacks(TextPage):
             snapshots = [host.snapshot for host in self.state.history.hosts.values()]
         ranks = []
         for snapshot in snapshots:
-            ranks += [
-                row for row in rows_of(snapshot) if job_key(row.host, row.process) in self._jobs
-            ]
+            for row in rows_of(snapshot):
+                if job_key(row.host, row.process) in self._jobs:
+                    ranks.append(row)
         return ranks
 
     def action_look(self, native: bool) -> None:
@@ -93,11 +93,9 @@ class Stacks(TextPage):
         if self._groups:
             return stack_lines(self._groups, width, full=True)
         if not self.state.source.can_inspect:
-            return paragraph(
-                "Stacks are not recorded. They can be taken only of a running job.", width
-            )
+            message = "Stacks are not recorded. They can be taken only of a running job."
+            return paragraph(message, width)
         if self._is_looking:
-            return paragraph(
-                "Taking two looks at each rank, without pausing any.", width, style=DIM
-            )
+            message = "Taking two looks at each rank, without pausing any."
+            return paragraph(message, width, style=DIM)
         return paragraph("Its processes have ended.", width)

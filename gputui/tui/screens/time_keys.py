@@ -48,11 +48,8 @@ class ScreenWithTime(Screen[None], inherit_bindings=False, inherit_css=False):
         if state.playhead.is_still:
             hints["pause"] = "play" if state.source.recorded else "resume"
         if state.source.recorded:
-            hints.update(
-                dict.fromkeys(
-                    ["ask_time", "to_finding(True)", "zoom_to_all", "change_speed(1)"], ""
-                )
-            )
+            for action in ("ask_time", "to_finding(True)", "zoom_to_all", "change_speed(1)"):
+                hints[action] = ""
         return hints
 
     def action_pause(self) -> None:
@@ -71,10 +68,8 @@ class ScreenWithTime(Screen[None], inherit_bindings=False, inherit_css=False):
         from gputui.tui.dialogs.prompt import Prompt
 
         if self.state.history.hosts:
-            prompt = Prompt(
-                "go to:", "03:00, 2026-01-31 17:36, or 2h before the end", self._go_to_time
-            )
-            await self.app.push_screen(prompt)
+            example = "03:00, 2026-01-31 17:36, or 2h before the end"
+            await self.app.push_screen(Prompt("go to:", example, self._go_to_time))
 
     def _go_to_time(self, text: str) -> None:
         from gputui.base.times import parse_time

@@ -172,6 +172,8 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         top = self.scroll_offset.y
-        return [
-            self._strips.strip(y, self._line(top + y, crop.right), crop) for y in crop.line_range
-        ]
+        strips = []
+        for y in crop.line_range:
+            line = self._line(top + y, crop.right)
+            strips.append(self._strips.strip(y, line, crop))
+        return strips
