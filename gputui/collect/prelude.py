@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from msgspec.structs import replace
-
 from gputui.base.background import BackgroundCalls
 from gputui.base.clock import Instant
 from gputui.collect.nvml import fields
@@ -45,7 +43,7 @@ def _by_age(gpu: Gpu, recent: Recent, now: float) -> dict[int, Gpu]:
     earlier = {}
     for age in percents.keys() | milliwatts.keys():
         # Only beside the card's limit can an impossible power be told.
-        judged = replace(gpu, power_watts=fields.watts(milliwatts.get(age)))
+        judged = gpu.with_readings(power_watts=fields.watts(milliwatts.get(age)))
         earlier[age] = Gpu(
             gpu.index,
             gpu.uuid,

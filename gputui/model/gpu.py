@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Optional
 
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from gputui.base.units import MIB
 from gputui.model.types import Amount, Count, Percent, Whole
@@ -131,6 +131,12 @@ class Gpu(Struct, frozen=True, gc=False):
             possible = watts <= _MOST_WATTS
         if not possible:
             force_setattr(self, "power_watts", None)
+
+    def with_readings(self, **values: object) -> Gpu:
+        """Use this for a new power: before msgspec 0.21, `replace` skips the check above."""
+        gpu = replace(self, **values)
+        gpu.__post_init__()
+        return gpu
 
     @property
     def key(self) -> str:

@@ -83,7 +83,7 @@ class Device:
         try:
             if first and self._activity:
                 self._activity.read()
-                gpu = replace(first.gpu, **self._activity.values)
+                gpu = first.gpu.with_readings(**self._activity.values)
                 return first._replace(gpu=gpu, taken_at=time.monotonic())
             if not self._ticks:
                 self._open()
