@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from gputui.base.errors import Failure
 from gputui.cli.commands.monitor import Options
 from gputui.cli.options.filters import check_filters
 from gputui.cli.subject import Subject, mention_other_jobs
-from gputui.findings.analysis import Analysis
 from gputui.model import codec
 from gputui.model.snapshot import Snapshot
 from gputui.notify.warnings import NewWarnings
 from gputui.output import console
 from gputui.sources.stream import START_LIMIT_SECONDS, Stream
+
+if TYPE_CHECKING:
+    from gputui.findings.analysis import Analysis
 
 _PIPE_WIDTH = 240
 
@@ -27,15 +32,26 @@ class _Printer:
     def __init__(self, options: Options, subject: Subject) -> None:
         self._options = options
         self._source, self._query = subject
-        self._analysis = Analysis(options.patience)
         self._warn = console.WarnOnce()
         self._notifier = options.notifier(console.warn)
         self._new_warnings = NewWarnings()
         self._printed: Counter[str] = Counter()
         self._round: dict[str, Snapshot] = {}  # text shows all the hosts together
 
+    @cached_property
+    def _analysis(self) -> Analysis:
+        from gputui.findings.analysis import Analysis
+
+        return Analysis(self._options.patience)
+
+    def _import_ahead(self) -> None:
+        import_module("gputui.findings.analysis")
+        if not self._options.prints_data:
+            import_module("gputui.output.snapshot")
+
     def run(self) -> int:
         source = self._source
+        source.while_warming_up = self._import_ahead
         source.brief = not self._options.prints_data and not self._options.repeats
         for earlier in source.earlier():
             self._analysis.add(earlier)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -65,12 +66,18 @@ class Node:
         self._clock = Steady()
         self._cpu = _HostCpu()
 
-    def settled_sample(self, rate_seconds: float) -> Snapshot:
+    def settled_sample(
+        self, rate_seconds: float, meanwhile: Callable[[], None] | None = None
+    ) -> Snapshot:
         """A first sample that waits for every GPU, and has rates over at least `rate_seconds`."""
         readings = self.gpus.read_until_settled()
         if rate_seconds:
             self._cpu.percent()
+            own_cpu_before = time.process_time()
             self._read_processes(readings, _FIRST_PROC_WAIT_SECONDS)
+            if meanwhile:
+                meanwhile()
+            self._cpu.count_as_idle(time.process_time() - own_cpu_before)
             time.sleep(max(self._processes.counted_at + rate_seconds - time.monotonic(), 0))
             if self._details:
                 readings = self.gpus.add_rates(readings)
@@ -174,6 +181,10 @@ class _HostCpu:
     def __init__(self) -> None:
         self._total = 0.0
         self._idle = 0.0
+
+    def count_as_idle(self, seconds: float) -> None:
+        """Over so short a look, our own start-up would pass for the node's load."""
+        self._idle -= seconds
 
     def percent(self) -> int | None:
         """Since the previous call."""

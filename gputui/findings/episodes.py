@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gputui.history.jobs import JobTrack
@@ -14,8 +14,7 @@ from gputui.history.progress import Progress
 from gputui.model.finding import Finding, Period, Place
 
 
-@dataclass(eq=False)
-class Episode:
+class Episode(Struct, eq=False):
     subject: Hashable
     finding: Finding
     host: str  # whose samples it is judged on

@@ -53,7 +53,7 @@ class Local(Source):
         node = self._node = Node(self._interval, patient=self._eager, details=not self.brief)
         self.waiting_for = "the NVIDIA driver, which is slow to answer"
         if self._warm_up or not self._interval:
-            self._first = node.settled_sample(self._warm_up)
+            self._first = node.settled_sample(self._warm_up, self.while_warming_up)
         else:
             self._first = node.sample()
         self._latest = self._first

@@ -31,6 +31,8 @@ class Source:
         self.final_time: float | None = None  # of the last picture, once what it watched has ended
         self.failure: Exception | None = None
         self.stopping = threading.Event()
+        # Work that its reader would do later anyway, for the pause between the first two looks.
+        self.while_warming_up: Callable[[], None] | None = None
 
     @property
     def title(self) -> str:

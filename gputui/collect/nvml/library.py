@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import pynvml
@@ -12,6 +12,7 @@ import pynvml
 from gputui.base.errors import Failure, NoGpu
 from gputui.base.text import clean
 from gputui.collect.nvml.calls import Calls, CallTimer, GpuFailed, as_text, describe
+from gputui.collect.proc.files import read_bytes, read_text
 
 _LIBRARY = "libnvidia-ml.so.1"
 _STUB_MOST_BYTES = 500_000  # the driver's own library has over a megabyte
@@ -53,16 +54,15 @@ def start(timer: CallTimer | None = None) -> Driver:
     return Driver(version, cuda, count)
 
 
-def loaded_library() -> Path | None:
+def loaded_library() -> str | None:
     """The file that the dynamic linker chooses, with links resolved."""
     try:
         ctypes.CDLL(_LIBRARY)
-        mappings = Path("/proc/self/maps").read_text(errors="surrogateescape")
     except OSError:
         return None
-    for line in mappings.splitlines():
+    for line in read_text("/proc/self/maps").splitlines():
         if "/libnvidia-ml.so" in line:
-            return Path(line[line.index("/") :])
+            return line[line.index("/") :]
     return None
 
 
@@ -79,17 +79,17 @@ def _refuse_stub() -> None:
     library = loaded_library()
     if library and _is_stub(library):
         raise NoGpu(
-            f"{clean(str(library))} is CUDA's stub library, and would hide the driver's. "
+            f"{clean(library)} is CUDA's stub library, and would hide the driver's. "
             "Remove its folder, or the link to it, from LD_LIBRARY_PATH."
         )
 
 
-def _is_stub(library: Path) -> bool:
-    if library.parent.name == "stubs":
+def _is_stub(library: str) -> bool:
+    if os.path.dirname(library).endswith("/stubs"):
         return True
     with suppress(OSError):
-        is_small = library.stat().st_size < _STUB_MOST_BYTES
-        return is_small and b"is a stub library" in library.read_bytes()
+        is_small = os.path.getsize(library) < _STUB_MOST_BYTES
+        return is_small and b"is a stub library" in read_bytes(library)
     return False
 
 

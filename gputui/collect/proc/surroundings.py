@@ -32,7 +32,8 @@ def _unknown(names: list[str], subjects: list[Subject]) -> dict[Identity, Fields
 
 class Surroundings:
     def __init__(self) -> None:
-        self._survey = Periodic(Survey().take, _SURVEY_SECONDS)
+        self._surveyor = Survey()
+        self._survey = Periodic(self._surveyor.take, _SURVEY_SECONDS)
         self._logs = Periodic(LogWatch().look, _LOG_SECONDS)
         self._slurm = Periodic(_ask_slurm, _SLURM_SECONDS)
         self._own_job = jobs.own_job()
@@ -46,7 +47,8 @@ class Surroundings:
         if self._ticks == 2:
             self._survey.wait(wait_seconds)
             self._logs.wait(wait_seconds / 4)
-            self._survey.rest(_RATE_SECONDS)
+            if self._surveyor.has_workers:
+                self._survey.rest(_RATE_SECONDS)
         if self._slurm.take():
             self._survey.make_due()
         news = []

@@ -39,6 +39,11 @@ class Survey:
         self._tree = ProcessTree()
         self._workers: dict[Identity, Workers] = {}
 
+    @property
+    def has_workers(self) -> bool:
+        """Their rates are the only figures here that take time between two surveys."""
+        return bool(self._workers)
+
     def take(self, subjects: list[Subject]) -> dict[Identity, Fields]:
         self._tree.refresh()
         # A descendant that is on a GPU has a row of its own, and gputui is nobody's worker.
