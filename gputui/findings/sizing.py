@@ -48,8 +48,16 @@ def _in_use(job: JobTrack, recent: Totals) -> list[Seat]:
     return [seat for seat in job.seats if seat.worked_at >= recent.start] or job.seats
 
 
-def _peak(seats: list[Seat], metric: metrics.Metric, start: float) -> float | None:
-    peaks = [seat.track.series.between(metric, start, seat.track.last_seen).peak for seat in seats]
+def _utilization_peak(seats: list[Seat], start: float) -> float:
+    peak = 0.0
+    for seat in seats:
+        tally = seat.track.series.between(metrics.UTILIZATION, start, seat.track.last_seen)
+        peak = max(peak, tally.peak or 0)
+    return peak
+
+
+def _memory_peak(seats: list[Seat], start: float) -> float | None:
+    peaks = [seat.memory_peak_since(start) for seat in seats]
     return max((peak for peak in peaks if peak is not None), default=None)
 
 
@@ -64,9 +72,9 @@ def underused(job: JobTrack, patience: float) -> Finding | None:
     whole = job.progress.account.whole
     totals = whole if whole.mean_load < half else recent
     mean = f"{totals.mean_load:.0f}%" if totals.mean_load >= 1 else "under 1%"
-    peak = _peak(seats, metrics.UTILIZATION, recent.start) or 0
+    peak = _utilization_peak(seats, recent.start)
     message = f"{gpus_named(seats)} {agreeing(seats, 'averages', 'average')} {mean} utilization (peak {peak:.0f}%)"
-    memory = _peak(seats, metrics.MEMORY, job.progress.first_seen)
+    memory = _memory_peak(seats, job.progress.first_seen)
     total = seats[0].track.gpu.memory_total_bytes
     if memory is not None and total:
         message += f", and memory peaked at {units.size(memory)} of {units.size(total)}"

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gputui.history.activity import Activity
 from gputui.history.grouping import JobKey, computes, job_key
 from gputui.history.tracks import GpuTrack, ProcessTrack
 from gputui.model import thresholds
 from gputui.model.gpu import EMPTY_BYTES
+from gputui.model.metrics import MEMORY
 from gputui.model.process import Process
 
 if TYPE_CHECKING:
     from gputui.history.hosts import HostHistory
+
+
+class _Peak(NamedTuple):
+    start: float
+    end: float
+    value: float | None
 
 
 class Seat:
@@ -32,6 +39,7 @@ class Seat:
         self.worked_at = -math.inf
         # Seconds for which the job's other GPUs waited for it, the older ones counting less.
         self.waited_for = 0.0
+        self._memory_peak = _Peak(0, 0, None)
 
     @property
     def place(self) -> tuple[str, int]:
@@ -49,6 +57,18 @@ class Seat:
             return self.track.gpu.memory_used_bytes
         sizes = [track.process.gpu_memory_bytes for track in self.processes]
         return sum(filter(None, sizes)) or None
+
+    def memory_peak_since(self, start: float) -> float | None:
+        """Of the whole GPU. It is asked for often, so only the samples since then are looked at."""
+        known = self._memory_peak
+        if known.start != start:
+            known = _Peak(start, start, None)
+        end = self.track.last_seen
+        peak = self.track.series.between(MEMORY, known.end, end).peak
+        if known.value is not None:
+            peak = max(peak or 0, known.value)
+        self._memory_peak = _Peak(start, end, peak)
+        return peak
 
     def read(self) -> Activity:
         """Takes the job's part of the GPU's latest sample."""

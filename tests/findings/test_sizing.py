@@ -14,6 +14,12 @@ def test_any_job_under_half_is_underused_however_much_memory_it_holds():
     assert found.message == "GPUs 0 to 7 average 42% utilization (peak 42%), and memory peaked at 60.0G of 80.0G."
 
 
+@pytest.mark.parametrize("at", [20, 300])
+def test_the_memory_peak_is_the_whole_runs(at):
+    found = only(lambda t: [gpu(util=42, memory_used_bytes=(70 if t == at else 60) * GIB)])
+    assert found.message.endswith("memory peaked at 70.0G of 80.0G.")
+
+
 def test_a_small_steady_job_is_told_what_would_hold_it():
     assert "it would fit a 1g.10gb MIG slice" in only(lambda t: [gpu(util=10, **SMALL)]).advice
 
