@@ -149,7 +149,15 @@ class JobTrack:
             self._show_start_up()
 
     def processes_on(self, host: HostHistory) -> list[ProcessTrack]:
-        return [track for track in self.processes if host.processes.get(track.process.key) is track]
+        """Each once, and without those that have ended."""
+        by_pid: dict[int, ProcessTrack] = {}
+        for seat in self.places_on(host):
+            for track in seat.processes:
+                by_pid.setdefault(track.process.pid, track)
+        return [track for track in by_pid.values() if not track.ended]
+
+    def places_on(self, host: HostHistory) -> list[Seat]:
+        return [seat for seat, _ in self._seatings.get(host, ())]
 
     def seats_that(self, activity: Activity) -> list[Seat]:
         return [seat for seat in self.seats if seat.activity is activity]

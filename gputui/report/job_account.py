@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from gputui.base.clock import Instant
 from gputui.history.hosts import HostHistory
 from gputui.history.jobs import JobTrack
@@ -24,22 +26,24 @@ class JobAccount:
         self._memory_peak: int | None = None
         self._oom_kills: int | None = None
         self._cores_used: dict[HostHistory, Tally] = {}
-        self._samples = 0
+        self._samples: Counter[HostHistory] = Counter()
 
     @property
     def seconds(self) -> float:
         return self.job.last_seen - self.job.first_seen
 
     def add(self, host: HostHistory) -> None:
-        for seat in self.job.seats:
-            if seat.host is host and seat.processes:
+        seats = self.job.places_on(host)
+        for seat in seats:
+            if seat.processes:
                 self._add_limits(seat.processes[0].process)
                 break
-        self._samples += 1
+        self._samples[host] += 1
+        samples = self._samples[host]
         has_changed = host.changed_at_sample + 1 == host.samples
-        if has_changed or self._samples <= _FIRST_SAMPLES or self._samples % _EVERY == 0:
-            self.gpus.update(seat.track for seat in self.job.places())
-            self._add_cpu(host, 1 if self._samples <= _FIRST_SAMPLES else _EVERY)
+        if has_changed or samples <= _FIRST_SAMPLES or samples % _EVERY == 0:
+            self.gpus.update(seat.track for seat in seats)
+            self._add_cpu(host, 1 if samples <= _FIRST_SAMPLES else _EVERY)
 
     def _add_limits(self, process: Process) -> None:
         self.process = process

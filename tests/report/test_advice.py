@@ -7,7 +7,7 @@ from gputui.output.report import report_lines, summary_lines
 from gputui.render.line import text_of
 from gputui.report.reporter import Reporter
 from tests.findings.stories import alone, checkpointing, empty, ranks, resting, samples, spinning, training
-from tests.timelines import gpu, process
+from tests.timelines import gpu, process, snapshot
 
 SMALL = {"memory_used_bytes": 3 * GIB}
 
@@ -151,3 +151,14 @@ def test_what_could_not_be_read_is_not_called_fine(at, seconds, words):
     printed = text(summary_lines(reported(at, seconds)[0], "GPU check", 200))
     assert words in printed
     assert "No findings" not in printed
+
+
+@pytest.mark.parametrize("busiest", [0, 6])
+def test_the_cores_in_use_are_those_of_the_busiest_of_several_nodes(busiest):
+    reporter = Reporter(120)
+    for second in range(240):
+        for node in range(7):
+            cpu_percent = 400 if node == busiest and second >= 120 else 100
+            reporter.add(snapshot(second, [gpu()], [process(cpu_percent=cpu_percent)], host=f"n{node}"))
+    (use,) = reporter.report("7").per_job
+    assert (use.gpu_count, use.cores_used_mean) == (7, 2.5)
