@@ -57,7 +57,7 @@ def picture(terminal, theme=DARK):
 def pictures(arguments, size, steps, theme=DARK):
     """One after each step, which is some keys."""
     with live(*arguments, size=size) as terminal:
-        expect(terminal, "COMMAND")
+        expect(terminal, "quit")
         terminal.drain(1)
         for keys in steps:
             terminal.send(keys)
@@ -73,6 +73,7 @@ SHOTS = {
     "inspector": (["--demo"], (120, 35), ["\r"]),
     "gpu-details": (["--demo"], (120, 35), ["\t\r"]),
     "findings": (["--demo"], (100, 30), ["d"]),
+    "stacks": (["--demo"], (100, 30), ["d", "w", "", "", ""]),
     "replay": (["replay", "--demo"], (120, 35), ["", "z"]),
 }
 JOURNEY = ["", "/", "f", "it", "\r\r", "l", "\x1b", "\x1b", "d"]

@@ -6,7 +6,7 @@ from gputui.base import units
 from gputui.base.text import fit, shorten, width_of
 from gputui.model import metrics
 from gputui.model.metrics import Metric
-from gputui.render.graph import gauge, style_of
+from gputui.render.graph import gauge, style_of, thin_gauge
 from gputui.render.line import (
     BOLD,
     CRITICAL,
@@ -81,7 +81,10 @@ class Pane:
         style = style_of(metric)
         if metric is metrics.UTILIZATION and self._is_spinning:
             style = SPINNING
-        return gauge(getattr(self._gpu, metric.key), scale, width, style)
+        value = getattr(self._gpu, metric.key)
+        if self._width < WIDE:  # there it lies under the graph
+            return thin_gauge(value, scale, width, style)
+        return gauge(value, scale, width, style)
 
     def _graph_over_bars(self, height: int) -> list[Line]:
         plot = self._scene.plot(self._shown, metrics.UTILIZATION, self._inner - AXIS_WIDTH)

@@ -8,7 +8,7 @@ from gputui.base import units
 from gputui.base.text import fit, shorten, width_of
 from gputui.model import metrics
 from gputui.model.gpu import Instance
-from gputui.render.graph import SPINNING_GLYPH, bar, sparkline
+from gputui.render.graph import SPINNING_GLYPH, sparkline, thin_gauge
 from gputui.render.line import (
     BOLD,
     CRITICAL,
@@ -142,8 +142,8 @@ class GpuRows:
             return [*line, shown.mark, (f" {shown.problem}", CRITICAL)]
         line += [*self._utilization(shown), SPACE, shown.mark]
         if self._memory_bar:
-            memory_bar = _thin_bar(gpu.memory_used_bytes, gpu.memory_total_bytes, self._memory_bar)
-            line += [SPACE, *memory_bar]
+            used, total = gpu.memory_used_bytes, gpu.memory_total_bytes
+            line += [SPACE, *thin_gauge(used, total, self._memory_bar, MEMORY)]
         power = power_text(gpu)
         if len(power) > self._power:
             power = units.watts(gpu.power_watts)
@@ -167,7 +167,11 @@ class GpuRows:
         (graph,) = self._scene.plot(shown, metrics.UTILIZATION, self._graph).lines(1)
         mean = units.percent(self._scene.mean_utilization(shown))
         mean = self._mean_label + mean.rjust(_PERCENT_WIDTH)
-        style = SPINNING if self._scene.is_spinning(shown) else PLAIN
+        style = PLAIN
+        if self._scene.is_spinning(shown):
+            style = SPINNING
+            if self._mean_label:  # with no titles, nothing else explains the glyph
+                mean = "spins".ljust(len(mean))
         return [*graph, (f" {now}{_cell(mean, self._mean)}", style)]
 
     def _users_cell(self, users: Span) -> Line:
@@ -187,14 +191,6 @@ class GpuRows:
 
 def _is_known(scene: Scene, key: str) -> bool:
     return any(getattr(shown.gpu, key) is not None for shown in scene.gpus)
-
-
-def _thin_bar(used: int | None, total: int | None, width: int) -> Line:
-    """Full blocks would run together with those of the rows above and below."""
-    if used is None or not total:
-        return [(" " * width, DIM)]
-    filled, rest = bar(used / total, width)
-    return [(filled, MEMORY), ("·" * len(rest), DIM)]
 
 
 def _cell(text: str, width: int) -> str:

@@ -136,3 +136,11 @@ def bar(share: float, width: int) -> tuple[str, str]:
     """Progress: the part that is done, and the rest."""
     done = round(min(max(share, 0), 1) * width)
     return "━" * done, "─" * (width - done)
+
+
+def thin_gauge(value: float | None, scale: float | None, width: int, style: str) -> Line:
+    """For where full blocks would run together with those above and below."""
+    if value is None or not scale:
+        return [(" " * width, DIM)]
+    filled, rest = bar(value / scale, width)
+    return [(filled, style), ("·" * len(rest), DIM)]

@@ -61,6 +61,17 @@ async def test_a_gpu_that_only_spins_is_not_drawn_as_work():
         assert "mean 100% spun 52%" in screen.text
 
 
+@pytest.mark.parametrize(
+    ("gpu_count", "size", "words"), [(4, (80, 24), "│spins ━"), (8, (80, 23), "100% spins"), (8, (80, 24), "░ spins")]
+)
+@piloted
+async def test_every_layout_says_what_the_spinning_glyph_means(gpu_count, size, words):
+    gpus = [gpu(index, util=100, power_watts=140, memory_bandwidth_percent=0) for index in range(gpu_count)]
+    processes = [process(100 + number, number % gpu_count) for number in range(16 if gpu_count == 8 else 4)]
+    async with screen_of([snapshot(t, gpus, processes) for t in range(10)], size) as screen:
+        assert words in screen.text
+
+
 @pytest.mark.parametrize(("seconds", "span"), [(5, "30s"), (45, "1m"), (200, "5m"), (590, "10m"), (5000, "10m")])
 @piloted
 async def test_the_span_grows_with_what_was_seen(seconds, span):
