@@ -1,7 +1,7 @@
 """What recording, reporting and replaying cost: python -m tests.benchmarks.recordings [PART...]"""
 
 import gzip
-import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -32,13 +32,23 @@ def recorder_cpu(folder):
         recorder.terminate()
 
 
+def peak_mib(child):
+    """Waits for the child to end. Its ru_maxrss will not do, since that starts from the size of this process."""
+    peak_kib = 0
+    while child.poll() is None:
+        found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{child.pid}/status").read_text())
+        if found:
+            peak_kib = int(found[1])
+        time.sleep(0.01)
+    return peak_kib / 1024
+
+
 def report(label, *arguments):
     began = time.monotonic()
     with subprocess.Popen([GPUTUI, "report", *arguments], stdout=subprocess.DEVNULL) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0
-    times = f"{time.monotonic() - began:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s of CPU)"
-    print(f"{label}: {times}, {usage.ru_maxrss / 1024:.0f} MiB", flush=True)
+        peak = peak_mib(child)
+    assert child.returncode == 0
+    print(f"{label}: {time.monotonic() - began:.1f} s, {peak:.0f} MiB", flush=True)
 
 
 def logs(folder):
