@@ -127,6 +127,9 @@ async def screen_of(snapshots, size=(80, 24), look=None, warning="", **options):
         screen = Screen(pilot)
         await screen.settle()
         yield screen
+        # Quit as a user does. Left to itself, run_test takes widgets down while samples still arrive.
+        if app.return_code is None:
+            app.exit()
 
 
 def piloted(test):

@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 import pytest
@@ -322,3 +323,20 @@ async def test_gpu_details_name_who_holds_memory_with_no_process():
 async def test_a_late_reading_says_its_age():
     async with screen_of([snapshot(0, [gpu(0, stale_seconds=15), gpu(1)])]) as screen:
         assert screen.text.count("15s old") == 1
+
+
+@piloted
+async def test_changes_that_arrive_while_it_closes_are_dropped():
+    applied_while_running = set()
+
+    async def keep_posting(screen):
+        while True:
+            screen.state.post(lambda: applied_while_running.add(screen.app.is_running))
+            await asyncio.sleep(0)
+
+    async with screen_of([snapshot(0)]) as screen:
+        poster = asyncio.create_task(keep_posting(screen))
+        while not applied_while_running:
+            await asyncio.sleep(0)
+    poster.cancel()
+    assert applied_while_running == {True}
