@@ -23,7 +23,10 @@ def recorded_ending():
 
 
 def await_recording(files=1):
-    eventually(lambda: len(list(Path(os.environ["GPUTUI_DIR"]).glob("*.gz"))) >= files, 60)
+    def files_begun():  # a new file is empty for a moment
+        return [path for path in Path(os.environ["GPUTUI_DIR"]).glob("*.gz") if path.stat().st_size]
+
+    eventually(lambda: len(files_begun()) >= files, 60)
 
 
 class Run:
