@@ -11,9 +11,14 @@ from pathlib import Path
 from tests.commands import GPUTUI, eventually
 
 
+def files_recorded():
+    paths = sorted(Path(os.environ["GPUTUI_DIR"]).glob("*.gz"))
+    return [path for path in paths if path.stat().st_size]  # a new file is empty for a moment
+
+
 def lines_recorded():
     lines = []
-    for path in sorted(Path(os.environ["GPUTUI_DIR"]).glob("*.gz")):
+    for path in files_recorded():
         lines += map(json.loads, gzip.decompress(path.read_bytes()).splitlines())
     return lines
 
@@ -23,10 +28,7 @@ def recorded_ending():
 
 
 def await_recording(files=1):
-    def files_begun():  # a new file is empty for a moment
-        return [path for path in Path(os.environ["GPUTUI_DIR"]).glob("*.gz") if path.stat().st_size]
-
-    eventually(lambda: len(files_begun()) >= files, 60)
+    eventually(lambda: len(files_recorded()) >= files, 60)
 
 
 class Run:
