@@ -6,6 +6,7 @@ from typing import Optional
 
 from msgspec import Struct
 
+from gputui.model.command import program_name, script_name, without_folder
 from gputui.model.types import Amount, Count, Percent, Whole
 
 ProcessKey = tuple[int, Optional[int], int, Optional[int]]
@@ -54,6 +55,9 @@ class Process(Struct, frozen=True, gc=False):
     worker_cpu_percent: Amount = None
     worker_read_bytes_per_second: Count = None
     worker_written_bytes_per_second: Count = None
+    job_name: Optional[str] = None  # the scheduler's name for the job
+    scheduler: Optional[str] = None  # slurm, pbs, lsf or sge
+    parent_command: Optional[str] = None  # of a pool's worker, whose own command says nothing
 
     @property
     def key(self) -> ProcessKey:
@@ -61,16 +65,14 @@ class Process(Struct, frozen=True, gc=False):
 
     @property
     def short_command(self) -> str:
-        """Without the program's folder, so that the script's name survives a narrow column."""
-        program, space, rest = (self.command or "").partition(" ")
-        if program.startswith("/"):
-            program = program.rpartition("/")[2]
-        return program + space + rest
+        return without_folder(self.command or "")
 
     @property
     def title(self) -> str:
         """What to call it in a table: the command, after whatever says more than the command does."""
         title = self.short_command
+        if self.parent_command:
+            title = f"{without_folder(self.parent_command)} (worker)"
         if self.notebook:
             title = f"{self.notebook} ({title})"
         if self.orphan:
@@ -78,14 +80,14 @@ class Process(Struct, frozen=True, gc=False):
         return title
 
     @property
+    def script(self) -> str:
+        """The short name of what it runs: `train.py`. Empty if its command is unknown."""
+        return script_name(self.parent_command or self.command or "")
+
+    @property
     def program(self) -> str:
-        """The executable's name, and for Python the script or module as well."""
-        name, *arguments = self.short_command.split(" ")
-        if name.startswith("python"):
-            for word in arguments:
-                if not word.startswith("-"):
-                    return f"{name} {word}"
-        return name
+        """The same, after its interpreter if it has one: `python train.py`."""
+        return program_name(self.parent_command or self.command or "")
 
     def in_job(self, job: str) -> bool:
         """An array's own number means all its elements."""

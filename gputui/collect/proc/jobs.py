@@ -24,7 +24,23 @@ _CONTAINER_PATHS = {
     "podman": r"libpod-([0-9a-f]{12})[0-9a-f]{52}",
     "pod": r"kubepods.*[/-]pod([0-9a-f]{8})",
 }
-_JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_JOBID", "PBS_JOBID", "LSB_JOBID")
+_JOB_VARIABLES = {
+    "SLURM_JOB_ID": "slurm",
+    "SLURM_JOBID": "slurm",
+    "PBS_JOBID": "pbs",
+    "LSB_JOBID": "lsf",
+    "JOB_ID": "sge",
+}
+_NAME_VARIABLES = {
+    "slurm": "SLURM_JOB_NAME",
+    "pbs": "PBS_JOBNAME",
+    "lsf": "LSB_JOBNAME",
+    "sge": "JOB_NAME",
+}
+# What schedulers call a job that was given no name, and shells, which say no more than those.
+_NO_NAME = re.compile(
+    r"(ba|z|t?c|da|fi)?sh|wrap|sbatch|interactive|STDIN|QLOGIN|QRLOGIN|NONAME|python[\d.]*|.*[ /;].*"
+)
 _MOST_NAME = 64
 
 
@@ -60,15 +76,42 @@ def is_opaque(job: str | None) -> bool:
     return job is not None and job.startswith("s")
 
 
-def job_in_environment(environment: Mapping[str, str]) -> str | None:
-    names = list(_JOB_VARIABLES)
-    if "SGE_ROOT" in environment:
-        names.append("JOB_ID")  # too common a name to trust elsewhere
-    for name in names:
-        number = environment.get(name, "").partition(".")[0].strip()
-        if number:
-            return clean(number)[:_MOST_NAME]
+def _job_variable(environment: Mapping[str, str]) -> str | None:
+    for variable, scheduler in _JOB_VARIABLES.items():
+        # JOB_ID is too common a name to trust outside Grid Engine.
+        is_trusted = scheduler != "sge" or "SGE_ROOT" in environment
+        if is_trusted and _number_in(environment.get(variable, "")):
+            return variable
     return None
+
+
+def _number_in(job_id: str) -> str:
+    """PBS adds its server's name."""
+    return job_id.partition(".")[0].strip()
+
+
+def job_in_environment(environment: Mapping[str, str]) -> str | None:
+    variable = _job_variable(environment)
+    if variable is None:
+        return None
+    return clean(_number_in(environment[variable]))[:_MOST_NAME]
+
+
+def scheduler_of(cgroup: str, environment: Mapping[str, str]) -> str | None:
+    if found := _find_job(cgroup):
+        return _JOB_PATHS[found.re.pattern]
+    return _JOB_VARIABLES.get(_job_variable(environment) or "")
+
+
+def name_of(job: str | None, environment: Mapping[str, str]) -> str | None:
+    """The name that its user gave the job. An environment inherited from another job does not count."""
+    variable = _job_variable(environment)
+    if variable is None or job != job_in_environment(environment):
+        return None
+    name = environment.get(_NAME_VARIABLES[_JOB_VARIABLES[variable]], "").strip()
+    if not name or _NO_NAME.fullmatch(name):
+        return None
+    return clean(name)[:_MOST_NAME]
 
 
 def job_of(cgroup: str, environment: Mapping[str, str]) -> str | None:

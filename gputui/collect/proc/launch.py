@@ -13,6 +13,7 @@ from gputui.collect.proc import jobs, ptrace, ranks
 from gputui.collect.proc.files import command_of, environment_of, uid_of
 from gputui.collect.proc.ranks import Environment, Rank
 from gputui.collect.proc.stat import BLOCKED, Stat, read_stat
+from gputui.model.command import is_pool_worker
 
 MAX_COMMAND = 4096
 _MOST_NAME = 200
@@ -41,7 +42,9 @@ class Launch(Struct, frozen=True):
     job: str | None = None
     array_job: str | None = None
     container: str | None = None
-    under_slurm: bool = False
+    job_name: str | None = None
+    scheduler: str | None = None
+    parent_command: str | None = None
     time_limit: TimeLimit | None = None
     notebook: str | None = None
     stacks_readable: bool = False
@@ -51,13 +54,14 @@ class Launch(Struct, frozen=True):
 
     @property
     def slurm_job(self) -> str | None:
-        if self.under_slurm:
+        if self.scheduler == "slurm":
             return self.job
         return None
 
 
 class _Ancestor(Struct, frozen=True):
     stat: Stat
+    command: str
     environment: Environment
     job: str | None
 
@@ -95,7 +99,9 @@ class LaunchReader:
             job=job,
             array_job=jobs.array_job_of(job, job_environment),
             container=jobs.container_of(cgroup, environment),
-            under_slurm="slurm" in cgroup or "SLURM_JOB_ID" in job_environment,
+            job_name=jobs.name_of(job, job_environment),
+            scheduler=jobs.scheduler_of(cgroup, job_environment),
+            parent_command=_cut(self._parent_command(stat, command), MAX_COMMAND),
             time_limit=_time_limit_in(job_environment),
             notebook=_notebook_of(command, environment),
             stacks_readable=ptrace.can_read_stacks(stat.pid),
@@ -125,6 +131,14 @@ class LaunchReader:
                 return ancestor.stat
         return None
 
+    def _parent_command(self, stat: Stat, command: str) -> str | None:
+        if not is_pool_worker(command):
+            return None
+        for ancestor in self._lineage(stat.parent):
+            if not is_pool_worker(ancestor.command):
+                return None if is_reaper(ancestor.stat) else ancestor.command
+        return None
+
     def _ancestor_in_a_job(self, stat: Stat) -> _Ancestor | None:
         for ancestor in self._lineage(stat.parent):
             if ancestor.job:
@@ -143,12 +157,13 @@ class LaunchReader:
 
 def _read_ancestor(stat: Stat) -> _Ancestor:
     if stat.state == BLOCKED:
-        return _Ancestor(stat, {}, None)
+        return _Ancestor(stat, "", {}, None)
+    command = command_of(stat.pid)
     # Anyone may read the title of Slurm's step daemon, which names the job.
-    if stat.name == "slurmstepd" and (title := _STEP_DAEMON.match(command_of(stat.pid))):
-        return _Ancestor(stat, {"SLURM_JOB_ID": title[1]}, title[1])
+    if stat.name == "slurmstepd" and (title := _STEP_DAEMON.match(command)):
+        return _Ancestor(stat, command, {"SLURM_JOB_ID": title[1]}, title[1])
     environment = environment_of(stat.pid)
-    return _Ancestor(stat, environment, jobs.job_in_environment(environment))
+    return _Ancestor(stat, command, environment, jobs.job_in_environment(environment))
 
 
 def _cut(text: str | None, most: int) -> str | None:

@@ -31,6 +31,9 @@ _LASTING = (
     "rank_count",
     "rank_group",
     "notebook",
+    "job_name",
+    "scheduler",
+    "parent_command",
 )
 
 

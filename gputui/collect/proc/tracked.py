@@ -53,6 +53,7 @@ class Tracked:
         self.fields.update(uid=owner.uid, user=str(owner.uid))
         if self.launch.command is None:
             self.fields["job"] = jobs.job_in_cgroup(owner.cgroup)
+            self.fields["scheduler"] = jobs.scheduler_of(owner.cgroup, {})
             self.fields["container"] = jobs.container_of(owner.cgroup, {})
 
     def set_launch(self, launch: Launch) -> None:
@@ -62,6 +63,9 @@ class Tracked:
             command=launch.command or _in_brackets(self.stat),
             job=launch.job,
             array_job=launch.array_job,
+            job_name=launch.job_name,
+            scheduler=launch.scheduler,
+            parent_command=launch.parent_command,
             container=launch.container,
             notebook=launch.notebook,
             stacks_readable=launch.stacks_readable,
