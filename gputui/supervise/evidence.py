@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
+from gputui.collect.logs.file import LogFile, NoLog
+from gputui.collect.logs.finder import find_logs
 from gputui.collect.proc import cgroups, jobs
-from gputui.collect.proc.logfile import LogFile, NoLog
-from gputui.collect.proc.logs import find_logs
 from gputui.findings import xids
 from gputui.model.ending import GPU_FAULT, HOST_MEMORY, TIME_LIMIT, Ending
 from gputui.model.snapshot import Snapshot

@@ -11,13 +11,13 @@ import psutil
 from msgspec.structs import replace
 
 from gputui.base.text import clean
+from gputui.collect.logs.file import LogFile
+from gputui.collect.logs.finder import ERROR, OUTPUT, Logs, find_logs, reason_for
+from gputui.collect.logs.watch import kept_logs
 from gputui.collect.proc import jobs, slurm
 from gputui.collect.proc.family import ProcessTree
 from gputui.collect.proc.holders import find_holders
 from gputui.collect.proc.launch import LaunchReader
-from gputui.collect.proc.logfile import LogFile
-from gputui.collect.proc.logs import ERROR, OUTPUT, Logs, find_logs, reason_for
-from gputui.collect.proc.logwatch import kept_logs
 from gputui.collect.proc.stat import BLOCKED, Stat, ancestors, read_running, read_stat, title_of
 from gputui.collect.proc.workers import Reading
 from gputui.model.requests import (
@@ -52,7 +52,7 @@ class Inspector:
             return self.inspect(request)
         if isinstance(request, ListHolders):
             return Answer(holders=self._holders_of(request.minor))
-        from gputui.collect.proc.stacks import read_stacks
+        from gputui.collect.stacks.reader import read_stacks
 
         return Answer(stacks=read_stacks(request))
 

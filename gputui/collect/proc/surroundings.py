@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable
 from itertools import filterfalse
 
+from gputui.collect.logs.watch import LogWatch, Round
 from gputui.collect.proc import jobs, slurm
-from gputui.collect.proc.logwatch import LogWatch, Round
 from gputui.collect.proc.periodic import Periodic
 from gputui.collect.proc.survey import Fields, Subject, Survey
 from gputui.collect.proc.workers import NO_WORKERS

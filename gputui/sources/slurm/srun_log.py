@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from gputui.collect.logs.finder import Logs, find_logs_of_launcher
 from gputui.collect.proc.details import with_logs
-from gputui.collect.proc.logs import Logs, find_logs_of_launcher
 from gputui.collect.proc.srun import PORT_VARIABLE
 from gputui.model.requests import Answer, Details
 from gputui.sources.source import Reply

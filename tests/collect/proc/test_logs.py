@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from gputui.collect.logs.finder import OUTPUT, find_logs
 from gputui.collect.proc.details import Inspector
-from gputui.collect.proc.logs import OUTPUT, find_logs
 from gputui.collect.proc.processes import ProcessReader
 from gputui.model.requests import Inspect
 from tests.collect.proc.programs import NOBODY, as_nobody, descendants, details_of, identity_of, needs_root, sampled
@@ -175,7 +175,7 @@ def test_a_file_system_that_hangs_makes_the_age_unknown_and_holds_up_nothing(spa
         program = spawn("sh", "-c", "sleep 600 & wait", stdout=log)
     reader, answers = ProcessReader(), threading.Event()
     sampled([program.pid], lambda row: row.log_age_seconds is not None, reader)
-    monkeypatch.setattr("gputui.collect.proc.logwatch.age_of", lambda path: int(answers.wait()))
+    monkeypatch.setattr("gputui.collect.logs.watch.age_of", lambda path: int(answers.wait()))
     try:
         sampled([program.pid], lambda row: row.log_age_seconds is None and row.worker_count == 1, reader)
     finally:

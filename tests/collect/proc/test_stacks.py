@@ -5,10 +5,12 @@ import sys
 
 import pytest
 
-from gputui.collect.proc import ptrace, stacks, unwinders
+from gputui.collect.proc import ptrace
 from gputui.collect.proc.details import Inspector
 from gputui.collect.proc.files import read_text
 from gputui.collect.proc.stat import read_stat
+from gputui.collect.stacks import reader as stacks
+from gputui.collect.stacks import unwinders
 from gputui.model import codec
 from gputui.model.requests import Identity, ReadStacks
 from tests.collect.proc.programs import as_nobody, needs_root, sampled

@@ -27,7 +27,7 @@ save_checkpoint() if rank == 1 else all_reduce()
 # With no srun in sight, as on a job's later nodes, only the controller knows the files.
 READ_LOGS = """\
 import json, sys
-from gputui.collect.proc.logs import LogFinder, find_logs
+from gputui.collect.logs.finder import LogFinder, find_logs
 for sruns in (LogFinder()._sruns, []):
     LogFinder._sruns = sruns
     print(json.dumps([[file.path, sorted(file.tail())] for file in find_logs(int(sys.argv[1]), sys.argv[2]).files]))

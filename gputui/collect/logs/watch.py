@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from gputui.collect.proc.logfile import NoLog, age_of
-from gputui.collect.proc.logs import ERROR, OUTPUT, LogFinder, Logs, Place, open_logs
+from gputui.collect.logs.file import NoLog, age_of
+from gputui.collect.logs.finder import ERROR, OUTPUT, LogFinder, Logs, Place, open_logs
 from gputui.collect.proc.survey import Fields, Subject
 from gputui.model.requests import Identity
 

@@ -10,9 +10,9 @@ from functools import cached_property
 from msgspec import Struct
 
 from gputui.base.text import clean
+from gputui.collect.logs.file import LogFile, NoLog
 from gputui.collect.proc import slurm, srun
 from gputui.collect.proc.files import environment_of, numbers_in, read_link, uid_of
-from gputui.collect.proc.logfile import LogFile, NoLog
 from gputui.collect.proc.stat import BLOCKED, ancestors, read_stat
 
 OUTPUT, ERROR = 1, 2

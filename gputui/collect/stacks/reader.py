@@ -8,7 +8,7 @@ import time
 from gputui.base.text import clean
 from gputui.collect.proc.files import kernel_wait_of, numbers_in, read_text
 from gputui.collect.proc.stat import read_running, read_thread_stat
-from gputui.collect.proc.unwinders import NoFrames, native_threads, python_threads
+from gputui.collect.stacks.unwinders import NoFrames, native_threads, python_threads
 from gputui.model.requests import Identity, ReadStacks
 from gputui.model.stacks import KERNEL, NATIVE, PYTHON, Stack, Thread
 

@@ -1,0 +1,1 @@
+"""Finding, following and reading the logs of processes."""

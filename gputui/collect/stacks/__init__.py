@@ -1,0 +1,1 @@
+"""Reading where processes are in their code."""
