@@ -90,15 +90,16 @@ def parse_duration(text: str) -> float:
 
 def parse_retention(text: str) -> float:
     """Files are deleted by this, so nothing is guessed at."""
-    words = text.strip()
-    if words.lower() in _FOR_EVER:
+    words = text.strip().lower()
+    if words in _FOR_EVER:
         return math.inf
     if re.fullmatch(r"[\d.]+", words):
         raise ValueError(f"'{text}' needs a unit, such as {words}d or {words}h, or write forever.")
-    has_years = "y" in words.lower().replace("day", "")
-    bare_m = re.search(r"([\d.]+)\s*(m)(?![a-z])", words, re.IGNORECASE)
-    if bare_m and (bare_m[2] == "M" or has_years):
-        raise ValueError(f"'{text}' is ambiguous. Write {bare_m[1]}months or {bare_m[1]}min.")
-    if re.search(r"\d[a-z]+\s*[\d.]+$", words, re.IGNORECASE):
-        raise ValueError(f"'{text}' needs a unit after each number, as in 1y6mo.")
-    return parse_duration(text)
+    if minutes := re.search(r"([\d.]+)\s*(ms?|mins?|minutes?)(?![a-z])", words):
+        advice = f"Write {minutes[1]}months if you mean months, or else use hours or days."
+        raise ValueError(f"'{text}' counts in minutes, which is refused. {advice}")
+    seconds = _seconds_as_slurm(words) or seconds_with_units(words)
+    if not seconds:
+        advice = "Write it like 12h, 30d, 1y6mo or forever."
+        raise ValueError(f"'{text}' needs a unit after each number, and to be above zero. {advice}")
+    return seconds

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from gputui.base import units
 from gputui.base.errors import Failure
+from gputui.base.text import counted
 from gputui.recording.format import (
     FILE_SECONDS,
     SUFFIX,
@@ -23,24 +26,23 @@ from gputui.recording.reader import Reader
 _ABANDONED_SECONDS = 2 * FILE_SECONDS
 
 
-def expire(folder: Path, host: str, keep_seconds: float) -> None:
+def expire(folder: Path, host: str, keep_seconds: float, say: Callable[[str], None]) -> None:
     """What `record` wrote for this host. Another host's recorder may have another --keep."""
     prefix = name_prefix(host, Header.new("record"))
-    for path in folder.glob(f"{prefix}*{SUFFIX}"):
-        if _is_expired(path, keep_seconds) and _kind_of(path) == "record":
-            _delete(path)
+    old = [path for path in folder.glob(f"{prefix}*{SUFFIX}") if _is_expired(path, keep_seconds)]
+    _delete([path for path in old if _kind_of(path) == "record"], host, say)
 
 
-def expire_runs(folder: Path, keep_seconds: float, current: Header) -> None:
+def expire_runs(
+    folder: Path, keep_seconds: float, current: Header, say: Callable[[str], None]
+) -> None:
     """Earlier runs on any host, since a user's jobs land anywhere. A run goes whole or not at all."""
+    old = []
     for run, paths in _files_by_run(folder).items():
-        if run in (safe_name(current.job or ""), current.writer):
-            continue
-        if not all(_is_expired(path, keep_seconds) for path in paths):
-            continue
-        for path in paths:
-            if _kind_of(path) == "run":
-                _delete(path)
+        is_current = run in (safe_name(current.job or ""), current.writer)
+        if not is_current and all(_is_expired(path, keep_seconds) for path in paths):
+            old += paths
+    _delete([path for path in old if _kind_of(path) == "run"], "earlier runs", say)
 
 
 def _files_by_run(folder: Path) -> dict[str, list[Path]]:
@@ -78,7 +80,16 @@ def _kind_of(path: Path) -> str | None:
     return reader.header.kind
 
 
-def _delete(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink()
-        summary_path(path).unlink(missing_ok=True)
+def _delete(paths: list[Path], subject: str, say: Callable[[str], None]) -> None:
+    written_at = []
+    for path in paths:
+        with suppress(OSError):
+            status = path.stat()
+            path.unlink()
+            written_at.append(status.st_mtime)
+            summary_path(path).unlink(missing_ok=True)
+    if not written_at:
+        return
+    files = counted(len(written_at), "file")
+    newest = units.date_and_time(max(written_at))
+    say(f"--keep: deleted {files} of {subject} from {paths[0].parent}, written up to {newest}.")

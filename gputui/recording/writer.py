@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import gzip
+import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import asdict
 
+from gputui.base.errors import Failure
 from gputui.base.units import MIB
 from gputui.model import codec
 from gputui.model.ending import Ending
 from gputui.model.snapshot import Snapshot
+from gputui.recording import retention
 from gputui.recording.format import FILE_SECONDS, Header, file_name, summary_path
 from gputui.recording.summary import Summary
 
 BATCH_SECONDS = 30
 BATCH_BYTES = 2 * MIB
+_MOST_UNWRITTEN_SHARE = 0.25  # of the time so far, so that SIGKILL leaves most of a short run
 
 
-def make_folder(folder: Path, shared: bool) -> None:
+def _make_folder(folder: Path, shared: bool) -> None:
     if not folder.is_dir():
         folder.mkdir(0o700, parents=True, exist_ok=True)
         if shared:
@@ -42,6 +46,7 @@ class Writer:
         self._shared = shared
         self._warn = warn
         self._path: Path | None = None
+        self._started_at = math.inf
         self._opened_at = 0.0
         self._summary = Summary()
         self._ending: Ending | None = None
@@ -54,11 +59,12 @@ class Writer:
             self.close()
         self._batch.append(snapshot)
         self._batch_text += codec.encode(snapshot)
+        self._started_at = min(self._started_at, snapshot.time)
+        age = snapshot.time - self._started_at
+        longest_wait = min(age * _MOST_UNWRITTEN_SHARE, BATCH_SECONDS)
         next_sample_time = snapshot.time + (snapshot.interval_seconds or 0)
-        is_due = next_sample_time - self._batch[0].time > BATCH_SECONDS
-        is_full = len(self._batch_text) > BATCH_BYTES
-        is_first = not self.files and not self.failing  # so that a replay has something to follow
-        if is_due or is_full or is_first:
+        is_due = not age or next_sample_time - self._batch[0].time > longest_wait
+        if is_due or len(self._batch_text) > BATCH_BYTES:
             self.flush()
 
     def flush(self) -> None:
@@ -116,7 +122,7 @@ class Writer:
         self._path = None
 
     def _begin_file(self, first: Snapshot) -> Path:
-        make_folder(self._folder, self._shared)
+        _make_folder(self._folder, self._shared)
         if self._shared and not self.files and not self._folder.stat().st_mode & 0o011:
             self._warn(
                 f"the files are shared, but others cannot enter {self._folder}. Open it with chmod a+rx."
@@ -147,6 +153,49 @@ class Writer:
         # With no thread to spare, the kernel writes it in its own time.
         with suppress(RuntimeError):
             self._syncing.start()
+
+
+class HostWriters:
+    """What `record` writes with: a writer for each host, whose old files go as new ones begin."""
+
+    def __init__(
+        self, folder: Path, shared: bool, keep_seconds: float, warn: Callable[[str], None]
+    ) -> None:
+        try:
+            _make_folder(folder, shared)
+        except OSError as error:
+            problem = f"cannot record in {folder}: {error.strerror}"
+            raise Failure(f"{problem}. Choose another with --dir.") from None
+        self.folder = folder
+        self._shared = shared
+        self._keep_seconds = keep_seconds
+        self._warn = warn
+        self._header = Header.new("record")
+        self._writers: dict[str, Writer] = {}
+
+    @property
+    def hosts(self) -> Collection[str]:
+        return self._writers.keys()
+
+    @property
+    def failing(self) -> bool:
+        return any(writer.failing for writer in self._writers.values())
+
+    def add(self, snapshot: Snapshot) -> None:
+        if snapshot.host not in self._writers:
+            writer = Writer(self.folder, self._header, self._shared, self._warn)
+            self._writers[snapshot.host] = writer
+        writer = self._writers[snapshot.host]
+        files_before = writer.files
+        writer.add(snapshot)
+        if writer.files > files_before and self._keep_seconds < math.inf:
+            retention.expire(self.folder, snapshot.host, self._keep_seconds, self._warn)
+
+    def close(self) -> None:
+        """All are written before any is synced, since SIGKILL may be on its way."""
+        paths = [writer.close() for writer in self._writers.values()]
+        for path in paths:
+            sync(path)
 
 
 def sync(path: Path | None) -> None:

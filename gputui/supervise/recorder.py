@@ -29,6 +29,7 @@ from gputui.notify.event import Event
 from gputui.notify.notifier import Notifier
 from gputui.notify.warnings import NewWarnings
 from gputui.recording.format import Header
+from gputui.recording.retention import expire_runs
 from gputui.recording.writer import Writer, sync
 from gputui.report.reporter import Reporter
 from gputui.sources.local import Local
@@ -114,10 +115,8 @@ class Recorder:
         self._evidence.add_task(task.about)
 
     def _expire(self) -> None:
-        from gputui.recording.retention import expire_runs
-
         with suppress(OSError):
-            expire_runs(self._plan.folder, self._plan.keep_seconds, self._header)
+            expire_runs(self._plan.folder, self._plan.keep_seconds, self._header, self._voice.say)
 
     def _on_arrival(self, task: Task) -> None:
         if self._roster.admit(task):

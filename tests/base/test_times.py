@@ -109,7 +109,7 @@ def test_two_fields_may_be_hours_or_minutes():
 @pytest.mark.parametrize(
     ("text", "seconds"),
     [("6mo", 186 * DAY), ("6 Months", 186 * DAY), ("1y6mo", 552 * DAY), ("10 years", 3660 * DAY), ("30D", 30 * DAY),
-     ("Forever", math.inf), ("90m", 5400), ("6MIN", 360), ("2days 30m", 2 * DAY + 1800), ("7-00:00:00", 7 * DAY)],
+     ("Forever", math.inf), ("1.5h", 5400), ("2days 1h", 2 * DAY + 3600), ("7-00:00:00", 7 * DAY)],
 )  # fmt: skip
 def test_how_long_to_keep(text, seconds):
     assert parse_retention(text) == seconds
@@ -117,7 +117,8 @@ def test_how_long_to_keep(text, seconds):
 
 @pytest.mark.parametrize(
     ("text", "complaint"),
-    [("6M", "Write 6months or 6min"), ("6 M", "ambiguous"), ("1y6m", "ambiguous"), ("30", "needs a unit"), ("1y6", "needs a unit")],
+    [("6m", "Write 6months"), ("6 M", "Write 6months"), ("1y6m", "Write 6months"), ("6ms", "Write 6months"), ("90min", "minutes"),
+     ("30", "needs a unit"), ("1y6", "needs a unit"), ("0d", "above zero"), ("6mth", "30d, 1y6mo")],
 )  # fmt: skip
 def test_nothing_is_deleted_on_a_guess(text, complaint):
     with pytest.raises(ValueError, match=complaint):

@@ -182,8 +182,8 @@ def test_the_file_is_written_once_a_round_even_if_a_host_is_missing(tmp_path):
     written = []
     for second, host in enumerate("abaa"):
         textfile.add(snapshot(second, [gpu(util=second)], host=host))
-        written.append(values(path.read_text(), "gpu_utilization_ratio", "host"))
-    assert written == [{}, {"a": 0, "b": 0.01}, {"a": 0, "b": 0.01}, {"a": 0.03, "b": 0.01}]
+        written.append(path.exists() and values(path.read_text(), "gpu_utilization_ratio", "host"))
+    assert written == [False, {"a": 0, "b": 0.01}, {"a": 0, "b": 0.01}, {"a": 0.03, "b": 0.01}]
 
 
 def test_a_folder_that_goes_away_costs_only_a_warning(tmp_path):
@@ -207,6 +207,37 @@ def test_a_bad_file_is_refused(tmp_path, name, status, message):
     done = gputui("record", "--demo", "--for", 1, "--textfile", tmp_path / name)
     assert (done.returncode, (tmp_path / "notes.txt").read_text()) == (status, "mine")
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("text", ["apt_upgrades_pending 3\n", "gputui_up 1\napt_upgrades_pending 3\n"])
+def test_the_file_of_another_program_is_refused(tmp_path, text):
+    path = tmp_path / "apt.prom"
+    path.write_text(text)
+    done = gputui("record", "--demo", "--for", 1, "--textfile", path)
+    assert (done.returncode, path.read_text()) == (2, text)
+    assert "is not gputui's" in done.stderr
+
+
+def test_a_file_that_another_program_takes_over_is_left_to_it(tmp_path):
+    path, warnings = tmp_path / "shared.prom", []
+    textfile = Textfile(str(path), Query(), 1, warnings.append)
+    textfile.add(snapshot(0))
+    path.write_text("apt_upgrades_pending 3\n")
+    textfile.add(snapshot(1))
+    textfile.close()
+    assert path.read_text() == "apt_upgrades_pending 3\n"
+    assert warnings == [f"cannot write {path}: another program has written to it."]
+
+
+def test_an_earlier_file_of_ours_is_replaced_only_once_there_is_a_sample(node, tmp_path):
+    path = tmp_path / "gputui.prom"
+    earlier = exposition([snapshot(0)])
+    path.write_bytes(earlier)
+    no_driver = node(Scenario([], system={"driver": "!9"})).env
+    assert gputui("record", "--textfile", path, env={**no_driver, "PATH": ""}).returncode
+    assert path.read_bytes() == earlier
+    assert gputui("record", "--demo", "--for", 1, "--textfile", path).returncode == 0
+    assert not path.exists()
 
 
 def test_following_points_to_the_textfile():

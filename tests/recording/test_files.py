@@ -13,6 +13,7 @@ from gputui.recording import catalog, retention
 from gputui.recording.format import Header, summary_path
 from gputui.recording.reader import Reader
 from gputui.recording.writer import Writer
+from tests.commands import gputui
 from tests.timelines import START, gpu, record, save, snapshot
 
 SAMPLES = [snapshot(5 * n, [gpu(util=n)], interval=5) for n in range(22)]
@@ -142,8 +143,34 @@ def test_retention_deletes_only_its_own_closed_old_files(tmp_path):
     others.append(save(tmp_path / "gpu01_node_mine.jsonl.gz", SAMPLES))
     for path in [old, still_open, *others]:
         os.utime(path, (0, time.time() - (600 if path == still_open else 99_999)))
-    retention.expire(tmp_path, "gpu01", 60)
+    retention.expire(tmp_path, "gpu01", 60, lambda _: None)
     assert set(tmp_path.glob("*.gz")) == {fresh, still_open, *others} and not summary_path(old).exists()
+
+
+def test_record_deletes_only_when_asked_and_says_so(tmp_path):
+    def record_demo(*options):
+        return gputui("record", "--demo", "--for", 0.5, "--dir", tmp_path, *options, env={**os.environ, "TZ": "UTC"})
+
+    record_demo()
+    (old,) = tmp_path.glob("*.gz")
+    host = old.name.partition("_")[0]
+    os.utime(old, (0, 86400))
+    assert (record_demo().stderr, old.exists()) == ("", True)
+    said = f"gputui: --keep: deleted 1 file of {host} from {tmp_path}, written up to 1970-01-02 00:00:00.\n"
+    assert (record_demo("--keep", "30d").stderr, old.exists()) == (said, False)
+
+
+@pytest.mark.parametrize("interval", [0.5, 5])
+def test_a_writer_that_is_killed_loses_at_most_a_quarter_or_thirty_seconds(tmp_path, interval):
+    writer = Writer(tmp_path, Header.new("run"), False, pytest.fail)
+    for number in range(round(200 / interval)):
+        seconds = number * interval
+        writer.add(snapshot(seconds, interval=interval))
+        if seconds % 5 == 0:
+            (path,) = tmp_path.glob("*.gz")
+            lost = START + seconds - read(path)[0][-1].time
+            assert lost <= min(seconds / 4, 30)
+    assert len(member_ends(path.read_bytes())) < 30
 
 
 def test_the_first_line_states_the_format(tmp_path):

@@ -19,13 +19,11 @@ from gputui.cli.options.source import SourceOptions, add_source_options
 from gputui.cli.subject import Subject, with_subject
 from gputui.model.snapshot import Snapshot
 from gputui.output import console
-from gputui.recording.host_writers import HostWriters
+from gputui.recording.writer import HostWriters
 from gputui.sources.source import WARM_UP_SECONDS
 from gputui.sources.stream import Stream
 
 EXAMPLES = ("gputui record --for 8h -u", "gputui record --shared --keep 6months")
-
-_KEEP_SECONDS = 30 * 86400.0
 
 
 class Options(SourceOptions, FileOptions, PatienceOptions, NotifyOptions):
@@ -42,7 +40,7 @@ def configure(parser: ArgumentParser) -> None:
         type=values.duration,
         help="stop after this long",
     )
-    add_file_options(parser, _KEEP_SECONDS, "delete its own older files (default 30d; or forever)")
+    add_file_options(parser, "the host's older recordings")
     add("--textfile", metavar="FILE", help="also keep this file current for node_exporter")
     add_notify_option(parser)
     add_patience_option(parser)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from argparse import REMAINDER, ArgumentParser
 from functools import partial
 
@@ -28,7 +27,7 @@ class Options(FileOptions, PatienceOptions, NotifyOptions, LookOptions):
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_file_options(parser, math.inf, "delete your runs that ended longer ago (default forever)")
+    add_file_options(parser, "your runs that ended longer ago")
     values.add_interval_option(parser, RECORDING_INTERVAL)
     add_patience_option(parser)
     add_notify_option(parser, "each new warning, and at the end")

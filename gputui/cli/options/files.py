@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from argparse import ArgumentParser
 from pathlib import Path
@@ -24,7 +25,7 @@ class FileOptions:
         return default_folder()
 
 
-def add_file_options(parser: ArgumentParser, keep_seconds: float, keep_help: str) -> None:
+def add_file_options(parser: ArgumentParser, what_expires: str) -> None:
     parser.add_argument(
         "--dir",
         metavar="FOLDER",
@@ -35,6 +36,6 @@ def add_file_options(parser: ArgumentParser, keep_seconds: float, keep_help: str
         "--keep",
         metavar="DURATION",
         type=values.retention,
-        default=keep_seconds,
-        help=keep_help,
+        default=math.inf,
+        help=f"delete {what_expires} (default forever)",
     )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import stat
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +19,8 @@ from gputui.output.prometheus.exposition import exposition
 
 _SUFFIX = ".prom"
 _READABLE_BY_ALL = 0o644  # node_exporter runs under an account of its own
+_OUR_LINES = (b"gputui_", b"# HELP gputui_", b"# TYPE gputui_")
+_LONGEST_LINE = 65536
 
 
 class Textfile:
@@ -37,9 +41,10 @@ class Textfile:
         self._analysis = Analysis(patience)
         self._latest: dict[str, Snapshot] = {}
         self._unwritten: set[str] = set()
-        self._check_name()
+        self._has_written = False
         try:
-            self._replace(b"")
+            self._check_name()
+            tempfile.TemporaryFile(dir=self._path.parent).close()
         except OSError as error:
             raise Failure(f"{self._cannot_write(error)} Choose another with --textfile.") from None
 
@@ -61,21 +66,24 @@ class Textfile:
 
     def close(self) -> None:
         with suppress(OSError):
-            self._path.unlink()
+            if self._has_written and not _is_foreign(self._path):
+                self._path.unlink()
 
     def _check_name(self) -> None:
         path = self._path
         if path.is_dir():
             example = path / "gputui.prom"
             raise BadUsage(f"--textfile: {path} is a folder. Name a file in it: {example}.")
-        if path.suffix == _SUFFIX:
-            return
-        if os.path.lexists(path):
-            advice = f"Choose a name that ends in {_SUFFIX}."
-            raise BadUsage(f"--textfile: {path} exists, and would be lost. {advice}")
-        self._warn(f"node_exporter will ignore {path}, since its name does not end in {_SUFFIX}")
+        is_misnamed = path.suffix != _SUFFIX
+        if _is_foreign(path) or (is_misnamed and path.exists()):
+            problem = f"{path} is not gputui's, and would be lost"
+            raise BadUsage(f"--textfile: {problem}. Choose a new name that ends in {_SUFFIX}.")
+        if is_misnamed:
+            self._warn(f"node_exporter will ignore {path}, since it does not end in {_SUFFIX}")
 
     def _replace(self, text: bytes) -> None:
+        if _is_foreign(self._path):
+            raise OSError(errno.EEXIST, "another program has written to it")
         descriptor, draft = tempfile.mkstemp(".tmp", f".{self._path.name}.", self._path.parent)
         try:
             with open(descriptor, "wb") as file:
@@ -85,6 +93,21 @@ class Textfile:
         except OSError:
             os.unlink(draft)
             raise
+        self._has_written = True
 
     def _cannot_write(self, error: OSError) -> str:
         return f"cannot write {self._path}: {error.strerror}."
+
+
+def _is_foreign(path: Path) -> bool:
+    """Whether anything but gputui's metrics is there."""
+    try:
+        if not stat.S_ISREG(path.lstat().st_mode):
+            return True
+        with path.open("rb") as file:
+            while line := file.readline(_LONGEST_LINE):
+                if not line.startswith(_OUR_LINES):
+                    return True
+    except FileNotFoundError:
+        pass
+    return False
