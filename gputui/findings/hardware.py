@@ -25,6 +25,15 @@ class _Fault(NamedTuple):
 
     predicate: str  # of a sentence about the GPU
     is_critical: bool = False
+    step: Step = Step.RESET_GPU
+
+
+_RECOVERIES = {
+    "drain_and_reset": _Fault("needs a reset once its jobs have ended, the driver says"),
+    "reset": _Fault("needs a reset, the driver says", True),
+    "reboot": _Fault("needs a restart of the machine, the driver says", True, Step.RESTART_MACHINE),
+}
+_OTHER_RECOVERY = _Fault("needs a recovery, the driver says", True, Step.REPORT)
 
 
 def hardware(host: HostHistory, patience: float) -> Iterator[Verdict]:
@@ -34,7 +43,7 @@ def hardware(host: HostHistory, patience: float) -> Iterator[Verdict]:
     # A GPU that a filter has dropped, since its process died, still has its Xids.
     for track in host.every_gpu():
         gpu = track.gpu
-        if track.incidents.count or gpu.error or gpu.has_memory_fault:
+        if track.incidents.count or gpu.error or gpu.has_memory_fault or gpu.needs_recovery:
             faults = []
             if track in host.gpus and track not in stuck:
                 faults = list(_faults(track))
@@ -82,6 +91,8 @@ def _faults(track: GpuTrack) -> Iterator[_Fault]:
         yield _Fault("has a faulty memory row, whose remap is pending until a reset")
     if gpu.retirement_pending:
         yield _Fault("has a faulty memory page, whose retirement is pending until a reset")
+    if gpu.needs_recovery:
+        yield _RECOVERIES.get(gpu.recovery_action or "", _OTHER_RECOVERY)
 
 
 def _of_one_gpu(host: HostHistory, track: GpuTrack, faults: list[_Fault]) -> Iterator[Verdict]:
@@ -100,7 +111,9 @@ def _of_one_gpu(host: HostHistory, track: GpuTrack, faults: list[_Fault]) -> Ite
 
 
 def _explains(incident: Incident, track: GpuTrack) -> bool:
-    """Whether the GPU is unreadable, or has faulty memory, because of this incident."""
+    """Whether the GPU is in its faulty state because of this incident."""
+    if track.gpu.needs_recovery and xids.RECOVERY_XID in incident.xids:
+        return True
     if not track.gpu.error:
         return not xids.MEMORY_XIDS.isdisjoint(incident.xids)
     went_on_for = track.last_seen - incident.last_at
@@ -128,12 +141,12 @@ def _finding(
     since = _unread_since(host, track)
     if incident:
         predicates.append(_raised(incident.xids))
-        step = xids.look_up(xids.worst(incident.xids)).step
+        step = xids.step_for(incident.xids, track.gpu.recovery_action)
         since = incident.since
     severity = _severity(step, faults)
     if faults:
         predicates += [fault.predicate for fault in faults]
-        step = max(step, Step.RESET_GPU)
+        step = max(step, *(fault.step for fault in faults))
     message = f"GPU {track.gpu.index} {'. It '.join(predicates)}."
     advice = advice_for(step, host.snapshot)
     found = finding("hardware", severity, host, [track], since, message, advice)

@@ -21,6 +21,7 @@ class _Advice(NamedTuple):
 _NOTHING = "Nothing needs doing, unless a program failed or this keeps happening."
 _DEBUG = "The program is the usual cause: check its log, and rerun it under compute-sanitizer."
 _RESTART = "Restart the program if it failed. If this keeps happening,"
+_LOOK_UP = "Look it up in NVIDIA's Xid catalogue."
 _LEAVE = (
     "Save your work, move to another GPU, and send this and the GPU's UUID to the administrators"
 )
@@ -31,6 +32,10 @@ _BY_STEP = {
     Step.RESTART_PROGRAM: _Advice(
         cluster=f"{_RESTART} tell the administrators.",
         workstation=f"{_RESTART} update the driver.",
+    ),
+    Step.LOOK_UP: _Advice(
+        cluster=f"{_LOOK_UP} If a program failed, tell the administrators.",
+        workstation=f"{_LOOK_UP} The kernel's log has its details.",
     ),
     Step.REPORT: _Advice(
         cluster=f"{_LEAVE}.",

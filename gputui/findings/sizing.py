@@ -8,7 +8,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gputui.base import units
-from gputui.findings.room import smaller_gpu
 from gputui.findings.speed import is_held_back
 from gputui.findings.starvation import starvation
 from gputui.findings.verdict import job_finding
@@ -21,6 +20,7 @@ from gputui.history.totals import Totals, mean_of
 from gputui.model import metrics, thresholds
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu
+from gputui.model.mig import smaller_gpu
 
 _BURSTS_ADVICE = (
     "It works in bursts, so look at what it does between them: input, CPU work or communication."

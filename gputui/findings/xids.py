@@ -13,9 +13,10 @@ class Step(IntEnum):
     NOTHING = 0
     DEBUG_PROGRAM = 1
     RESTART_PROGRAM = 2
-    REPORT = 3
-    RESET_GPU = 4
-    RESTART_MACHINE = 5
+    LOOK_UP = 3
+    REPORT = 4
+    RESET_GPU = 5
+    RESTART_MACHINE = 6
 
 
 class Xid(NamedTuple):
@@ -24,8 +25,8 @@ class Xid(NamedTuple):
 
 
 MEMORY_XIDS = frozenset({48, 63, 64, 94, 95, 140, 171, 172})
-_RECOVERY_XID = 154
-_NOT_LISTED = Xid("a fault that gputui does not know", Step.REPORT)
+RECOVERY_XID = 154
+_NOT_LISTED = Xid("a code that gputui does not know", Step.LOOK_UP)
 
 _COPY_ENGINES = (39, 40, 41, 70, 71, 72, 75, 76, 77, 85, *range(126, 136))
 _MEDIA_ENGINES = (47, 60, 65, 68, 73, 82, 83, 84, 86, 88, 89, *range(96, 106), 139, 142)
@@ -39,6 +40,7 @@ _CATALOGUE: dict[Step, dict[str, tuple[int, ...]]] = {
         "a test message": (14, 106, 107),
         "a harmless error in its firmware or driver": (37, 38, 44, 66, 67, 141, 152, 153),
         "a harmless error on a link": (108, 121, 137),
+        "a corrected PCIe error": (176,),
         "a spare part of the chip was called on": (157, 160, 161),
         "a change in its power smoothing": (162, 163, 164, 165),
     },
@@ -52,9 +54,9 @@ _CATALOGUE: dict[Step, dict[str, tuple[int, ...]]] = {
         "an error in a copy engine": _COPY_ENGINES,
         "an error in a video or image engine": _MEDIA_ENGINES,
         "a memory error, contained in one program": (94,),
-        "an NVLink error, which may have been corrected": tuple(range(144, 151)),
+        # The driver follows the fatal ones with Xid 154.
+        "an error on an NVLink": tuple(range(144, 151)),
         "an error on its link to the CPU": (159,),
-        "the driver asks for a recovery": (_RECOVERY_XID,),
     },
     Step.REPORT: {
         "its power cable is not connected": (54,),
@@ -74,6 +76,7 @@ _CATALOGUE: dict[Step, dict[str, tuple[int, ...]]] = {
         "a firmware error": (120,),
         "it could not be initialized": (143,),
         "a faulty part of the chip was set aside": (156,),
+        "the driver called for a recovery": (RECOVERY_XID,),
     },
     Step.RESTART_MACHINE: {
         "it fell off the bus": (79,),
@@ -91,9 +94,16 @@ def look_up(code: int) -> Xid:
 
 
 def worst(codes: list[int]) -> int:
-    """The first of those that call for the gravest step."""
-    causes = [code for code in codes if code != _RECOVERY_XID]  # it only follows from another
+    """The one that best explains an incident: the first of those that call for the gravest step."""
+    causes = [code for code in codes if code != RECOVERY_XID]  # it only follows from another
     return max(causes or codes, key=lambda code: look_up(code).step)
+
+
+def step_for(codes: list[int], recovery_action: str | None) -> Step:
+    """Xid 154 stands for a reset, unless the driver can be asked what it wants."""
+    if recovery_action is not None:
+        codes = [code for code in codes if code != RECOVERY_XID]
+    return max((look_up(code).step for code in codes), default=Step.NOTHING)
 
 
 def is_fault_of_the_gpu(code: int) -> bool:

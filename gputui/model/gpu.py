@@ -116,6 +116,7 @@ class Gpu(Struct, frozen=True, gc=False):
     nvlink_received_bytes_per_second: Count = None
     instances: tuple[Instance, ...] = ()
     retirement_pending: Optional[bool] = None
+    recovery_action: Optional[str] = None
 
     def __post_init__(self) -> None:
         """Runs on decoding too, so that impossible power is unknown in recordings and logs."""
@@ -165,6 +166,10 @@ class Gpu(Struct, frozen=True, gc=False):
     def has_memory_fault(self) -> bool:
         awaits_reset = self.remap_pending or self.retirement_pending
         return bool(self.ecc_uncorrected or self.remap_failed or awaits_reset)
+
+    @property
+    def needs_recovery(self) -> bool:
+        return self.recovery_action not in (None, "none")
 
     def unread(self, error: str | None, stale_seconds: float | None) -> Gpu:
         """The same GPU with nothing known but what says which it is, and where."""

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from gputui.base import units
 from gputui.findings.ledger import by_seriousness
-from gputui.findings.room import smaller_gpu
 from gputui.findings.sizing import is_bursty
 from gputui.findings.stalled import unfinished_pause
 from gputui.history.jobs import JobTrack
@@ -15,6 +14,7 @@ from gputui.model import ending as causes
 from gputui.model import thresholds
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
+from gputui.model.mig import smaller_gpu
 from gputui.report.gpu_account import GpuAccount
 from gputui.report.job_account import JobAccount
 

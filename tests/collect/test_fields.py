@@ -70,6 +70,7 @@ def test_every_field_of_a_gpu(node):
             "remap_pending": False,
             "remap_failed": False,
             "retirement_pending": None,
+            "recovery_action": None,
             "xids": [],
             "compute_mode": "exclusive",
             "persistence_mode": True,
@@ -101,6 +102,18 @@ def test_each_flag_has_its_own_field(node):
     found = json_of(env=node(Scenario(gpus)).env)["gpus"]
     assert [[name for name in flags if each[name]] for each in found] == [[name] for name in flags]
     assert [each["free"] for each in found] == [False, False, False, True, True, False]
+
+
+def test_the_recovery_that_the_driver_asks_for(node):
+    gpus = [gpu(i, "card", 16000, 250, field_230=code) for i, code in enumerate([0, 1, 2, 3, 4])]
+    found = json_of(env=node(Scenario(gpus)).env)["gpus"]
+    assert [each["recovery_action"] for each in found] == ["none", "reset", "reboot", "other", "drain_and_reset"]
+    assert [each["free"] for each in found] == [True, False, False, False, False]
+
+
+def test_a_gpu_whose_processes_cannot_be_listed_is_not_free(node):
+    found = json_of(env=node(Scenario([gpu(0, "card", 16000, 250, processes="!4")])).env)["gpus"]
+    assert [(bool(each["processes_error"]), each["free"]) for each in found] == [(True, False)]
 
 
 def test_every_field_of_a_slice(node):

@@ -68,7 +68,7 @@ def test_calls_are_few(node):
     busy = node(scenario)
     assert gputui("--once", env=busy.env).returncode == 0
     once = len(busy.calls())
-    assert once <= 8 * 25
+    assert once <= 8 * 26
     assert gputui("--json", "--count", 13, "-n", 0.1, env=busy.env).returncode == 0
     calls = busy.calls()[once:]
     readings = calls.count("nvmlDeviceGetUtilizationRates")

@@ -25,12 +25,13 @@ def raising(codes_at, **values):
 @pytest.mark.parametrize(
     ("codes", "severity", "advice"),
     [
-        ((43, 45, 63, 92, 93, 106, 107, 121, 137, 141), "note", "Nothing needs doing"),
+        ((43, 45, 63, 92, 93, 106, 107, 121, 137, 141, 176), "note", "Nothing needs doing"),
         ((11, 13, 25, 31, 32, 69, 80), "warning", "compute-sanitizer"),
-        ((8, 68, 94, 154), "warning", "Restart the program"),
-        ((48, 62, 64, 74, 95, 109, 119, 120, 140), "critical", "who can reset it"),
+        ((8, 68, 94, 144, 149), "warning", "Restart the program"),
+        ((48, 62, 64, 74, 95, 109, 119, 120, 140, 154), "critical", "who can reset it"),
         ((79,), "critical", "the node needs a restart"),
-        ((12345,), "critical", "move to another GPU"),
+        ((54,), "critical", "move to another GPU"),
+        ((177, 12345), "warning", "Look it up"),
     ],
 )
 def test_severity_and_advice_follow_the_catalogue(codes, severity, advice):
@@ -39,6 +40,27 @@ def test_severity_and_advice_follow_the_catalogue(codes, severity, advice):
         assert (code, found.severity) == (code, severity)
         assert advice in found.advice
         assert ("another GPU" in found.advice) == (severity == "critical")
+
+
+@pytest.mark.parametrize(
+    ("action", "severity", "advice", "ending"),
+    [
+        (None, "critical", "who can reset it", "in all)."),
+        ("reset", "critical", "who can reset it", "It needs a reset, the driver says."),
+        ("reboot", "critical", "the node needs a restart", "It needs a restart of the machine, the driver says."),
+        ("none", "warning", "Restart the program", "in all)."),
+    ],
+)
+def test_a_link_error_is_as_grave_as_the_recovery_that_follows_it(action, severity, advice, ending):
+    def gpus_at(moment):
+        codes = {5: (149,), 7: (154,)}.get(moment, ())
+        return [gpu(xids=codes, recovery_action=action if moment >= 7 else action and "none")]
+
+    (found,) = story(gpus_at)
+    assert found.message.startswith("GPU 0 raised Xid 149: an error on an NVLink (Xids 149, 154 in all).")
+    assert found.message.endswith(ending)
+    assert found.severity == severity
+    assert advice in found.advice
 
 
 def test_no_xid_is_listed_twice():
@@ -94,6 +116,8 @@ def test_faults_far_apart_or_on_two_gpus_are_not_merged():
         ({"ecc_uncorrected": 3}, "warning", "3 uncorrected ECC errors from before gputui started"),
         ({"retirement_pending": True}, "warning", "retirement is pending"),
         ({"remap_pending": True, "ecc_uncorrected": 1}, "warning", "remap is pending"),
+        ({"recovery_action": "reset"}, "critical", "needs a reset, the driver says"),
+        ({"recovery_action": "drain_and_reset"}, "warning", "once its jobs have ended"),
         ({"remap_failed": True}, "critical", "failed to remap"),
     ],
 )

@@ -1,7 +1,8 @@
 import pytest
 
+from gputui.availability.room import room_for_more
 from gputui.base.units import GIB, MIB
-from gputui.findings.room import room_for_more, smaller_gpu
+from gputui.model.mig import smaller_gpu
 from tests.findings.stories import HOT, alone, began, findings, kinds, only, samples, spinning
 from tests.timelines import START, gpu, process, watched
 
@@ -78,6 +79,8 @@ def test_ranks_bound_to_few_cores_are_out_of_cores():
     [
         ("NVIDIA H100 80GB HBM3", 80, 3, 10, "a 1g.10gb MIG slice"),
         ("NVIDIA H100 80GB HBM3", 80, 3, 35, "a 3g.40gb MIG slice"),
+        ("NVIDIA H100 80GB HBM3", 80, 3, 44, "a GPU with at least 4 GB"),
+        ("NVIDIA H100 80GB HBM3", 80, 12, 5, "a 1g.20gb MIG slice"),
         ("NVIDIA A100-PCIE-40GB", 40, 3, 10, "a 1g.5gb MIG slice"),
         ("NVIDIA A40", 45, 9, 10, "a GPU with at least 12 GB"),
         ("NVIDIA H100 80GB HBM3", 80, 51, 10, None),

@@ -35,6 +35,10 @@ def test_impossible_power_is_unknown_when_made_and_when_decoded(name, watts, lim
         ("NVIDIA GH200 480GB", 97871, ["1g.12gb"]),
         ("NVIDIA H200", 143771, ["1g.18gb"]),
         ("NVIDIA B200", 183359, ["1g.23gb"]),
+        ("NVIDIA GH200 144G HBM3e", 146831, ["1g.18gb"]),
+        ("NVIDIA H20", 97871, ["1g.12gb"]),
+        ("NVIDIA B300 SXM6 AC", 275040, ["1g.34gb"]),
+        ("NVIDIA RTX PRO 6000 Blackwell Server Edition", 97887, ["1g.24gb"]),
         ("NVIDIA A30", 24576, ["1g.6gb"]),
         ("NVIDIA A10", 23028, []),
         ("NVIDIA RTX A3000", 24576, []),
@@ -51,7 +55,15 @@ def test_profiles_belong_to_a_card(name, mib, smallest):
 def test_a_profile_promises_no_more_memory_than_the_real_slice_has():
     smallest = profiles_of(Gpu(0, name="NVIDIA H200", memory_total_bytes=143771 * MIB))[0]
     assert 15.5 * GIB < smallest.memory_bytes <= 16 * GIB
-    assert smallest.compute_share == 1 / 7
+    smallest = profiles_of(Gpu(0, name="NVIDIA GB300", memory_total_bytes=284208 * MIB))[0]
+    assert 30 * GIB < smallest.memory_bytes <= 30.5 * GIB
+
+
+def test_a_profile_promises_no_more_compute_than_the_real_slice_has():
+    profiles = profiles_of(Gpu(0, name="NVIDIA H100 80GB HBM3", memory_total_bytes=81559 * MIB))
+    assert {profile.name: round(profile.compute_share * 132) for profile in profiles} == {
+        "1g.10gb": 16, "1g.20gb": 16, "2g.20gb": 32, "3g.40gb": 60, "4g.40gb": 64
+    }  # fmt: skip
 
 
 @pytest.mark.parametrize(

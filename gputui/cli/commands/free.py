@@ -6,6 +6,8 @@ import math
 from argparse import ArgumentParser
 from collections import defaultdict
 
+from gputui.availability.offers import Need, Refusal, most_on_offer
+from gputui.availability.vacancies import Vacancies, Vacancy
 from gputui.base import units
 from gputui.base.errors import NEGATIVE_ANSWER, BadUsage, Failure
 from gputui.base.text import counted
@@ -13,8 +15,6 @@ from gputui.cli import values
 from gputui.cli.options.filters import check_filters
 from gputui.cli.subject import hosts_source
 from gputui.collect.proc.jobs import numbers_are_doubtful, own_devices
-from gputui.findings.free import Need, Refusal, most_on_offer
-from gputui.findings.vacancies import Vacancies, Vacancy
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
 from gputui.output import console

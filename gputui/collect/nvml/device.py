@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gputui.availability.free import gpu_is_free, is_usable
 from gputui.collect.nvml import fields
 from gputui.collect.nvml.calls import NOT_SUPPORTED, UNKNOWN, Calls, CallTimer, GpuFailed, describe
 from gputui.collect.nvml.contexts import (
@@ -21,7 +22,6 @@ from gputui.collect.nvml.contexts import (
 from gputui.collect.nvml.counters import Activity, Xids
 from gputui.collect.nvml.library import Driver
 from gputui.collect.nvml.slices import Slice, find_slices
-from gputui.collect.nvml.vacancy import gpu_is_free, is_usable
 from gputui.model.gpu import Gpu, Instance
 
 _TEMPERATURE_TICKS = 3
@@ -147,7 +147,7 @@ class Device:
 
     def _read_rare(self) -> None:
         self._rare_at = time.monotonic()
-        self._update(fields.modes, fields.memory_faults)
+        self._update(fields.modes, fields.memory_faults, fields.recovery)
         if self._ticks and self._fields["mig_mode"] != self.known.mig_mode:
             self._call.forget()
         if self._wanted.details:
@@ -212,7 +212,7 @@ class Device:
         process_count = None
         if listing.contexts or not listing.error:
             process_count = len(listing.contexts)
-        free = gpu_is_free(gpu, listing)
+        free = not listing.error and gpu_is_free(gpu, listing.contexts)
         gpu = replace(gpu, free=free, process_count=process_count, processes_error=listing.error)
         self._notice_departures(listing)
         return Reading(gpu, listing.contexts, loads, taken_at)

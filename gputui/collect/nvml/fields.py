@@ -19,6 +19,15 @@ _SINCE_DRIVER_LOAD = 0
 _CORE_SENSOR = 0
 _HIGHEST_MHZ = 100_000
 _COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
+_RECOVERY_FIELD = 230
+_RECOVERY_ACTIONS = {
+    0: "none",
+    1: "reset",
+    2: "reboot",
+    4: "drain_and_reset",
+    6: "reset",
+    7: "reboot",
+}
 
 
 class Memory(NamedTuple):
@@ -77,6 +86,15 @@ def memory_faults(call: Calls) -> Fields:
         found["retirement_pending"] = _flag(call("GetRetiredPagesPendingStatus"))
     found["ecc_uncorrected"] = _ecc_errors(call, _UNCORRECTED)
     return found
+
+
+def recovery(call: Calls) -> Fields:
+    """What Xid 154 announces. It stays readable until it has been done."""
+    answer = _first(call("GetFieldValues", (_RECOVERY_FIELD,)))
+    action = None
+    if answer and not answer.nvmlReturn:
+        action = _RECOVERY_ACTIONS.get(answer.value.uiVal, "other")
+    return {"recovery_action": action}
 
 
 def corrected_errors(call: Calls) -> Fields:
@@ -151,7 +169,7 @@ def _flag(value: int | None) -> bool | None:
     return bool(value)
 
 
-def _first(values: Sequence[int] | None) -> int | None:
+def _first(values: Sequence[Any] | None) -> Any:
     if not values:
         return None
     return values[0]

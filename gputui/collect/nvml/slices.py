@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from gputui.availability.free import slice_is_free
 from gputui.collect.nvml import fields
 from gputui.collect.nvml.calls import Calls, as_text, up_to
 from gputui.collect.nvml.contexts import ContextReader, Listing
 from gputui.collect.nvml.library import Driver
-from gputui.collect.nvml.vacancy import slice_is_free
 from gputui.model.gpu import Instance
 
 
@@ -40,7 +40,9 @@ class Slice:
             memory_used_bytes=memory.used,
             memory_total_bytes=memory.total,
             process_count=process_count,
-            free=gpu_is_usable and slice_is_free(self._name, memory.used, listing),
+            free=gpu_is_usable
+            and not listing.error
+            and slice_is_free(self._name, memory.used, listing.contexts),
         )
         return SliceReading(instance, listing)
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from gputui.findings.room import room_for_more
+from gputui.availability.room import room_for_more
 from gputui.model import metrics
 from gputui.model.gpu import EMPTY_BYTES
 from gputui.model.requests import Answer, Holders, ListHolders, MeasurePcie

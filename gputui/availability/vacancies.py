@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gputui.availability.offers import Need, Offer, Refusal, Survey, survey
 from gputui.findings import xids
-from gputui.findings.free import Need, Offer, Refusal, Survey, survey
 from gputui.model.gpu import DRIVER_NOT_RESPONDING, NOT_RESPONDING, Gpu
 from gputui.model.snapshot import Snapshot
 

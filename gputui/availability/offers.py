@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gputui.availability.free import only_draws
 from gputui.base import units
 from gputui.base.text import listed
 from gputui.findings import xids
@@ -98,6 +99,8 @@ def _fault(gpu: Gpu) -> str | None:
         return "a faulty memory row could not be remapped"
     if gpu.has_memory_fault:
         return "faulty memory, which awaits a reset"
+    if gpu.needs_recovery:
+        return "the driver asks for a recovery"
     if grave := list(filter(xids.is_fault_of_the_gpu, gpu.xids)):
         return f"raised Xid {listed(grave)}"
     if causes := slowdowns(gpu):
@@ -172,7 +175,11 @@ def _follows_a_sibling(gpu: Gpu, part: Instance, need: Need) -> bool:
 
 def _why_not_free(device: _Device) -> Refusal:
     name, gpu = device.name, device.gpu
-    computing = [process for process in device.processes if process.type != "G"]
+    computing = [
+        process
+        for process in device.processes
+        if not only_draws(process.type, process.gpu_memory_bytes)
+    ]
     if computing:
         users = sorted({process.user or f"PID {process.pid}" for process in computing})
         return Refusal(name, f"in use by {listed(users, most=4)}", is_obvious=True)

@@ -1,8 +1,8 @@
 import pytest
 
+from gputui.availability.offers import Need, survey
+from gputui.availability.vacancies import Vacancies, Vacancy
 from gputui.base.units import GIB
-from gputui.findings.free import Need, survey
-from gputui.findings.vacancies import Vacancies, Vacancy
 from gputui.model.gpu import Instance
 from tests.timelines import gpu, process, snapshot
 

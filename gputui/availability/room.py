@@ -1,18 +1,13 @@
-"""How much room a GPU has for more work, and what smaller GPU would hold a job."""
+"""How much room a GPU has for more work."""
 
 from __future__ import annotations
 
-import math
-
 from gputui.base import units
-from gputui.findings.wording import sentences
 from gputui.history.tracks import GpuTrack
 from gputui.model import metrics, thresholds
 from gputui.model.gpu import Gpu
-from gputui.model.mig import profiles_of
 
 _MEAN_SECONDS = 60
-_GB = 10**9
 
 
 def room_for_more(track: GpuTrack, gpu: Gpu, moment: float) -> str:
@@ -20,7 +15,8 @@ def room_for_more(track: GpuTrack, gpu: Gpu, moment: float) -> str:
     free = gpu.memory_free_bytes
     memory = "Free memory is unknown" if free is None else f"{units.size(free)} of memory is free"
     room = f"{memory}, and {_compute_room(track, gpu, moment)}."
-    return sentences(room, _verdict(track, gpu, moment))
+    verdict = _verdict(track, gpu, moment)
+    return f"{room} {verdict}" if verdict else room
 
 
 def _verdict(track: GpuTrack, gpu: Gpu, moment: float) -> str | None:
@@ -58,21 +54,3 @@ def _compute_room(track: GpuTrack, gpu: Gpu, moment: float) -> str:
     if watts is not None and limit:
         room += f", at {watts / limit:.0%} of the power limit"
     return room
-
-
-def smaller_gpu(
-    gpu: Gpu, peak_bytes: float, total_bytes: float, utilization: float | None
-) -> str | None:
-    """What holds the peak with headroom, if that is well under `total_bytes`.
-
-    A slice is named only from this card's own profiles, and only one with the compute that the job used.
-    """
-    needed = peak_bytes * thresholds.HEADROOM
-    if needed > total_bytes * thresholds.SMALLER_GPU_SHARE:
-        return None
-    compute_share = (utilization or 0) / 100 * thresholds.HEADROOM
-    for profile in profiles_of(gpu):
-        holds_it = needed <= profile.memory_bytes < total_bytes * 0.9
-        if holds_it and compute_share <= profile.compute_share:
-            return f"a {profile.name} MIG slice"
-    return f"a GPU with at least {math.ceil(needed / _GB)} GB"

@@ -1,13 +1,13 @@
 import pytest
 
+from gputui.availability.free import gpu_is_free, slice_is_free
 from gputui.base.units import MIB
-from gputui.collect.nvml.contexts import Context, Listing, unaccounted_bytes
-from gputui.collect.nvml.vacancy import gpu_is_free, slice_is_free
+from gputui.collect.nvml.contexts import Context, unaccounted_bytes
 from gputui.model.gpu import Gpu
 
 
-def listing(*processes, error=None):
-    return Listing([Context(pid, kind, mib and mib * MIB, None) for pid, (kind, mib) in enumerate(processes)], error)
+def listing(*processes):
+    return [Context(pid, kind, mib and mib * MIB, None) for pid, (kind, mib) in enumerate(processes)]
 
 
 DESKTOP = listing(("G", 300), ("G", 90))
@@ -29,7 +29,12 @@ DESKTOP = listing(("G", 300), ("G", 90))
         pytest.param(0, 400, listing(), {}, False, id="a hidden context"),
         pytest.param(40, 4, listing(), {}, False, id="hidden load"),
         pytest.param(0, None, listing(), {}, False, id="unknown memory"),
-        pytest.param(0, 4, listing(error="no list"), {}, False, id="no list"),
+        pytest.param(0, 596, listing(("G", 320), ("C+G", 25)), {}, True, id="a desktop with a browser"),
+        pytest.param(0, 90, listing(("C+G", 25)), {}, True, id="a browser whose display server is hidden"),
+        pytest.param(90, 596, listing(("G", 320), ("C+G", 25)), {}, False, id="a browser at work"),
+        pytest.param(0, 596, listing(("G", 320), ("C+G", None)), {}, False, id="C+G of unknown size"),
+        pytest.param(0, 4, listing(), {"recovery_action": "reset"}, False, id="awaits a reset"),
+        pytest.param(0, 4, listing(), {"recovery_action": "none"}, True, id="needs no recovery"),
         pytest.param(0, 4, listing(), {"ecc_uncorrected": 1}, False, id="an old ECC error"),
         pytest.param(0, 4, listing(), {"compute_mode": "prohibited"}, False, id="prohibited"),
     ],
@@ -41,7 +46,7 @@ def test_a_gpu(percent, used_mib, processes, more, is_free):
         utilization_percent=percent,
         memory_used_bytes=used,
         memory_total_bytes=24576 * MIB,
-        memory_unaccounted_bytes=unaccounted_bytes(used, processes.contexts),
+        memory_unaccounted_bytes=unaccounted_bytes(used, processes),
         **more,
     )
     assert gpu_is_free(gpu, processes) is is_free

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from typing import Protocol
 
 from gputui.base.units import GIB, MIB
-from gputui.collect.nvml.contexts import Listing
+from gputui.model import thresholds
 from gputui.model.gpu import EMPTY_BYTES, Gpu
 
 # A desktop keeps a card at a few percent and takes up to 2 GiB. A game takes more.
@@ -18,28 +20,44 @@ _IDLE_BYTES_A_UNIT = 48 * MIB
 _MOST_UNITS = 7
 
 
+class GpuClient(Protocol):
+    """A process as the driver lists it."""
+
+    @property
+    def type(self) -> str: ...
+
+    @property
+    def memory_bytes(self) -> int | None: ...
+
+
 def is_usable(gpu: Gpu) -> bool:
-    return not gpu.has_memory_fault and gpu.compute_mode != "prohibited"
+    return not (gpu.has_memory_fault or gpu.needs_recovery or gpu.compute_mode == "prohibited")
 
 
-def gpu_is_free(gpu: Gpu, listing: Listing) -> bool:
-    if gpu.mig_mode or not is_usable(gpu) or _may_be_computing(listing):
+def only_draws(kind: str, memory_bytes: int | None) -> bool:
+    """A desktop's programs are listed as C+G too, with less memory than a CUDA context takes."""
+    if kind == "C+G" and memory_bytes is not None:
+        return memory_bytes < thresholds.CONTEXT_BYTES
+    return kind == "G"
+
+
+def gpu_is_free(gpu: Gpu, clients: Sequence[GpuClient]) -> bool:
+    if gpu.mig_mode or not is_usable(gpu) or any(map(_may_compute, clients)):
         return False
-    kinds = {context.type for context in listing.contexts}
-    if gpu.compute_mode == "exclusive" and kinds - {"G"}:
+    if gpu.compute_mode == "exclusive" and any(client.type != "G" for client in clients):
         return False
     used = gpu.memory_used_bytes
     if gpu.memory_shared:
         used = 0  # the host's memory says nothing about the GPU
     if used is None:
         return False
-    if "G" in kinds:
+    if any("G" in client.type for client in clients):
         return _has_only_a_desktop(gpu, used)
     return not gpu.utilization_percent and used <= EMPTY_BYTES
 
 
-def slice_is_free(name: str | None, used_bytes: int | None, listing: Listing) -> bool:
-    if used_bytes is None or _may_be_computing(listing):
+def slice_is_free(name: str | None, used_bytes: int | None, clients: Sequence[GpuClient]) -> bool:
+    if used_bytes is None or any(map(_may_compute, clients)):
         return False
     units = _MOST_UNITS
     if profile := re.search(r"(\d)g\.\d+gb", name or ""):
@@ -47,11 +65,9 @@ def slice_is_free(name: str | None, used_bytes: int | None, listing: Listing) ->
     return used_bytes <= max(units * _IDLE_BYTES_A_UNIT, EMPTY_BYTES)
 
 
-def _may_be_computing(listing: Listing) -> bool:
-    if listing.error:
-        return True
+def _may_compute(client: GpuClient) -> bool:
     # Some drivers list a process on every GPU, with no memory on those that it does not use.
-    return any(context.type != "G" and context.memory_bytes != 0 for context in listing.contexts)
+    return client.memory_bytes != 0 and not only_draws(client.type, client.memory_bytes)
 
 
 def _has_only_a_desktop(gpu: Gpu, used: int) -> bool:

@@ -1,0 +1,1 @@
+"""Which GPUs are free, and how much room the others have."""
