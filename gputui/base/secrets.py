@@ -30,7 +30,7 @@ _HARMLESS_NAME = re.compile(
 _WORD_BREAK = re.compile(r"[\W_\d]+|(?<=[a-z])(?=[A-Z])")
 
 # Values.
-_NO_VALUE = re.compile(r"(?i:true|false|none|null|)|\$[A-Z_]+|\$\{\w+\}?|\$\(.*|\{.*")
+_NO_VALUE = re.compile(r"(?i:true|false|none|null|)|\$[A-Z_]+|\$[{(].*|\{.*")
 _HARMLESS_VALUE = re.compile(r"[\d.]{1,6}|<.*>|\[[A-Z]+\]")  # under a doubtful name
 _FILE = re.compile(r"[\w./~-]*\.(json|pem|key|crt|txt|ya?ml|py)")
 _RANDOM = re.compile(r"(?=\D*\d)[A-Za-z0-9+_=]{32,}")
@@ -38,7 +38,7 @@ _ENOUGH_TO_JUDGE = 200
 
 _QUOTE = r"""(?:'"'"'|\\{0,3}["'])"""  # as it is, or escaped for JSON or by shlex
 _NAMED = re.compile(
-    rf"(?<![\w.-])(?:(-[\w.-]+)(?:{_QUOTE}, ?| +)"  # --flag value, or "--flag", "value"
+    rf"(?<![\w.-])(?:(-[\w.-]+)(?:{_QUOTE}, ?| +(?:\\ +)?)"  # --flag value, or "--flag", "value"
     rf"|([\w.-]+)(?:{_QUOTE}\]?)?(?: = |=|: ?(?![:/])))"
     r"(?i:(?:bearer|basic|token) (?=[^-]))?"
 )
@@ -53,13 +53,19 @@ _SHAPES = (
     (("://",), r"""://[^\s/:\[]{0,100}:(?!\d+[/,?"'])(\S{1,200})@(?!sha256:)"""),
     (("://",), r"://([\w-]{20,200})@"),
     # Older summaries cut a command short, maybe in the middle of such a password.
-    (("://",), r"(?:http|ftp|sql|gres|db|redis|amqp)s?://[\w.-]{0,100}:(?![\d$]|\*)([^\s/@]{1,200})$"),
+    (
+        ("://",),
+        r"(?:http|ftp|sql|gres|db|redis|amqp)s?://[\w.-]{0,100}:(?![\d$]|\*)([^\s/@]{1,200})$",
+    ),
     (("hooks",), r"(?:hooks\.slack\.com/\w{1,20}|/api/webhooks)/([\w/-]+)"),
     (("/bot",), r"api\.telegram\.org/bot([\w:-]+)"),
     (("Bearer ", "bearer "), r"\b[Bb]earer ([\w.~+/=-]{8,})"),
     (("ookie: ",), r"""\b[Cc]ookie: ([^\s;'"]+(?:; [^\s;'"]+)*)"""),
     (("PRIVATE KEY",), r"(?s)BEGIN [A-Z ]{0,20}PRIVATE KEY-----(.+?)(?:-----END|\Z)"),
-    (("curl ",), r"""\bcurl (?:.{0,200}? )?(?:-u ?|--user[ =])[^\s:]{1,100}:([^\s'"]+)"""),
+    (
+        ("curl ",),
+        r"""\bcurl (?:.{0,200}? )?(?:-u ?|--user[ =])(?!\d+:\d)[^\s:]{1,100}:([^\s'"]+)""",
+    ),
     (("sshpass ", " login "), r"""(?:sshpass| login(?: \S{1,100}){0,6}?) -p ?([^\s'"]+)"""),
     (("mysql",), r"""\bmysql\w{0,10}(?: \S{1,100}){0,8}? -p([^\s'"]+)"""),
     (("wandb login ",), r"wandb login (?:--\S{1,100} ){0,4}(\w[\w-]+)"),
@@ -72,13 +78,18 @@ _SHAPES = (
 )
 
 
-@lru_cache(maxsize=2048)  # a recording repeats its commands in every sample
 def mask(text: str) -> str:
     """The text with each secret in it replaced."""
     for words, pattern in _SHAPES:
         if any(word in text for word in words):
             text = re.sub(pattern, _without_secret, text)
     return _mask_named(text)
+
+
+@lru_cache(maxsize=4096)
+def mask_command(command: str | None) -> str | None:
+    """For the commands of a recording, which come again in every sample."""
+    return command and mask(command)
 
 
 def mask_variable(name: str, value: str) -> str:
@@ -97,7 +108,7 @@ def mask_arguments(arguments: Iterable[str]) -> list[str]:
         elif not is_a_command and re.fullmatch(r"[\w.+-]+", name) and _is_secret(name, value):
             masked.append(f"{name}={MASK}")
         else:
-            masked.append(argument)
+            masked.append(mask(argument))
         before = argument
     return masked
 

@@ -18,6 +18,7 @@ from gputui.collect.nvml import library
 from gputui.collect.nvml.calls import Call, CallTimer
 from gputui.collect.nvml.contexts import Context
 from gputui.collect.nvml.device import Device, Reading, Wanted
+from gputui.collect.proc.files import hidepid_in, read_text
 from gputui.collect.proc.processes import ProcessReader
 from gputui.model.gpu import Gpu
 from gputui.model.process import Process
@@ -61,6 +62,7 @@ class Node:
         self._interval = interval
         self._details = details
         self._in_container = in_container()
+        self._hidepid = hidepid_in(read_text("/proc/self/mounts")) is not None
         self._processes = ProcessReader(gives_foreign_pids(self.driver))
         self._contexts: dict[Device, list[Context]] = {}  # those of the previous sample
         self._clock = Steady()
@@ -121,6 +123,7 @@ class Node:
             gpus=tuple(gpus),
             processes=tuple(processes),
             in_container=self._in_container,
+            hidepid=self._hidepid,
         )
 
     def _read_processes(

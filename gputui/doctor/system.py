@@ -13,7 +13,7 @@ from gputui.base.text import clean, listed
 from gputui.collect.node import gives_foreign_pids, in_container
 from gputui.collect.nvml.library import Driver
 from gputui.collect.proc import cgroups, ptrace
-from gputui.collect.proc.files import read_text
+from gputui.collect.proc.files import hidepid_in, read_text
 from gputui.model.snapshot import Snapshot
 
 _PACKAGES = ("nvidia-ml-py", "psutil", "msgspec", "textual", "py-spy")
@@ -71,11 +71,10 @@ def _container(driver: Driver | None) -> str:
 
 
 def hidepid_limit(mounts: str) -> str:
-    options = re.findall(r"^\S+ /proc proc (\S+)", mounts, re.MULTILINE)
-    setting = re.search(r"hidepid=(\w+)", "".join(options[-1:]))
-    if not setting or setting[1] in ("0", "off"):
+    setting = hidepid_in(mounts)
+    if not setting:
         return "off"
-    return f"{setting[1]}: other users' processes have no owner, command or job"
+    return f"{setting}: other users' processes have no owner, command or job"
 
 
 def _ptrace() -> str:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Optional
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
+from gputui.base.secrets import mask_command
 from gputui.model.command import program_name, script_name, without_folder
 from gputui.model.types import Amount, Count, Percent, Whole
 
@@ -58,6 +60,14 @@ class Process(Struct, frozen=True, gc=False):
     job_name: Optional[str] = None  # the scheduler's name for the job
     scheduler: Optional[str] = None  # slurm, pbs, lsf or sge
     parent_command: Optional[str] = None  # of a pool's worker, whose own command says nothing
+
+    def __post_init__(self) -> None:
+        """Runs on decoding too, so that no recording, log or remote host can bring a secret in."""
+        masked = mask_command(self.command)
+        if masked != self.command:
+            force_setattr(self, "command", masked)
+        if self.parent_command:
+            force_setattr(self, "parent_command", mask_command(self.parent_command))
 
     @property
     def key(self) -> ProcessKey:

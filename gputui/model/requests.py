@@ -112,6 +112,7 @@ class Details(Struct, frozen=True):
     log_age_seconds: Count = None
     error_log: Optional[Log] = None  # only where it is another file
     usage: dict[int, Usage] = {}  # of the children, by PID
+    unmasked_command: Optional[str] = None  # only where it has a secret, and is the user's own
 
     @property
     def logs(self) -> list[Log]:

@@ -34,6 +34,7 @@ class Snapshot(Struct, frozen=True, gc=False, kw_only=True):
     processes: tuple[Process, ...] = ()
     findings: tuple[Finding, ...] = ()
     in_container: Optional[bool] = None
+    hidepid: bool = False  # users cannot see each other's processes
 
     @property
     def gap_seconds(self) -> float:

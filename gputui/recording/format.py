@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import NamedTuple, Optional
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from gputui.base.errors import Failure
+from gputui.base.secrets import mask_command
 from gputui.model.ending import Ending
 from gputui.model.snapshot import VERSION
 
@@ -35,6 +37,10 @@ class Header(Struct, frozen=True):
     job: Optional[str] = None
     command: Optional[str] = None
     user: Optional[str] = None
+
+    def __post_init__(self) -> None:
+        """Older recordings hold commands as they were typed."""
+        force_setattr(self, "command", mask_command(self.command))
 
     @classmethod
     def new(

@@ -8,6 +8,7 @@ from typing import Annotated, Optional
 from msgspec import Meta, Struct
 
 from gputui.base.clock import Instant
+from gputui.base.secrets import mask_command
 from gputui.model.ending import Ending
 from gputui.model.gpu import Gpu
 from gputui.model.process import Process
@@ -36,6 +37,10 @@ class Entry(Struct):
     utilization_integral: _Sum = 0.0
     memory_peak_bytes: Optional[Annotated[int, Meta(ge=0, le=2**62)]] = None
     ending: Optional[Ending] = None  # worked out from all its files, for the list
+
+    def __post_init__(self) -> None:
+        """Older summaries hold commands as they were typed."""
+        self.command = mask_command(self.command)
 
     @property
     def is_node(self) -> bool:

@@ -10,12 +10,13 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from gputui.base.errors import Failure
 from gputui.base.units import MIB
 from gputui.model import codec
 from gputui.model.ending import Ending
+from gputui.model.privacy import public
 from gputui.model.snapshot import Snapshot
 from gputui.recording import retention
 from gputui.recording.format import FILE_SECONDS, Header, file_name, summary_path
@@ -55,6 +56,10 @@ class Writer:
         self._syncing: threading.Thread | None = None
 
     def add(self, snapshot: Snapshot) -> None:
+        if self._shared:
+            snapshot = public(snapshot)
+        if self._shared and snapshot.hidepid:
+            self._header = replace(self._header, command=None)
         if self._path and snapshot.time - self._opened_at >= FILE_SECONDS:
             self.close()
         self._batch.append(snapshot)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from gputui.base import units
+from gputui.base.secrets import mask_variable
 from gputui.base.text import counted, shorten, shorten_middle
 from gputui.model.process import Process
 from gputui.model.requests import Details, Log, Usage
 from gputui.render.charts import facts
 from gputui.render.limits import limits_text
 from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, REVERSE, Line, paragraph, spread
-from gputui.render.secrets import masked
 
 _COMMAND_LINES = 4  # a longer command goes last, where it pushes nothing away
 _LABEL_WIDTH = 9
@@ -30,7 +30,7 @@ class ProcessDetails(NamedTuple):
             return self.trouble
         return self.details.unreadable.get(part, units.UNKNOWN)
 
-    def facts(self) -> list[Line]:
+    def facts(self, revealed: bool) -> list[Line]:
         process = self.process
         details = self.details or Details()
         problem = process.error
@@ -47,6 +47,8 @@ class ProcessDetails(NamedTuple):
             ("disk", self._disk()),
         ]
         command = details.command or process.command or "unknown"
+        if revealed:
+            command = details.unmasked_command or command
         is_short = len(command) <= _COMMAND_LINES * (self.width - 12)
         pairs.insert(0 if is_short else len(pairs), ("command", command))
         return facts([(label, text) for label, text in pairs if text], self.width)
@@ -145,7 +147,7 @@ class ProcessDetails(NamedTuple):
             return paragraph(f"Environment: {self._missing('environment')}", self.width)
         lines: list[Line] = []
         for name, value in self.details.environment:
-            text = f"{name}={value if revealed else masked(name, value)}"
+            text = f"{name}={value if revealed else mask_variable(name, value)}"
             if search.casefold() in text.casefold():
                 (lead, (first, _)), *rest = paragraph(text, self.width)
                 lines.append([lead, (first[: len(name)], ACCENT), (first[len(name) :], PLAIN)])

@@ -19,11 +19,12 @@ from msgspec.structs import replace
 
 from gputui.base.errors import NoGpu
 from gputui.base.limits import exhaustion
+from gputui.base.secrets import mask_arguments
 from gputui.base.text import clean
 from gputui.collect.node import host_name
 from gputui.collect.proc import jobs
+from gputui.model.command import program_name
 from gputui.model.ending import TIME_LIMIT, Ending, most_telling
-from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
 from gputui.notify.event import Event
 from gputui.notify.notifier import Notifier
@@ -51,10 +52,11 @@ _OUT_OF_TIME = Ending(cause=TIME_LIMIT)
 class Recorder:
     def __init__(self, plan: Plan, own: Task, listener: socket.socket | None) -> None:
         user = clean(os.environ.get("USER", "")) or None
-        command = clean(shlex.join(plan.command))[:1000]
+        arguments = mask_arguments(map(clean, plan.command))
+        command = shlex.join(arguments)[:1000]
         self._header = header = Header.new("run", jobs.own_job(), command, user)
         self._name = header.run_id or ""
-        self._program = Process(0, 0, command=" ".join(plan.command)).program
+        self._program = program_name(" ".join(arguments))
         self._plan = plan
         self._own = own
         self._listener = listener

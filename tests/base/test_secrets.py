@@ -22,12 +22,13 @@ COMMANDS = [
     "jupyter lab --IdentityProvider.token=§ --port 8888",
     "bash -c 'export HF_TOKEN=§; python train.py --token §'",
     "bash -c 'HF_TOKEN=§ python train.py'",
+    "bash -c python train.py --token \\   § --lr 1",
     'bash -c "python a.py --password \'§\' && python b.py --api-key=\\"§\\" --lr 1"',
     'python a.py --config {"api_key": "§", "lr": 1, "db": {"password":"§"}}',
     'python a.py --config "{\\"api_key\\":\\"§\\",\\"lr\\":1}"',
     "python a.py --config {'token': '§'} --more {secret: §, lr: 1} {api_key:§,lr:1}",
     'python a.py --args ["--token", "§", "--lr"] --more {"api_keys": [§]}',
-    "python -c login(token='§'); os.environ[\"HF_TOKEN\"] = \"§\"",
+    'python -c login(token=\'§\'); os.environ["HF_TOKEN"] = "§"',
     "lm_eval --model_args pretrained=gpt2,token=§,dtype=float16",
     "python a.py --db postgresql://me:§@db:5432/x --cache redis://:§@cache",
     "pip install git+https://x-access-token:§@example.org/a.git",
@@ -133,7 +134,7 @@ def test_the_environment_follows_the_same_rule(name, value, shown):
 def test_a_secret_is_masked_among_any_neighbours():
     choose = random.Random(1)
     for _ in range(300):
-        parts = [*choose.sample(HARMLESS, 2), *choose.sample([each for each in COMMANDS if "me:§" != each[-4:]], 2)]
+        parts = [*choose.sample(HARMLESS, 2), *choose.sample([each for each in COMMANDS if each[-4:] != "me:§"], 2)]
         choose.shuffle(parts)
         command = " ".join(parts)
         assert mask(command.replace("§", "hunter2")) == command.replace("§", MASK)

@@ -3,11 +3,11 @@ import re
 
 import pytest
 
+from gputui.base.secrets import MASK
 from gputui.base.units import GIB
 from gputui.model.gpu import Instance
 from gputui.model.query import Query
 from gputui.model.requests import Answer, Details, Holder, Holders, ListHolders, Log, ReadStacks
-from gputui.render.secrets import MASK, masked
 from tests.timelines import ME, gpu, process, snapshot
 from tests.tui.screens import Scripted, piloted, screen_of
 
@@ -116,13 +116,18 @@ async def test_the_inspector_masks_secrets_and_outlives_its_process():
         assert "ended 00:00:02" in screen.text and "peak 80%" in screen.text
 
 
-@pytest.mark.parametrize(
-    ("name", "value", "hidden"),
-    [("AWS_SECRET_ACCESS_KEY", "x", True), ("DB", "postgres://me:pw@db/x", True), ("X", "sk-abcdefghijkl", True),
-     ("PATH", "/usr/bin", False), ("TOKENIZERS_PARALLELISM", "false", False), ("PWD", "/home", False)],
-)  # fmt: skip
-def test_what_looks_like_a_secret(name, value, hidden):
-    assert (masked(name, value) == MASK) == hidden
+@piloted
+async def test_v_shows_the_secret_in_your_own_command():
+    source = Scripted()
+    source.answer = Answer(details=Details("train --token ***", unmasked_command="train --token hunter2"))
+    async with screen_of([snapshot(0, processes=[process(command="train --token hunter2")])], source=source) as screen:
+        assert "train --token ***" in screen.text
+        await screen.press("enter")
+        assert "hunter2" not in screen.text and "show secrets" in screen.text
+        await screen.press("v")
+        assert "train --token hunter2" in screen.text
+        await screen.press("escape", "enter")
+        assert "hunter2" not in screen.text
 
 
 @piloted

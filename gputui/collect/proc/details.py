@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from gputui.collect.logs.finder import ERROR, OUTPUT, Logs, find_logs, reason_fo
 from gputui.collect.logs.watch import kept_logs
 from gputui.collect.proc import jobs, slurm
 from gputui.collect.proc.family import ProcessTree
+from gputui.collect.proc.files import masked_command
 from gputui.collect.proc.holders import find_holders
 from gputui.collect.proc.launch import LaunchReader
 from gputui.collect.proc.stat import BLOCKED, Stat, ancestors, read_running, read_stat, title_of
@@ -196,7 +198,13 @@ def _read(file: LogFile, name: str, search: str) -> Log:
 
 
 def _command(process: psutil.Process) -> _Values:
-    return {"command": clean(" ".join(process.cmdline()).strip())}
+    arguments = process.cmdline()
+    masked = masked_command(arguments)
+    typed = clean(" ".join(arguments)).strip()
+    # As with the environment, only its owner and root are shown a command's secrets.
+    if typed != masked and os.geteuid() in (0, process.uids().real):
+        return {"command": masked, "unmasked_command": typed}
+    return {"command": masked}
 
 
 def _environment(process: psutil.Process) -> _Values:

@@ -6,8 +6,10 @@ import os
 import pwd
 import re
 
-from gputui.base.text import clean
+from gputui.base.secrets import mask, mask_arguments
+from gputui.base.text import ELLIPSIS, clean
 
+MAX_COMMAND = 4096
 _CHUNK_BYTES = 65536
 _REAL_UID = re.compile(rb"\nUid:\s+(\d+)")
 
@@ -60,9 +62,19 @@ def numbers_in(folder: str) -> list[int]:
     return sorted(map(int, filter(str.isdecimal, names)))
 
 
-def command_of(pid: int) -> str:
-    """This and the environment can block for as long as the process is in state D."""
-    return read_text(f"/proc/{pid}/cmdline").replace("\0", " ").strip()
+def command_of(pid: int, most: int = MAX_COMMAND) -> str:
+    """Clean, and with its secrets masked.
+
+    This and the environment can block for as long as the process is in state D.
+    """
+    text = read_text(f"/proc/{pid}/cmdline").rstrip("\0")
+    if len(text) > most:
+        text = text[: most - 1] + ELLIPSIS
+    return masked_command(text.split("\0"))
+
+
+def masked_command(arguments: list[str]) -> str:
+    return mask(" ".join(mask_arguments(map(clean, arguments))).strip())
 
 
 def environment_of(pid: int) -> dict[str, str]:
@@ -78,6 +90,15 @@ def uid_of(pid: int) -> int | None:
     if found is None:
         return None
     return int(found[1])
+
+
+def hidepid_in(mounts: str) -> str | None:
+    """The setting with which /proc hides other users' processes, if it does."""
+    options = re.findall(r"^\S+ /proc proc (\S+)", mounts, re.MULTILINE)
+    setting = re.search(r"hidepid=(\w+)", "".join(options[-1:]))
+    if not setting or setting[1] in ("0", "off"):
+        return None
+    return setting[1]
 
 
 def kernel_wait_of(folder: str) -> str | None:

@@ -15,7 +15,6 @@ from gputui.collect.proc.ranks import Environment, Rank
 from gputui.collect.proc.stat import BLOCKED, Stat, read_stat
 from gputui.model.command import is_pool_worker
 
-MAX_COMMAND = 4096
 _MOST_NAME = 200
 _STEP_DAEMON = re.compile(r"slurmstepd: \[(\d+)\.")
 _UNIX_TIME = re.compile(r"\d{1,11}")
@@ -95,13 +94,13 @@ class LaunchReader:
             if job is None or jobs.is_opaque(job):
                 job = ancestor.job
         launch = Launch(
-            command=_cut(command, MAX_COMMAND),
+            command=command or None,
             job=job,
             array_job=jobs.array_job_of(job, job_environment),
             container=jobs.container_of(cgroup, environment),
             job_name=jobs.name_of(job, job_environment),
             scheduler=jobs.scheduler_of(cgroup, job_environment),
-            parent_command=_cut(self._parent_command(stat, command), MAX_COMMAND),
+            parent_command=self._parent_command(stat, command) or None,
             time_limit=_time_limit_in(job_environment),
             notebook=_notebook_of(command, environment),
             stacks_readable=ptrace.can_read_stacks(stat.pid),

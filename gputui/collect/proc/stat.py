@@ -116,5 +116,5 @@ def title_of(stat: Stat | None) -> str:
         return "(not visible)"
     command = ""
     if stat.state != BLOCKED:
-        command = command_of(stat.pid)[:_MOST_TITLE]
-    return clean(command or f"[{stat.name}]")
+        command = command_of(stat.pid, _MOST_TITLE)
+    return command or f"[{clean(stat.name)}]"

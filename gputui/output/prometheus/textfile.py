@@ -10,8 +10,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gputui.base.errors import BadUsage, Failure
 from gputui.findings.analysis import Analysis
+from gputui.model.privacy import public
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
 from gputui.model.thresholds import PATIENCE_SECONDS
@@ -58,6 +61,8 @@ class Textfile:
             return
         self._unwritten.clear()
         shown = [self._analysis.shown(latest, self._query) for latest in self._latest.values()]
+        # Everyone can read the file. Of a finding it gives no words, so those can stay.
+        shown = [replace(public(each), findings=each.findings) for each in shown]
         try:
             self._replace(exposition(shown))
         except OSError as error:

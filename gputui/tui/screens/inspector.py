@@ -95,16 +95,22 @@ class Inspector(TextPage):
         end = min(self._track.last_seen, self.state.scene.now)
         return 60 * max(math.ceil((end - self._track.first_seen) / 60), 1)
 
+    @property
+    def _shows_secrets(self) -> bool:
+        if self._tab == "summary":
+            return bool(self._details and self._details.unmasked_command)
+        return self._tab == "environment"
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "reveal":
-            return self._tab == "environment"
+            return self._shows_secrets
         return super().check_action(action, parameters)
 
     def hints(self) -> dict[str, str]:
         hints = {"back": ""}
         if self._tab in self._searches:
             hints["search"] = ""
-        if self._tab == "environment":
+        if self._shows_secrets:
             hints["reveal"] = "mask secrets" if self._revealed else ""
         for tab in TABS:
             if tab != self._tab:
@@ -228,7 +234,7 @@ class Inspector(TextPage):
         for finding in scene.findings:
             if finding.concerns_process(self._row.host, about.process.pid):
                 lines += in_full(finding, scene.now, about.width, scene.several_hosts)
-        facts = about.facts()
+        facts = about.facts(self._revealed)
         if self._track:
             left = height - len(lines)
             room = min(left * 3 // 5, left - len(facts) - _LEAST_LOG_LINES)

@@ -4,6 +4,7 @@ import os
 
 from gputui.collect.proc import holders
 from gputui.collect.proc.details import Inspector
+from gputui.collect.proc.stat import ancestors
 from gputui.model.requests import Inspect, ListHolders
 from tests.collect.proc.programs import as_nobody, descendants, details_of, needs_root
 
@@ -48,3 +49,21 @@ def test_an_ordinary_user_is_told_that_there_may_be_more(spawn, tmp_path, monkey
     found = as_nobody(lambda: holders.find_holders(0))
     assert found.processes == ()
     assert found.hidden_count >= 2
+
+
+def test_secrets_are_masked_in_the_whole_family(spawn):
+    parent = spawn("sh", "-c", 'sh -c "$0" --token hunter2; true', "sh -c 'sleep 600; true' KEY=hunter2; true")
+    (sleeper,) = descendants(parent, "sleep")
+    middle = ancestors(sleeper)[1]
+    details = details_of(middle)
+    commands = [details.parents[-1].command, details.command, details.children[0].command]
+    assert all("***" in command and "hunter2" not in command for command in commands)
+    assert details.unmasked_command.endswith("--token hunter2")
+
+
+@needs_root
+def test_another_users_secret_cannot_be_revealed(spawn):
+    program = spawn("sh", "-c", "sleep 600; true", "--token", "hunter2")
+    descendants(program, "sleep")
+    details = as_nobody(lambda: details_of(program.pid))
+    assert (details.command, details.unmasked_command) == ("sh -c sleep 600; true --token ***", None)
