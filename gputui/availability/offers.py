@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from gputui.availability.free import only_draws
@@ -11,13 +11,16 @@ from gputui.base import units
 from gputui.base.text import listed
 from gputui.findings import xids
 from gputui.findings.speed import slowdowns
-from gputui.model.gpu import EMPTY_BYTES, Gpu, Instance
+from gputui.model import thresholds
+from gputui.model.gpu import DRIVER_NOT_RESPONDING, EMPTY_BYTES, NOT_RESPONDING, Gpu, Instance
 from gputui.model.process import Process
 from gputui.model.query import names_gpu
 from gputui.model.snapshot import Snapshot
 
 _OUTSIDE = "outside CUDA_VISIBLE_DEVICES"
+_EXCLUSIVE = "in use, and in exclusive mode"
 _MOST_SLICES = 7
+_HIDDEN_PID = 0
 
 
 class Need(NamedTuple):
@@ -26,6 +29,7 @@ class Need(NamedTuple):
 
 
 class Offer(NamedTuple):
+    device: str  # such as 3, or 3:1 for a slice
     uuid: str
     is_free: bool
     is_slice: bool
@@ -38,14 +42,31 @@ class Offer(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    device: str  # such as 3, or 3:1 for a slice
+    device: str
     reason: str
     is_obvious: bool = False  # as it is when someone else is at work there
 
 
-class Survey(NamedTuple):
+class HostOffers(NamedTuple):
+    host: str
     offers: list[Offer]  # best first
     refusals: list[Refusal]
+    error: str | None  # why not all of its GPUs could be judged
+
+    @property
+    def uuids(self) -> list[str]:
+        return [offer.uuid for offer in self.offers]
+
+    def rank(self) -> tuple[int, int, int]:
+        """The best sorts first: most free GPUs, then most of anything on offer, then roomiest."""
+        whole = sum(offer.is_free and not offer.is_slice for offer in self.offers)
+        room = sum(offer.room_bytes for offer in self.offers)
+        return -whole, -len(self.offers), -room
+
+    def without(self, uuids: Container[str], reason: str) -> HostOffers:
+        kept = [offer for offer in self.offers if offer.uuid not in uuids]
+        refused = [Refusal(offer.device, reason) for offer in self.offers if offer.uuid in uuids]
+        return self._replace(offers=kept, refusals=self.refusals + refused)
 
 
 class _Device(NamedTuple):
@@ -57,8 +78,14 @@ class _Device(NamedTuple):
     room_bytes: int | None
     processes: list[Process]
 
+    @property
+    def computing(self) -> list[Process]:
+        return [each for each in self.processes if not only_draws(each.type, each.gpu_memory_bytes)]
 
-def survey(snapshot: Snapshot, need: Need) -> Survey:
+
+def offers_of(snapshot: Snapshot, need: Need) -> HostOffers:
+    if snapshot.error:
+        return HostOffers(snapshot.host, [], [], snapshot.error)
     offers = []
     refusals = []
     for gpu in snapshot.gpus:
@@ -71,7 +98,32 @@ def survey(snapshot: Snapshot, need: Need) -> Survey:
                 refusals.append(refusal)
             else:
                 offers.append(_offer(device))
-    return Survey(sorted(offers, key=Offer.rank), refusals)
+    offers.sort(key=Offer.rank)
+    return HostOffers(snapshot.host, offers, refusals, _why_unread(snapshot))
+
+
+def _why_unread(snapshot: Snapshot) -> str | None:
+    if any(gpu.is_late for gpu in snapshot.gpus):
+        return "the NVIDIA driver has not answered for every GPU"
+    errors = {gpu.error for gpu in snapshot.gpus}
+    if errors and errors <= {NOT_RESPONDING, DRIVER_NOT_RESPONDING}:
+        return "the NVIDIA driver is not responding"
+    return None
+
+
+def users_by_device(snapshot: Snapshot) -> dict[str, frozenset[int]]:
+    """The PIDs that compute on each GPU or slice, by its UUID."""
+    users = {}
+    for gpu in snapshot.gpus:
+        for device in _devices(gpu, snapshot):
+            part = device.part
+            pids = {process.pid for process in device.computing}
+            is_filled = (part.memory_used_bytes or 0) >= thresholds.CONTEXT_BYTES
+            if is_filled and not part.free and not device.processes:
+                pids.add(_HIDDEN_PID)
+            if part.uuid:
+                users[part.uuid] = frozenset(pids)
+    return users
 
 
 def most_on_offer(snapshot: Snapshot, need: Need) -> int:
@@ -126,6 +178,7 @@ def _devices(gpu: Gpu, snapshot: Snapshot) -> Iterator[_Device]:
 
 def _offer(device: _Device) -> Offer:
     return Offer(
+        device.name,
         device.part.uuid or "",
         is_free=device.part.free,
         is_slice=device.part is not device.gpu,
@@ -151,7 +204,7 @@ def _refusal(device: _Device, need: Need) -> Refusal | None:
     if device.room_bytes < need.memory_bytes:
         return Refusal(name, f"only {units.size(device.room_bytes)} of room", is_obvious=True)
     if not part.free and device.gpu.compute_mode == "exclusive":
-        return Refusal(name, "in use, and in exclusive mode")
+        return Refusal(name, _EXCLUSIVE)
     return None
 
 
@@ -175,14 +228,11 @@ def _follows_a_sibling(gpu: Gpu, part: Instance, need: Need) -> bool:
 
 def _why_not_free(device: _Device) -> Refusal:
     name, gpu = device.name, device.gpu
-    computing = [
-        process
-        for process in device.processes
-        if not only_draws(process.type, process.gpu_memory_bytes)
-    ]
-    if computing:
+    if computing := device.computing:
         users = sorted({process.user or f"PID {process.pid}" for process in computing})
         return Refusal(name, f"in use by {listed(users, most=4)}", is_obvious=True)
+    if gpu.compute_mode == "exclusive" and any(each.type != "G" for each in device.processes):
+        return Refusal(name, _EXCLUSIVE)
     if gpu.processes_error:
         return Refusal(name, gpu.processes_error)
     used = device.part.memory_used_bytes

@@ -1,7 +1,7 @@
 import pytest
 
-from gputui.availability.offers import Need, survey
-from gputui.availability.vacancies import Vacancies, Vacancy
+from gputui.availability.offers import Need, offers_of
+from gputui.availability.search import SteadyOffers, Wish, search
 from gputui.base.units import GIB
 from gputui.model.gpu import Instance
 from tests.timelines import gpu, process, snapshot
@@ -40,17 +40,17 @@ def uuids(offers):
     ],
 )
 def test_what_is_offered_and_in_which_order(need, offered):
-    assert uuids(survey(NODE, need).offers) == offered
+    assert uuids(offers_of(NODE, need).offers) == offered
 
 
 def test_of_gpus_in_use_the_least_busy_comes_first_and_then_the_one_with_most_room():
     loads = [(50, 30), (50, 10), (20, 60)]
     gpus = [gpu(index, util, memory_used_bytes=used * GIB) for index, (util, used) in enumerate(loads)]
-    assert uuids(survey(snapshot(0, gpus), Need(GIB)).offers) == ["GPU-00000002", "GPU-00000001", "GPU-00000000"]
+    assert uuids(offers_of(snapshot(0, gpus), Need(GIB)).offers) == ["GPU-00000002", "GPU-00000001", "GPU-00000000"]
 
 
 def test_every_device_that_is_not_offered_has_a_reason():
-    assert [refusal[:2] for refusal in survey(NODE, Need(6 * GIB, ["1", "2", "3"])).refusals] == [
+    assert [refusal[:2] for refusal in offers_of(NODE, Need(6 * GIB, ["1", "2", "3"])).refusals] == [
         ("0", "outside CUDA_VISIBLE_DEVICES"),
         ("1", "in use, and in exclusive mode"),
         ("3:0", "only 5.0G of room"),
@@ -65,6 +65,7 @@ def test_every_device_that_is_not_offered_has_a_reason():
         ({"remap_pending": True}, "faulty memory, which awaits a reset"),
         ({"retirement_pending": True}, "faulty memory, which awaits a reset"),
         ({"remap_failed": True}, "a faulty memory row could not be remapped"),
+        ({"recovery_action": "reset"}, "the driver asks for a recovery"),
         ({"xids": (45, 79)}, "raised Xid 79"),
         ({"compute_mode": "prohibited"}, "computing is prohibited"),
         ({"clock_reasons": ("power_brake",)}, "held back by"),
@@ -76,31 +77,31 @@ def test_every_device_that_is_not_offered_has_a_reason():
     ],
 )
 def test_an_unused_gpu_that_is_passed_over_is_worth_a_mention(values, reason):
-    found = survey(snapshot(0, [gpu(**{**EMPTY, **values})], []), Need())
+    found = offers_of(snapshot(0, [gpu(**{**EMPTY, **values})], []), Need())
     (refusal,) = found.refusals
     assert reason in refusal.reason
     assert (found.offers, refusal.is_obvious) == ([], False)
 
 
 def test_an_earlier_programs_own_xid_does_not_count_against_a_gpu():
-    assert len(survey(snapshot(0, [gpu(xids=(31, 43), **EMPTY)], []), Need()).offers) == 1
+    assert len(offers_of(snapshot(0, [gpu(xids=(31, 43), **EMPTY)], []), Need()).offers) == 1
 
 
 def test_a_gpu_must_stay_free():
-    vacancies = Vacancies(Need(), samples=3)
+    steady = SteadyOffers("gpu01", Need(), samples=3)
     offered = []
     for second, is_free in enumerate([False, True, True, False, True, True, True]):
-        vacancies.add(snapshot(second, [gpu(free=is_free)]))
-        offered.append(bool(vacancies.of("gpu01").offers))
+        steady.add(snapshot(second, [gpu(free=is_free)]))
+        offered.append(bool(steady.current().offers))
     assert offered == [False] * 6 + [True]
 
 
 def test_a_grave_xid_is_remembered_while_waiting():
-    vacancies = Vacancies(Need(), samples=3)
-    vacancies.add(snapshot(0, [gpu(xids=(119,), **EMPTY)], []))
+    steady = SteadyOffers("gpu01", Need(), samples=3)
+    steady.add(snapshot(0, [gpu(xids=(119,), **EMPTY)], []))
     for second in range(1, 9):
-        vacancies.add(snapshot(second, [gpu(**EMPTY)], []))
-    assert vacancies.of("gpu01").offers == []
+        steady.add(snapshot(second, [gpu(**EMPTY)], []))
+    assert steady.current().offers == []
 
 
 @pytest.mark.parametrize(
@@ -108,15 +109,16 @@ def test_a_grave_xid_is_remembered_while_waiting():
     [([None, None], False), (["driver not responding"] * 2, False), (["not responding", "needs a reset"], True)],
 )
 def test_unread_gpus_are_not_known_to_be_taken(errors, can_tell):
-    vacancies = Vacancies(Need(), samples=1)
-    vacancies.add(snapshot(0, [gpu(index).unread(error, 3) for index, error in enumerate(errors)], []))
-    assert (vacancies.of("gpu01").error is None) == can_tell
+    steady = SteadyOffers("gpu01", Need(), samples=1)
+    steady.add(snapshot(0, [gpu(index).unread(error, 3) for index, error in enumerate(errors)], []))
+    assert (steady.current().error is None) == can_tell
 
 
 def test_the_host_with_most_free_gpus_is_best():
-    vacancies = Vacancies(Need(GIB), samples=1)
-    vacancies.add(snapshot(0, [gpu(0), gpu(1), gpu(2)], host="busy"))
-    vacancies.add(snapshot(0, [gpu(0, **EMPTY)], [], host="one"))
-    vacancies.add(snapshot(0, [gpu(0, **EMPTY), gpu(1, **EMPTY)], [], host="two"))
-    ranked = sorted(map(vacancies.of, ["busy", "one", "two"]), key=Vacancy.rank)
-    assert [vacancy.host for vacancy in ranked] == ["two", "one", "busy"]
+    snapshots = [
+        snapshot(0, [gpu(0), gpu(1), gpu(2)], host="busy"),
+        snapshot(0, [gpu(0, **EMPTY)], [], host="one"),
+        snapshot(0, [gpu(0, **EMPTY), gpu(1, **EMPTY)], [], host="two"),
+    ]
+    wish = Wish(Need(GIB), hosts=["busy", "one", "two"], takes_turns=False)
+    assert [host.host for host in search(snapshots, wish, print)] == ["two", "one", "busy"]

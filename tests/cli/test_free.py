@@ -1,10 +1,12 @@
 import os
 import subprocess
+from contextlib import ExitStack
+from uuid import uuid4
 
 import pytest
 
 from gputui.base.units import MIB
-from tests.commands import GPUTUI, gputui
+from tests.commands import GPUTUI, eventually, gputui
 from tests.standin.node import Scenario
 from tests.standin.scenarios import gpu
 
@@ -43,14 +45,38 @@ def test_a_faulty_gpu_is_named_even_when_another_will_do(node):
     assert (done.stdout, done.stderr) == (uuids(1) + "\n", "gputui: passed over GPU 0: uncorrected ECC errors\n")
 
 
-def test_wait_prints_a_gpu_once_it_is_free(node):
-    scenario = Scenario([a100(0, 9000), a100(1, 9000)])
-    command = [GPUTUI, "free", "--wait"]
-    with subprocess.Popen(command, env=node(scenario).env, stdout=-1, stderr=-1, text=True) as child:
-        assert child.stderr.readline() == "gputui: waiting until it finds 1 GPU free\n"
-        scenario.gpus[1]["memory_used"] = 0
-        assert child.communicate(timeout=60)[0] == uuids(1) + "\n"
-    assert child.returncode == 0
+def taken_gpus(count):
+    """With UUIDs of their own, since what a waiter is given stays reserved after its test."""
+    return Scenario([a100(index, 9000, uuid=f"GPU-{uuid4()}") for index in range(count)])
+
+
+def test_waiters_take_turns(node):
+    scenario = taken_gpus(2)
+    first, second = (card["uuid"] for card in scenario.gpus)
+    env = node(scenario).env
+    with ExitStack() as stack:
+        waiters = []
+        for _ in range(3):
+            waiter = subprocess.Popen([GPUTUI, "free", "--wait"], env=env, stdout=-1, stderr=-1, text=True)
+            stack.enter_context(waiter)
+            stack.callback(waiter.kill)
+            assert waiter.stderr.readline() == "gputui: waiting until it finds 1 GPU free\n"
+            waiters.append(waiter)
+        for card in scenario.gpus:
+            card["memory_used"] = 0
+        eventually(lambda: [waiter.poll() for waiter in waiters].count(0) >= 2, 60)
+        late = gputui("free", "--wait", "3s", env=env)
+        given = [waiter.stdout.read() for waiter in waiters if waiter.poll() is not None]
+    assert sorted(given) == sorted([f"{first}\n", f"{second}\n"])
+    assert (late.returncode, late.stdout) == (3, "")
+    assert "passed over GPUs 0, 1: kept for a job of yours that is starting" in late.stderr
+
+
+@pytest.mark.parametrize(("number", "advice"), [("4", "Write `free 4 --wait` for that many GPUs"), ("1.5", "1.5h")])
+def test_a_wait_needs_a_unit(number, advice):
+    done = gputui("free", "--demo", "--wait", number)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert advice in done.stderr
 
 
 def test_wait_ends_with_3_when_the_time_is_up(node):
