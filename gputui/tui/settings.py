@@ -41,9 +41,11 @@ def _column(name: str) -> Column:
 
 
 def _read(path: Path) -> Arrangement:
-    if path.stat().st_size > _LARGEST_BYTES:
+    with path.open("rb") as file:
+        data = file.read(_LARGEST_BYTES + 1)
+    if len(data) > _LARGEST_BYTES:
         raise ValueError(f"it is larger than the limit of {_LARGEST_BYTES // 1024} KiB")
-    settings = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_Settings)
+    settings = msgspec.json.decode(data.decode("utf-8-sig"), type=_Settings)
     if settings.version > _VERSION:
         raise ValueError("a newer gputui wrote it")
     order = Order(reverse=settings.reverse)
@@ -61,6 +63,8 @@ def load() -> Arrangement:
         return Arrangement()
     except OSError as error:
         reason = error.strerror
+    except RecursionError:
+        reason = "it is nested too deeply"
     except (ValueError, msgspec.DecodeError) as error:
         reason = str(error)
     raise Failure(clean(f"{path} is ignored, and the defaults are used: {reason}."))

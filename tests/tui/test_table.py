@@ -165,8 +165,9 @@ def test_settings_as_an_editor_may_save_them():
 @pytest.mark.parametrize(
     ("data", "words"),
     [(b"{", "truncated"), (b'{"sort": "size"}', "'size' is not a column"), (b'{"group": "host"}', "'host'"),
-     (b'{"columns": 3}', "columns"), (b"\xff", "decode"), (b'{"version": 2}', "newer"), (b" " * 70_000, "limit")],
-    ids=range(7),
+     (b'{"columns": 3}', "columns"), (b"\xff", "decode"), (b'{"version": 2}', "newer"), (b" " * 70_000, "limit"),
+     (b'{"later": ' + b"[" * 60_000, "nested too deeply")],
+    ids=range(8),
 )  # fmt: skip
 def test_broken_settings_are_named(data, words):
     write_settings(data)
