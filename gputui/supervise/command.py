@@ -2,6 +2,9 @@
 
 This process only waits and passes signals on, and imports only the standard library. All
 monitoring is in a child, which may hang or crash freely.
+
+Becoming the command would need no forwarding. But only a parent is sure to learn the exit status,
+and can hold back the shell's prompt, or the end of a Slurm step, until the summary is out.
 """
 
 from __future__ import annotations
@@ -10,66 +13,63 @@ import errno
 import os
 import resource
 import signal
+import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
-from gputui.base.limits import exhaustion
 from gputui.output.console import warn
-from gputui.supervise.monitor import Monitor, Start
-from gputui.supervise.signals import AWAITED, Forwarder
+from gputui.supervise.plan import Start
+from gputui.supervise.recorder_process import (
+    RecorderProcess,
+    close_all_but_streams,
+    warn_unrecorded,
+)
+from gputui.supervise.signals import AWAITED, Forwarder, take_default_action
 
+_PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)
+_ANY_CHANGE = os.WNOHANG | os.WUNTRACED | os.WCONTINUED
 
 
-def supervise(command: list[str], watch: Callable[[Start], None], notifies: bool) -> int:
+def run_command(command: list[str], watch: Callable[[Start], None], notifies: bool) -> int:
     """Runs the command, and `watch` in a process of its own. Ends as the command did."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)
-    _adopt_orphans()
     start = Start.now()
+    pid = _start(command, mask)
     try:
-        pid = os.fork()
-    except OSError as error:
-        _warn_unwatched(error)
-        pid = 0  # with no room for a second process, the command takes our place
-    if not pid:
-        _become(command, mask)
-    _fill_closed_streams()
-    forwarder = Forwarder(pid)
-    monitor = None
+        _let_go_of_descriptors()
+        status = _supervise(pid, partial(watch, start), notifies)
+    except Exception as error:  # our death would be the command's too
+        warn_unrecorded(error)
+        _, status = os.waitpid(pid, 0)
+    if not os.WIFSIGNALED(status):
+        return os.WEXITSTATUS(status)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # our core file would overwrite the command's
+    take_default_action(os.WTERMSIG(status))
+    return 128 + os.WTERMSIG(status)
+
+
+def _start(command: list[str], mask: Iterable[int]) -> int:
+    parent = os.getpid()
     try:
-        monitor = Monitor(watch, start)
-        forwarder.on_request_to_end = monitor.send_signal
-    except (OSError, RuntimeError, MemoryError) as error:
-        _warn_unwatched(error)
-    status = _wait(pid, forwarder, monitor)
-    if monitor:
-        monitor.finish(status, forwarder.saw_sigterm, notifies)
-    if os.WIFSIGNALED(status):
-        _die_of(os.WTERMSIG(status))
-    return os.WEXITSTATUS(status)
-
-
-def _fill_closed_streams() -> None:
-    """Otherwise one of our pipes would take the number of standard error."""
-    with suppress(OSError):
-        while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-            pass
-        os.close(descriptor)
-
-
-def _warn_unwatched(error: BaseException) -> None:
-    warn(f"not recording, and the command is not affected: {exhaustion(error) or error}")
-
-
-def _adopt_orphans() -> None:
-    """So that workers whose launcher has died stay our descendants."""
-    with suppress(ImportError, OSError, MemoryError):
         import ctypes  # needs libffi, which LD_LIBRARY_PATH can break
 
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        prctl = ctypes.CDLL(None).prctl
+        prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # workers stay ours if their launcher dies
+        pid = os.fork()
+    except (ImportError, OSError, MemoryError) as error:
+        warn_unrecorded(error)
+        _become(command, mask)
+    if not pid:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)  # which we cannot catch and pass on
+        if os.getppid() != parent:
+            os._exit(1)
+        _become(command, mask)
+    return pid
 
 
 def _inherited_environment() -> dict[bytes, bytes]:
@@ -103,21 +103,63 @@ def _become(command: list[str], mask: Iterable[int]) -> NoReturn:
         os._exit(127 if error.errno == errno.ENOENT else 126)
 
 
-def _wait(command: int, forwarder: Forwarder, monitor: Monitor | None) -> int:
-    while True:
-        pid, status = os.waitpid(-1, os.WNOHANG)
-        if pid == command:
-            return status
-        if not pid:
-            forwarder.pass_on_until_woken()
-        elif monitor:
-            monitor.note_reaped(pid)
+def _let_go_of_descriptors() -> None:
+    """Whoever is at the other end has to see the command close them. We need only standard error."""
+    # One that is closed has to be filled, or a pipe of ours would take its number.
+    while (nowhere := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.dup2(nowhere, 0)
+    if not stat.S_ISREG(os.fstat(1).st_mode):
+        # The search for a log goes up through a process's parents. O_PATH shows the way, and is not open.
+        with suppress(OSError):
+            nowhere = os.open("/proc/self/fd/1", os.O_PATH)
+        os.dup2(nowhere, 1)
+    close_all_but_streams()
 
 
-def _die_of(number: int) -> NoReturn:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # our core file would overwrite the command's
+def _is_deleted(descriptor: int) -> bool:
+    """Unlike fstat, this cannot wait for a file server."""
     with suppress(OSError):
-        signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
-    os.kill(os.getpid(), number)
-    os._exit(128 + number)
+        return os.readlink(f"/proc/self/fd/{descriptor}").endswith(" (deleted)")
+    return False
+
+
+def _let_go_of_deleted(descriptors: Iterable[int]) -> None:
+    for descriptor in filter(_is_deleted, descriptors):
+        with suppress(OSError), open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), descriptor)
+
+
+def _supervise(command: int, watch: Callable[[], None], notifies: bool) -> int:
+    """Returns the command's status, as wait() gives it."""
+    forwarder = Forwarder(command)
+    try:
+        recorder = RecorderProcess(watch, command)
+    except (OSError, RuntimeError, MemoryError) as error:
+        warn_unrecorded(error)
+        return _wait(command, forwarder, lambda _: None)
+    forwarder.on_request_to_end = recorder.send_signal
+    status = _wait(command, forwarder, recorder.note_reaped)
+    recorder.finish(status, forwarder.saw_sigterm, notifies)
+    return status
+
+
+def _wait(command: int, forwarder: Forwarder, reaped: Callable[[int], None]) -> int:
+    # A file that never had a name is a temporary one, which our caller is going to read.
+    logs = [descriptor for descriptor in (1, 2) if not _is_deleted(descriptor)]
+    stopped_by = 0
+    while True:
+        pid, status = os.waitpid(-1, _ANY_CHANGE)
+        has_ended = os.WIFEXITED(status) or os.WIFSIGNALED(status)
+        if pid == command and has_ended:
+            return status
+        if pid == command:
+            stopped_by = os.WSTOPSIG(status) if os.WIFSTOPPED(status) else 0
+        elif pid and has_ended:
+            reaped(pid)
+        elif not pid and stopped_by and not forwarder.is_busy:
+            forwarder.stop_with_command(stopped_by)
+            stopped_by = 0
+        elif not pid:
+            forwarder.pass_on_until_woken()
+            _let_go_of_deleted(logs)

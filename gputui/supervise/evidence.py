@@ -11,13 +11,14 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
+from gputui.collect import scheduler
 from gputui.collect.logs.file import LogFile, NoLog
 from gputui.collect.logs.finder import find_logs
-from gputui.collect.proc import cgroups, jobs
+from gputui.collect.proc import cgroups, jobs, slurm
 from gputui.findings import xids
 from gputui.model.ending import GPU_FAULT, HOST_MEMORY, TIME_LIMIT, Ending
 from gputui.model.snapshot import Snapshot
-from gputui.supervise import last_words
+from gputui.supervise import log_errors
 from gputui.supervise.tasks import Introduction
 
 _FAULT_SECONDS = 900  # the other ranks wait ten minutes for the one that a fault has killed
@@ -25,6 +26,7 @@ _RECENT_SECONDS = 120  # torchrun gives the other ranks 30 s to stop
 _CONTAINED_MEMORY_ERROR = 94  # the GPU goes on, but the program is killed
 _MOST_LOGS = 64
 _LINES = 1000
+_LEAD_SECONDS = 2  # the time limit has to be on disk by the time that Slurm acts
 _FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _KILLED_CHILD = re.compile(r"\bKilled\b|SIGKILL")
 
@@ -55,16 +57,17 @@ class Evidence:
         self._oom_kills = first.oom_kills
         self._oom_kill_at = -math.inf
         self._log_sizes: dict[int, int] = {}
-        self._logs: list[LogFile] = []
+        self._logs: set[str] = set()  # paths, since holding a file would keep it from being deleted
         self._searched: set[int] = set()
         self._searches: list[threading.Thread] = []
         self._question: threading.Thread | None = None
         self._is_under_slurm = "SLURM_JOB_ID" in os.environ
         if self._is_under_slurm:
-            _in_background(self._await_time_limit)
+            _in_background(lambda: _await_time_limit(job or "", time_is_up))
 
     def add_task(self, about: Introduction) -> None:
         self._log_sizes = {**about.log_sizes, **self._log_sizes}
+        self._logs.add(f"/proc/{about.pid}/fd/2")  # it may have no name, or a new one by the end
         self._search_logs({about.pid})
 
     def add_sample(self, snapshot: Snapshot, descendants: set[int]) -> None:
@@ -83,7 +86,7 @@ class Evidence:
         for thread in filter(None, [self._question, *self._searches]):
             thread.join(max(deadline - time.monotonic(), 0))
         tails = self._tails()
-        if self._is_out_of_time or any(map(last_words.tells_of_time_limit, tails)):
+        if self._is_out_of_time or any(map(log_errors.tells_of_time_limit, tails)):
             return TIME_LIMIT
         if not ending.failed:
             return None
@@ -94,19 +97,12 @@ class Evidence:
             return HOST_MEMORY
         if was_stopped or ending.signal == signal.SIGKILL:
             return None  # whatever the log says, the command did not end itself
-        return next(filter(None, map(last_words.cause_in, tails)), None)
+        return next(filter(None, map(log_errors.cause_in, tails)), None)
 
     def _ask_slurm(self) -> None:
-        from gputui.supervise import time_limit
-
-        if time_limit.is_ending_it(self._job or ""):
+        if _is_slurm_ending(self._job or ""):
             self._is_out_of_time = True
             self._time_is_up()
-
-    def _await_time_limit(self) -> None:
-        from gputui.supervise import time_limit
-
-        time_limit.call_when_reached(self._job or "", self._time_is_up)
 
     def _count_oom_kills(self) -> None:
         if self._oom_kills is None:
@@ -127,30 +123,29 @@ class Evidence:
 
     def _search_logs(self, pids: set[int]) -> None:
         fresh = pids - self._searched
-        if not fresh or len(self._logs) >= _MOST_LOGS:
+        if not fresh or len(self._logs) > _MOST_LOGS:
             return
         self._searched |= fresh
         self._searches = list(filter(threading.Thread.is_alive, self._searches))
         if len(self._searches) >= _MOST_LOGS:
             return
-        if search := _in_background(lambda: self._hold_logs(fresh)):
+        if search := _in_background(lambda: self._find_logs(fresh)):
             self._searches.append(search)
 
-    def _hold_logs(self, pids: set[int]) -> None:
+    def _find_logs(self, pids: set[int]) -> None:
         for pid in pids:
-            for log in find_logs(pid, self._job).files:
-                if not any(map(log.is_same_file, self._logs)):
-                    self._logs.append(log)
+            self._logs.update([log.path for log in find_logs(pid, self._job).files])
 
     def _tails(self) -> list[Sequence[str]]:
         """Of the logs that were written to just now, without what they held before this run."""
         most_age = min(time.time() - self._started_at, _RECENT_SECONDS)
         tails = []
-        for log in list(self._logs):
+        for path in sorted(self._logs):
             with suppress(OSError, NoLog):
+                log = LogFile(path)
                 if log.age_seconds() <= most_age:
                     start = self._log_sizes.get(log.status.st_ino, 0)
-                    tails.append(last_words.since_the_last_run(log.tail(_LINES, start)))
+                    tails.append(log_errors.since_the_last_run(log.tail(_LINES, start)))
         return tails
 
 
@@ -161,3 +156,26 @@ def _in_background(work: Callable[[], None]) -> threading.Thread | None:
     except RuntimeError:
         return None
     return thread
+
+
+def _is_slurm_ending(job: str) -> bool:
+    """Slurm sends the same SIGTERM for the time limit as for scancel."""
+    question = ["squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%A %T %r"]
+    with suppress(scheduler.Unreachable):
+        for line in scheduler.ask(question, scheduler.BRIEF_SECONDS).splitlines():
+            if line.startswith((f"{job} TIMEOUT", f"{job} COMPLETING TimeLimit")):
+                return True
+    return False
+
+
+def _await_time_limit(job: str, reached: Callable[[], None]) -> None:
+    """Slurm may signal only the batch script, and kill all the rest without warning once that has ended."""
+    facts = slurm.ask(job).facts
+    while facts and facts.end_time:
+        seconds_left = facts.end_time - time.time()
+        if seconds_left <= _LEAD_SECONDS:
+            reached()
+            return
+        time.sleep(seconds_left - _LEAD_SECONDS)
+        with suppress(scheduler.Unreachable):
+            facts = scheduler.job_facts(job)  # the limit may have been raised

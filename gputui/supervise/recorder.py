@@ -36,12 +36,11 @@ from gputui.report.reporter import Reporter
 from gputui.sources.local import Local
 from gputui.supervise import sharing
 from gputui.supervise.evidence import Evidence, may_be_the_scheduler
+from gputui.supervise.messages import Messages
 from gputui.supervise.plan import Plan
-from gputui.supervise.roster import Roster
 from gputui.supervise.scope import Scope
 from gputui.supervise.signals import REQUESTS_TO_END
-from gputui.supervise.tasks import Ended, Task
-from gputui.supervise.voice import Voice
+from gputui.supervise.tasks import Ended, Task, Tasks
 
 _SETTLE_SECONDS = 0.3  # for a last sample, and for srun or tee to write the last lines
 _EVIDENCE_SECONDS = 1.5
@@ -62,14 +61,14 @@ class Recorder:
         self._listener = listener
         # This kind of queue is safe in a signal handler.
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._voice = Voice(plan, header)
+        self._messages = Messages(plan, header, own.about.started_at)
         self._source = Local(plan.interval, eager=True)
-        self._scope = Scope(header.job, self._name, self._voice.warn_once)
-        self._writer = Writer(plan.folder, header, plan.shared, self._voice.warn)
+        self._scope = Scope(header.job, self._name, self._messages.warn_once)
+        self._writer = Writer(plan.folder, header, plan.shared, self._messages.warn)
         self._reporter = Reporter(plan.patience)
         self._warnings = NewWarnings()
         self._evidence = Evidence(header.job, own.about, self._later(self._on_time_limit))
-        self._roster = Roster(self._later(self._on_exit))
+        self._tasks = Tasks(self._later(self._on_exit))
         self._unexplained: deque[Ended] = deque()
         self._ending: Ending | None = None
         self._is_overtime = False
@@ -77,7 +76,7 @@ class Recorder:
         self._speaks = False
         self._notifier = None
         if plan.notify:
-            self._notifier = Notifier(plan.notify, self._voice.warn_once)
+            self._notifier = Notifier(plan.notify, self._messages.warn_once)
 
     def _later(self, handler: Callable[..., None]) -> Callable[..., None]:
         """A function for other threads, which has ours call the handler."""
@@ -86,7 +85,7 @@ class Recorder:
     def run(self) -> None:
         for number in REQUESTS_TO_END:
             signal.signal(number, self._later(self._on_signal))
-        self._roster.add(self._own)
+        self._tasks.add(self._own)
         self._include(self._own)
         if self._listener:
             sharing.admit_others(self._listener, self._later(self._on_arrival))
@@ -94,7 +93,7 @@ class Recorder:
         if self._plan.keep_seconds < math.inf:
             threading.Thread(target=self._expire, name="expire", daemon=True).start()
         try:
-            while self._roster:
+            while self._tasks:
                 self._handle_next_event()
         finally:
             self._writer.close()  # whatever went wrong here, the samples so far are kept
@@ -118,10 +117,12 @@ class Recorder:
 
     def _expire(self) -> None:
         with suppress(OSError):
-            expire_runs(self._plan.folder, self._plan.keep_seconds, self._header, self._voice.say)
+            expire_runs(
+                self._plan.folder, self._plan.keep_seconds, self._header, self._messages.say
+            )
 
     def _on_arrival(self, task: Task) -> None:
-        if self._roster.admit(task):
+        if self._tasks.admit(task):
             self._include(task)
 
     def _on_sample(self, whole: Snapshot) -> None:
@@ -134,7 +135,7 @@ class Recorder:
         self._evidence.add_sample(snapshot, self._scope.descendants)
         news = self._warnings.among(self._reporter.analysis.ledger.active())
         for finding in news:
-            self._voice.announce(finding)
+            self._messages.announce(finding)
         if self._notifier:
             self._notifier.tell(news)
 
@@ -145,7 +146,7 @@ class Recorder:
         reason = exhaustion(failure) or str(failure)
         if isinstance(failure, NoGpu):
             reason += " To record, start `gputui run` on a GPU node: under Slurm, after srun."
-        self._voice.say(f"not recording, and the command is not affected: {reason}")
+        self._messages.say(f"not recording, and the command is not affected: {reason}")
 
     def _on_signal(self, *_: object) -> None:
         """SIGKILL may follow, but the command may also go on for long, saving a checkpoint."""
@@ -159,7 +160,7 @@ class Recorder:
         if self._is_overtime or not self._speaks:
             return
         self._is_overtime = True
-        self._voice.announce_time_limit()
+        self._messages.announce_time_limit()
         if self._notifier:
             self._notifier.send(Event.of_time_limit(host_name(), self._name, self._program))
 
@@ -188,8 +189,8 @@ class Recorder:
     def _let_go(self, task: Task, ending: Ending | None) -> None:
         if ending:
             self._note(ending)
-        if len(self._roster) > 1:
-            self._roster.release(task)
+        if len(self._tasks) > 1:
+            self._tasks.release(task)
         else:
             self._finish(task)
 
@@ -202,13 +203,13 @@ class Recorder:
             sharing.stop_admitting(self._listener)
         saved = bool(self._writer.files) and not self._writer.failing
         if self._speaks and not self._source.failure:
-            self._voice.summarize(self._reporter, self._ending, saved)
+            self._messages.summarize(self._reporter, self._ending, saved)
         if self._ending:
             self._writer.end(self._ending)
         path = self._writer.close()
         if self._notifier:
             self._notifier.close(self._last_event())
-        self._roster.release(last)
+        self._tasks.release(last)
         sync(path)
 
     def _last_event(self) -> Event | None:

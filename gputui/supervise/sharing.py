@@ -21,10 +21,8 @@ from typing import NamedTuple
 
 from gputui.model import codec
 from gputui.supervise.signals import REQUESTS_TO_END
-from gputui.supervise.tasks import Introduction, Task
+from gputui.supervise.tasks import KILLED, REFUSAL, WELCOME, Introduction, Task
 
-WELCOME = b"+"
-REFUSAL = b"-"
 _UCRED = struct.Struct("iII")
 _ATTEMPTS = 40
 _RETRY_SECONDS = 0.05
@@ -98,7 +96,7 @@ def _follow(recorder: socket.socket) -> None:
         if not _pass_on_message(recorder):
             return
     with suppress(OSError):
-        recorder.sendall(os.read(0, 4096) or b"\n")
+        recorder.sendall(os.read(0, 4096) or codec.encode(KILLED))
         while _pass_on_message(recorder):
             pass
     raise Finished

@@ -1,91 +1,89 @@
-"""Passes on the signals that were sent to us alone.
+"""Passes on the signals that were meant for the command and did not reach it, and stops when it does.
 
-Slurm and the terminal signal every process, the command included, and passing those on would
-deliver them twice. Nothing in a signal tells the two kinds apart, so a witness does: a signal that
-it got at the same moment went to everyone.
+Slurm and the terminal signal many processes, the command among them, and passing those on would
+deliver them twice. Nothing in a signal says who else got it, so two idle processes do: one in our
+process group, and one outside it.
 """
 
 from __future__ import annotations
 
 import math
 import os
-import select
 import signal
-import sys
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
-# Job control reaches the whole process group by itself, and has to stop this process too.
-_JOB_CONTROL = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT}
-FORWARDED = signal.valid_signals() - _JOB_CONTROL - {signal.SIGKILL, signal.SIGCHLD}
+FORWARDED = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD}
 AWAITED = {*FORWARDED, signal.SIGCHLD}
 REQUESTS_TO_END = (signal.SIGTERM, signal.SIGHUP)
-_SAME_MOMENT_SECONDS = 0.05  # Slurm signals a job's processes one by one
-_ANSWER_SECONDS = 2.0
+SAME_MOMENT_SECONDS = 0.05  # Slurm signals a job's processes one by one
+_JOB_CONTROL = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT)
+_IDLE_SECONDS = 2.0
+_WAKER_SECONDS = 0.1
 
 
-class _Witness:
-    """Our end of witness.py. If that cannot start, or has died, it has seen nothing."""
+class SignalProbe:
+    """An idle `cat` that blocks every signal, so that /proc lists those that it was sent.
 
-    def __init__(self) -> None:
-        self._is_present = False
-        with suppress(OSError):
-            self._start()
+    It is no fork of ours, or `pkill gputui` would pass for Slurm. If it cannot start, it sees nothing.
+    """
+
+    def __init__(self, in_our_group: bool) -> None:
+        self.pid: int | None = None
+        self._group = os.getpgrp() if in_our_group else 0
+        self._seen_at: dict[int, float] = {}
+        self._input, self._lifeline = os.pipe()  # it ends when we do
+        self._start()
 
     def _start(self) -> None:
-        its_input, self._questions = os.pipe()
-        self._reports, its_output = os.pipe()
         streams = [
-            (os.POSIX_SPAWN_DUP2, its_input, 0),
-            (os.POSIX_SPAWN_DUP2, its_output, 1),
-            (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
+            (os.POSIX_SPAWN_DUP2, self._input, 0),
+            (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+            (os.POSIX_SPAWN_DUP2, 1, 2),
         ]
-        # Its name and arguments must not mention us, or `pkill -f gputui` would pass for Slurm.
-        # So its text goes in the environment, and not its path on the command line.
-        python = os.path.realpath(sys.executable)
-        program = Path(__file__).with_name("witness.py").read_text()
-        arguments = [python, "-I", "-S", "-c", "import os; exec(os.environ['PROGRAM'])"]
-        arguments += map(str, map(int, FORWARDED))
-        environment = {**os.environ, "PROGRAM": program}
-        try:
-            os.posix_spawn(
-                python,
-                arguments,
-                environment,
-                file_actions=streams,
-                setsigmask=FORWARDED,
-            )
-        finally:
-            os.close(its_input)
-            os.close(its_output)
-        self._is_present = True
-
-    def reported(self, timeout: float = 0) -> bytes:
-        """The numbers of the signals that it has got since the last call."""
-        if not self._is_present or not select.select([self._reports], [], [], timeout)[0]:
-            return b""
-        numbers = os.read(self._reports, 65536)
-        self._is_present = bool(numbers)
-        return numbers
-
-    def all_so_far(self) -> bytes:
-        """Waits for it to catch up, which takes a while on a busy node."""
-        if not self._is_present:
-            return b""
+        self.pid = None
         with suppress(OSError):
-            os.write(self._questions, b"?")
-        numbers = b""
-        while 0 not in numbers:
-            more = self.reported(_ANSWER_SECONDS)
-            if not more:
-                self._is_present = False
-                break
-            numbers += more
+            self.pid = os.posix_spawnp(
+                "cat", ["cat"], {}, file_actions=streams, setpgroup=self._group, setsigmask=AWAITED
+            )
+
+    def take_signals(self) -> set[int]:
+        """Those since the last call. Only a new process has none waiting, so it is replaced."""
+        old = self.pid
+        if old is None or not _pending_in(old):
+            return set()
+        self._start()
+        numbers = _pending_in(old)  # again, for any that came before the new one was there
+        os.kill(old, signal.SIGKILL)
         return numbers
+
+    def note(self, numbers: set[int], now: float) -> None:
+        self._seen_at.update(dict.fromkeys(numbers, now))
+
+    def also_got(self, held: _Held) -> bool:
+        seen_at = self._seen_at.get(held.number, -math.inf)
+        return seen_at >= held.received_at - SAME_MOMENT_SECONDS
+
+
+def _status_of(pid: int, field: bytes) -> bytes:
+    """Empty if the process has gone."""
+    with suppress(OSError):
+        for line in Path(f"/proc/{pid}/status").read_bytes().splitlines():
+            name, _, value = line.partition(b":")
+            if name == field:
+                return value.strip()
+    return b""
+
+
+def _pending_in(probe: int) -> set[int]:
+    if _status_of(probe, b"PPid") != b"%d" % os.getpid():
+        return set()  # it was killed, and its number may be another's by now
+    mask = int(_status_of(probe, b"ShdPnd") or b"0", 16)
+    return {number for number in FORWARDED if mask & 1 << (number - 1)}
 
 
 class _Held(NamedTuple):
@@ -100,44 +98,97 @@ class Forwarder:
         self.saw_sigterm = False
         self.on_request_to_end: Callable[[int], None] = lambda _: None
         self._command = command
-        self._witness = _Witness()
+        self._inside = SignalProbe(in_our_group=True)
+        self._outside = SignalProbe(in_our_group=False)
         self._held: deque[_Held] = deque()
-        self._witnessed_at: dict[int, float] = {}
+        self._waker: int | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._held or FORWARDED & signal.sigpending())
 
     def pass_on_until_woken(self) -> None:
-        """Returns after any signal, since a child may have ended."""
+        """Returns after any signal, since a child may have ended, and every few seconds."""
+        timeout = _IDLE_SECONDS
         if self._held:
-            first = signal.sigtimedwait(AWAITED, max(self._seconds_until_due(), 0))
-        else:
-            first = signal.sigwaitinfo(AWAITED)
-        self._take_in(self._witness.reported(), first)
-        if self._held and self._seconds_until_due() <= 0:
-            self._take_in(self._witness.all_so_far(), None)
+            timeout = max(self._seconds_until_due(), 0)
+        first = signal.sigtimedwait(AWAITED, timeout)
+        is_due = self._is_due()
+        self._take_in(first, asks_probes=is_due or first is None)
+        if is_due and self._is_due():
             self._release(self._held.popleft())
 
-    def _seconds_until_due(self) -> float:
-        return self._held[0].received_at + _SAME_MOMENT_SECONDS - time.monotonic()
+    def _is_due(self) -> bool:
+        return bool(self._held) and self._seconds_until_due() <= 0
 
-    def _take_in(self, witnessed: bytes, first: signal.struct_siginfo | None) -> None:
-        """Both get one time, so that a delay of our own cannot part a signal from its report."""
+    def _seconds_until_due(self) -> float:
+        return self._held[0].received_at + SAME_MOMENT_SECONDS - time.monotonic()
+
+    def _take_in(self, first: signal.struct_siginfo | None, asks_probes: bool) -> None:
+        """All get one time, so that a delay of our own cannot part a signal from a probe's copy."""
+        probed = {}
+        if asks_probes:  # not at once: the sender may still be going through a list of processes
+            probed = {probe: probe.take_signals() for probe in (self._inside, self._outside)}
         received = [first] if first else []
         while another := signal.sigtimedwait(FORWARDED, 0):
             received.append(another)
         now = time.monotonic()
-        self._witnessed_at.update(dict.fromkeys(witnessed, now))
+        for probe, numbers in probed.items():
+            probe.note(numbers, now)
         for details in received:
-            is_our_own = details.si_pid == os.getpid()  # SIGPIPE, from writing to a closed pipe
+            is_our_own = details.si_pid in (os.getpid(), self._waker)  # such as SIGPIPE
             if details.si_signo != signal.SIGCHLD and not is_our_own:
-                self._held.append(_Held(details.si_signo, now))
-            if details.si_signo == signal.SIGTERM:
-                self.saw_sigterm = True
-            if details.si_signo in REQUESTS_TO_END:
-                self.on_request_to_end(details.si_signo)
+                self._hold(_Held(details.si_signo, now))
+
+    def _hold(self, new: _Held) -> None:
+        if (
+            new.number in _JOB_CONTROL
+        ):  # as in the kernel, to stop and to continue cancel each other
+            self._held = deque(held for held in self._held if held.number not in _JOB_CONTROL)
+        self._held.append(new)
+        if new.number == signal.SIGTERM:
+            self.saw_sigterm = True
+        if new.number in REQUESTS_TO_END:
+            self.on_request_to_end(new.number)
 
     def _release(self, held: _Held) -> None:
-        witnessed_at = self._witnessed_at.get(held.number, -math.inf)
-        went_to_all = witnessed_at >= held.received_at - _SAME_MOMENT_SECONDS
+        if self._outside.also_got(held):
+            return  # it went to every process
         with suppress(OSError):  # sudo, for one, cannot be signalled
-            # A command such as `timeout` leaves our process group, and hears nothing sent to that.
-            if not went_to_all or os.getpgid(self._command) != os.getpgrp():
+            if not self._inside.also_got(held):
                 os.kill(self._command, held.number)
+            elif os.getpgrp() == os.getpid() and os.getpgid(self._command) == self._command:
+                # `timeout` makes a process group. Without us, that would have been this one.
+                os.killpg(self._command, held.number)
+
+    def stop_with_command(self, number: int) -> None:
+        """So that the shell sees a stopped job. Returns when either of us is continued."""
+        us = os.getpid()
+        try:
+            self._waker = os.fork()
+        except OSError:
+            return  # with nobody to wake us, we might never see the command end
+        if not self._waker:
+            _wake_when_continued(us, self._command)
+        take_default_action(number)
+        os.kill(self._waker, signal.SIGKILL)
+
+
+def _wake_when_continued(parent: int, command: int) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        while os.getppid() == parent:
+            time.sleep(_WAKER_SECONDS)
+            if not _status_of(command, b"State").lower().startswith(b"t"):
+                os.kill(parent, signal.SIGCONT)
+    finally:
+        os._exit(0)
+
+
+def take_default_action(number: int) -> None:
+    """Has this signal stop or end us."""
+    with suppress(OSError):  # SIGKILL and SIGSTOP have no other
+        signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
+    signal.pthread_sigmask(signal.SIG_BLOCK, {number})

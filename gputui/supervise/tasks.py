@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import os
+import signal
+import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple, Optional
 
 from msgspec import Struct
 
 from gputui.model import codec
 from gputui.model.ending import Ending
-from gputui.supervise.monitor import Start
+from gputui.supervise.plan import Start
 
+WELCOME = b"+"
+REFUSAL = b"-"
 _VARIABLES = (
     "CUDA_VISIBLE_DEVICES",
     "CUDA_DEVICE_ORDER",
@@ -42,16 +48,8 @@ class Introduction(Struct, frozen=True):
 
 
 class Exit(Struct, frozen=True):
-    status: Optional[int] = None  # as wait() gives it; None if the command's parent was killed
+    status: Optional[int] = None  # as wait() gives it; None if contact with the task was lost
     saw_sigterm: bool = False
-
-    @classmethod
-    def read(cls, file: BinaryIO) -> Exit:
-        """Waits for it."""
-        try:
-            return codec.decode(file.readline(), Exit)
-        except (codec.Unreadable, OSError):
-            return cls()
 
     def ending(self) -> Ending | None:
         if self.status is None:
@@ -61,10 +59,14 @@ class Exit(Struct, frozen=True):
         return Ending(exit_status=os.WEXITSTATUS(self.status))
 
 
+KILLED = Exit(status=signal.SIGKILL.value)  # its parent can fail to report only by being killed
+
+
 class Task(NamedTuple):
     about: Introduction
     exits: BinaryIO  # gives one line, when the command has ended
-    voice: int  # a descriptor that leads to the task's standard error; closing it lets the task go
+    stderr: int  # a descriptor that leads there; closing it lets the task go
+    unreported: Exit = Exit()  # what it means if that line never comes
 
 
 class Ended(NamedTuple):
@@ -74,4 +76,51 @@ class Ended(NamedTuple):
 
     @classmethod
     def wait_for(cls, task: Task) -> Ended:
-        return cls(task, Exit.read(task.exits), time.monotonic())
+        try:
+            exit = codec.decode(task.exits.readline(), Exit)
+        except (codec.Unreadable, OSError):
+            exit = task.unreported
+        return cls(task, exit, time.monotonic())
+
+
+class Tasks:
+    """Those that one recorder serves. Our standard error always leads to one that is still there."""
+
+    def __init__(self, ended: Callable[[Ended], None]) -> None:
+        """`ended` is called on another thread."""
+        self._ended = ended
+        self._tasks: list[Task] = []
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def add(self, task: Task) -> None:
+        self._tasks.append(task)
+        threading.Thread(target=self._await_exit, args=[task], name="task", daemon=True).start()
+
+    def admit(self, task: Task) -> bool:
+        """Two commands with one task number are not tasks of srun's, but were started side by side."""
+        is_new = all(other.about.local_id != task.about.local_id for other in self._tasks)
+        with suppress(OSError):
+            os.write(task.stderr, WELCOME if is_new else REFUSAL)
+        if is_new:
+            self.add(task)
+        else:
+            _hang_up(task)
+        return is_new
+
+    def release(self, task: Task) -> None:
+        self._tasks.remove(task)
+        if self._tasks:
+            os.dup2(self._tasks[0].stderr, 2)
+        else:
+            os.dup2(1, 2)  # nowhere
+        _hang_up(task)
+
+    def _await_exit(self, task: Task) -> None:
+        self._ended(Ended.wait_for(task))
+
+
+def _hang_up(task: Task) -> None:
+    task.exits.close()
+    os.close(task.stderr)

@@ -1,4 +1,4 @@
-"""The life of the monitoring child: it records, or else leaves that to another task's child."""
+"""The life of the recorder's process: it records, or else leaves that to another task's recorder."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ from contextlib import suppress
 from gputui.base.errors import Failure
 from gputui.collect.proc import cgroups, jobs
 from gputui.supervise import sharing
-from gputui.supervise.monitor import Start, node_oom_kills
-from gputui.supervise.plan import Plan
+from gputui.supervise.plan import Plan, Start, node_oom_kills
 from gputui.supervise.signals import AWAITED
-from gputui.supervise.tasks import Introduction, Task
+from gputui.supervise.tasks import KILLED, Introduction, Task
 
 # A handler would turn a real crash into an endless loop, so these stay blocked.
 _FAULTS = {
@@ -41,7 +40,7 @@ def watch(plan: Plan, start: Start) -> None:
     from gputui.supervise.recorder import Recorder  # most tasks under srun never need it
 
     with open(0, "rb", buffering=0) as exits:
-        Recorder(plan, Task(about, exits, os.dup(2)), listener).run()
+        Recorder(plan, Task(about, exits, os.dup(2), KILLED), listener).run()
 
 
 def _oom_kills_before(start: Start) -> int | None:

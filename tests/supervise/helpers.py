@@ -5,8 +5,10 @@ import json
 import os
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from tests.commands import GPUTUI, eventually
 
@@ -48,6 +50,16 @@ class Run:
             return lines_recorded()[-1].get("processes")
 
         eventually(has_seen_one)
+
+    def kill_all(self):
+        """As Slurm does. All are stopped first, so that none sees another die."""
+        top = psutil.Process(self.child.pid)
+        for process in [*reversed(top.children(recursive=True)), top]:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        for process in [*top.children(recursive=True), top]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
     def said(self):
         return self.log.read_bytes().decode()

@@ -65,7 +65,7 @@ def test_the_time_limit_is_stored_before_sigkill(one_gpu, log, tmp_path):
         await_recording()
         os.kill(run.child.pid, signal.SIGTERM)  # as Slurm does where it tracks processes by cgroup
         eventually(lambda: "ending" in lines_recorded()[-1])
-        os.killpg(run.child.pid, signal.SIGKILL)
+        run.kill_all()
     assert recorded_ending() == {"exit_status": None, "signal": None, "cause": "time_limit"}
 
 
@@ -79,7 +79,7 @@ def test_a_job_that_is_past_its_limit_may_be_killed_unwarned_or_still_finish(kil
         await_recording()
         eventually(lambda: any("ending" in line for line in lines_recorded()))
         if killed:
-            os.killpg(run.child.pid, signal.SIGKILL)
+            run.kill_all()
     assert json_of("report", "--job", 7)["ending"]["cause"] == cause
 
 

@@ -1,14 +1,12 @@
 """What happens before the recorder is ready, or just before it is killed."""
 
 import json
-import os
-import signal
 import time
 
 import pytest
 
 from gputui.supervise import watch
-from gputui.supervise.monitor import Start
+from gputui.supervise.plan import Start
 from tests.commands import eventually
 from tests.supervise.helpers import await_recording, lines_recorded, running
 
@@ -32,6 +30,6 @@ def test_the_time_limit_is_told_before_slurm_kills_without_warning(one_gpu, log,
         await_recording()
         event = json.loads(eventually(told.read_text))
         eventually(lambda: len(lines_recorded()) > 8, timeout=15)  # sooner than the usual batch
-        os.killpg(run.child.pid, signal.SIGKILL)
+        run.kill_all()
     assert (event["event"], event["job"]) == ("time_limit", "7")
     assert run.said().count("reached its time limit. If no summary follows, see `gputui report --job 7`") == 1

@@ -1,13 +1,17 @@
 import os
 import signal
 import subprocess
+import sys
+import tempfile
 
+import psutil
 import pytest
 
+from gputui.collect.logs.finder import find_logs
 from tests.commands import GPUTUI, eventually, gputui, json_of
 from tests.standin.node import Scenario
 from tests.standin.scenarios import trainer, working_h100
-from tests.supervise.helpers import running
+from tests.supervise.helpers import await_recording, recorded_ending, running
 
 
 @pytest.mark.parametrize("fault", ["none", "no driver", "hung start", "hung GPU", "no folder"])
@@ -28,6 +32,58 @@ def test_the_command_inherits_what_it_would_without_us():
 
 def test_closed_streams_do_no_harm():
     assert subprocess.run(["sh", "-c", f"{GPUTUI} run -- sh -c 'exit 9' <&- >&- 2>&-"]).returncode == 9
+
+
+def test_the_other_end_sees_what_the_command_closes(one_gpu):
+    (extra, its_extra), (its_hold, hold) = os.pipe(), os.pipe()
+    program = f"import os; os.close(0); os.close(1); os.close({its_extra}); os.read({its_hold}, 1)"
+    command = [GPUTUI, "run", "--", sys.executable, "-c", program]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(command, env=one_gpu, pass_fds=[its_extra, its_hold], **pipes) as child:
+        os.close(its_extra)
+        os.close(its_hold)
+        with open(hold, "wb"), open(extra, "rb", buffering=0) as other:
+            await_recording()
+            for file in (child.stdout, other):
+                os.set_blocking(file.fileno(), False)
+                eventually(lambda: file.read(1) == b"")  # noqa: B023
+            with pytest.raises(BrokenPipeError):
+                child.stdin.write(b"x")
+    assert child.returncode == 0
+
+
+def test_a_deleted_log_is_let_go(one_gpu, log):
+    with running(one_gpu, log, "-n", 0.1, first="exec >/dev/null 2>&1") as run:
+        await_recording()
+        log.unlink()
+        top = psutil.Process(run.child.pid)
+
+        def is_held():
+            folders = " ".join(f"/proc/{process.pid}/fd" for process in [top, *top.children()])
+            return str(log) in subprocess.getoutput(f"ls -l {folders}")
+
+        eventually(lambda: not is_held())
+
+
+def test_a_temporary_file_serves_as_the_log(one_gpu):
+    script = "read line; echo RuntimeError: CUDA out of memory >&2; exit 1"
+    with tempfile.TemporaryFile() as file:
+        command = [GPUTUI, "run", "--", "sh", "-c", script]
+        with subprocess.Popen(command, env=one_gpu, stdin=subprocess.PIPE, stderr=file):
+            await_recording()
+        file.seek(0)
+        assert b"gputui summary" in file.read()
+    assert recorded_ending()["cause"] == "gpu_memory"
+
+
+def test_the_log_is_found_through_a_launcher_that_passes_it_on(one_gpu, log):
+    launcher = "import subprocess, sys; sys.stdout.write(subprocess.check_output(sys.argv[1:], text=True))"
+    command = [sys.executable, "-c", launcher, GPUTUI, "run", "--", "cat"]
+    with log.open("w") as file, subprocess.Popen(command, env=one_gpu, stdin=subprocess.PIPE, stdout=file) as child:
+        await_recording()
+        (top,) = psutil.Process(child.pid).children()
+        cat = min(top.children(), key=lambda process: (process.create_time(), process.pid))
+        assert find_logs(cat.pid).output.path == str(log)
 
 
 def test_death_by_a_signal_and_a_missing_command():

@@ -1,7 +1,6 @@
 """Tasks as srun starts them: alike but for SLURM_LOCALID."""
 
 import os
-import signal
 import time
 from contextlib import ExitStack
 from datetime import datetime
@@ -69,7 +68,7 @@ def test_another_task_takes_over_from_a_recorder_that_is_killed(two_gpus, task):
     await_recording()
     second = task(two_gpus, 1)
     await_joined(first, 1)
-    os.killpg(first.child.pid, signal.SIGKILL)
+    first.kill_all()
     await_recording(files=2)
     assert second.end() == 0
     assert "gputui summary of job 7" in second.said()

@@ -11,9 +11,8 @@ from gputui.cli.options.files import RECORDING_INTERVAL, FileOptions, add_file_o
 from gputui.cli.options.look import LookOptions, add_look_options
 from gputui.cli.options.notify import NotifyOptions, add_notify_option
 from gputui.cli.options.patience import PatienceOptions, add_patience_option
-from gputui.supervise.command import supervise
-from gputui.supervise.monitor import Start
-from gputui.supervise.plan import Plan
+from gputui.supervise.command import run_command
+from gputui.supervise.plan import Plan, Start
 
 EXAMPLES = (
     "gputui run -- python train.py",
@@ -41,7 +40,7 @@ def main(options: Options) -> int:
         del options.command[0]
     if not options.command or not options.command[0]:
         raise BadUsage("run needs a command, as in `gputui run -- python train.py`.")
-    return supervise(options.command, partial(_watch, options), notifies=bool(options.notify))
+    return run_command(options.command, partial(_watch, options), notifies=bool(options.notify))
 
 
 def _watch(options: Options, start: Start) -> None:

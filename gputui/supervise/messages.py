@@ -13,17 +13,19 @@ from gputui.model.finding import Finding
 from gputui.output import console
 from gputui.output.report import advice_lines, summary_lines
 from gputui.recording.format import Header
-from gputui.render.line import DIM, to_ascii
+from gputui.render.line import DIM, PLAIN, Line, to_ascii
 from gputui.report.reporter import Reporter
 from gputui.supervise.plan import Plan
 
 _WIDEST = 100
+_LEAST_MISSING_SECONDS = 3  # the recorder itself takes a moment to start
 
 
-class Voice:
-    def __init__(self, plan: Plan, header: Header) -> None:
+class Messages:
+    def __init__(self, plan: Plan, header: Header, started_at: float) -> None:
         self._plan = plan
         self._header = header
+        self._started_at = started_at
         self._said: set[str] = set()
 
     def say(self, message: str) -> None:
@@ -64,9 +66,23 @@ class Voice:
             title = f"gputui summary of job {name}"
         width = min(console.width(_WIDEST), _WIDEST)
         lines = [[], *summary_lines(report, title, width), *advice_lines(report, width)]
+        lines += self._missing_lines(report.start, report.end)
         if saved:
             lines.append([(f" More: {self._report_command()}", DIM)])
         console.write_to_stderr(console.rendered(lines, self._plan.look, styled=False))
+
+    def _missing_lines(self, first_sample: float, last_sample: float) -> list[Line]:
+        """The driver may be slow to start or hang, and a recorder may have taken over from another."""
+        now = time.time()
+        least = max(_LEAST_MISSING_SECONDS, (now - self._started_at) / 100)
+        parts = []
+        if first_sample - self._started_at > least:
+            parts.append(f"the first {units.duration(first_sample - self._started_at)}")
+        if now - last_sample > least + self._plan.interval:
+            parts.append(f"the last {units.duration(now - last_sample)}")
+        if not parts:
+            return []
+        return [[(f" This summary leaves out {' and '.join(parts)} of the run.", PLAIN)]]
 
     def say_briefly(self, ending: Ending | None, sampled: bool) -> None:
         summary = "summary: the command ended before the first sample."

@@ -1,4 +1,4 @@
-"""The child that does the monitoring, as its parent sees it.
+"""The child that records, as its parent sees it.
 
 What it says comes through a pipe, so that it never holds the job's own streams. It learns how the
 command ended from one line on its standard input.
@@ -14,50 +14,25 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from gputui.base.limits import exhaustion
 from gputui.output.console import warn
+from gputui.supervise.signals import SAME_MOMENT_SECONDS, SignalProbe
 
 _SUMMARY_SECONDS = 1.0
 _FAILURE_SECONDS = 3.0  # the log and the scheduler are asked why
 _NOTIFY_SECONDS = 11.0  # just over the command's own time-out
-_MOST_DESCRIPTORS = 4096
 
 
-class Start(NamedTuple):
-    """How things stood just before the command started."""
-
-    pid: int  # of its parent
-    time: float
-    log_sizes: dict[int, int]  # of what it writes to, by inode
-    node_oom_kills: int
-
-    @classmethod
-    def now(cls) -> Start:
-        sizes = {}
-        for descriptor in (1, 2):
-            with suppress(OSError):
-                status = os.fstat(descriptor)
-                sizes[status.st_ino] = status.st_size
-        return cls(os.getpid(), time.time(), sizes, node_oom_kills())
-
-
-def node_oom_kills() -> int:
-    with suppress(OSError), open("/proc/vmstat", "rb") as file:
-        for line in file:
-            if line.startswith(b"oom_kill "):
-                return int(line.split()[1])
-    return 0
-
-
-class Monitor:
-    def __init__(self, watch: Callable[[Start], None], start: Start) -> None:
+class RecorderProcess:
+    def __init__(self, watch: Callable[[], None], command: int) -> None:
+        parent = os.getpid()
         its_input, self._input = os.pipe()
         self._messages, its_errors = os.pipe()
         self._pid: int | None = os.fork()
         if not self._pid:
-            _run_child(watch, start, its_input, its_errors)
+            _run_child(watch, parent, command, its_input, its_errors)
         os.close(its_input)
         os.close(its_errors)
         self._relay = threading.Thread(target=self._pass_messages_on, daemon=True)
@@ -99,14 +74,43 @@ class Monitor:
             warn(f"{gave_up}, so its summary may be missing.")
 
 
-def _run_child(watch: Callable[[Start], None], start: Start, stdin: int, stderr: int) -> NoReturn:
+def warn_unrecorded(error: BaseException) -> None:
+    warn(f"not recording, and the command is not affected: {exhaustion(error) or error}")
+
+
+def close_all_but_streams() -> None:
+    highest = 1024
+    with suppress(OSError):
+        highest = max(map(int, os.listdir("/proc/self/fd")))
+    os.closerange(3, highest + 1)
+
+
+def _run_child(
+    watch: Callable[[], None], parent: int, command: int, stdin: int, stderr: int
+) -> NoReturn:
     try:
         os.dup2(stdin, 0)
         os.dup2(stderr, 2)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        os.closerange(3, _MOST_DESCRIPTORS)
-        watch(start)
+        close_all_but_streams()
+        if os.getpgrp() == parent:
+            probe = SignalProbe(in_our_group=True)
+            arguments = [probe, parent, command]
+            threading.Thread(target=_pass_on_group_kill, args=arguments, daemon=True).start()
+        os.setsid()  # so that it is left to record a SIGKILL to the process group
+        watch()
     except BaseException as error:
-        warn(f"not recording, and the command is not affected: {exhaustion(error) or error}")
+        warn_unrecorded(error)
     finally:
         os._exit(0)
+
+
+def _pass_on_group_kill(probe: SignalProbe, parent: int, command: int) -> None:
+    """As the parent does with other signals, for a command that has made a process group."""
+    if probe.pid is None:
+        return
+    _, status = os.waitpid(probe.pid, 0)
+    time.sleep(SAME_MOMENT_SECONDS)
+    if os.WIFSIGNALED(status) and os.getppid() != parent:
+        with suppress(OSError):  # most commands make none
+            os.killpg(command, signal.SIGKILL)
