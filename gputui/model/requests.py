@@ -50,7 +50,7 @@ class MeasurePcie(Struct, frozen=True, tag=True):
 
 class ReadStacks(Struct, frozen=True, tag=True):
     processes: tuple[Identity, ...]
-    native: bool = False  # through eu-stack, which pauses each thread for a moment
+    native: bool = False  # this pauses each thread for a moment
 
     timeout_seconds: ClassVar[float] = 60
 

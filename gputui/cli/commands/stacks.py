@@ -44,7 +44,7 @@ def configure(parser: ArgumentParser) -> None:
     add(
         "--native",
         action="store_true",
-        help="read native stacks with eu-stack, which pauses each process briefly",
+        help="read C and C++ stacks, which pauses each thread briefly",
     )
     add_source_options(parser)
     add_look_options(parser)

@@ -8,7 +8,7 @@ import time
 from gputui.base.text import clean
 from gputui.collect.proc.files import kernel_wait_of, numbers_in, read_text
 from gputui.collect.proc.stat import read_running, read_thread_stat
-from gputui.collect.stacks.unwinders import NoFrames, native_threads, python_threads
+from gputui.collect.stacks.frames import NoFrames, native_threads, python_threads
 from gputui.model.requests import Identity, ReadStacks
 from gputui.model.stacks import KERNEL, NATIVE, PYTHON, Stack, Thread
 
@@ -18,6 +18,9 @@ _PAUSES_SECONDS = [1.0, 0.17, 0.31, 0.23, 0.41]
 _MOST_THREADS = 500
 _TOOLS_AT_ONCE = 4  # they share the job's cores
 _DEADLINE_SECONDS = 45
+_LEFT_ALONE = (
+    "Threads with no frames were running, and a pause could have made a call of theirs fail."
+)
 
 
 def read_stacks(request: ReadStacks) -> tuple[Stack, ...]:
@@ -25,7 +28,7 @@ def read_stacks(request: ReadStacks) -> tuple[Stack, ...]:
     turns = threading.Semaphore(_TOOLS_AT_ONCE)
 
     def watch(identity: Identity) -> None:
-        stacks[identity] = _Watch(identity, request.native, turns).stack()
+        stacks[identity] = _StackReader(identity, request.native, turns).stack()
 
     threads = []
     for identity in request.processes:
@@ -56,7 +59,7 @@ def _progress(pid: int) -> object:
     return stat and stat.cpu_seconds, switches
 
 
-class _Watch:
+class _StackReader:
     def __init__(self, identity: Identity, native: bool, turns: threading.Semaphore) -> None:
         self._identity = identity
         self._pid = identity.pid
@@ -84,6 +87,8 @@ class _Watch:
     def _with_frames(self) -> Stack:
         progress = _progress(self._pid)
         first = self._look()
+        if not first or not first[0].frames:
+            return self._stack(self._moved_since(progress), first)
         for pause in self._pauses:
             time.sleep(pause)
             if _progress(self._pid) == progress:
@@ -91,15 +96,26 @@ class _Watch:
             try:
                 threads = self._look()
             except NoFrames:  # as when the stack changes while it is read
-                return Stack(self._pid, self._kind, None, first)
+                return self._stack(None, first)
+            if not threads or not threads[0].frames:
+                return self._stack(None, first)
             if threads[0].frames != first[0].frames:
-                return Stack(self._pid, self._kind, True, threads)
-        return Stack(self._pid, self._kind, False, first)
+                return self._stack(True, threads)
+        return self._stack(False, first)
+
+    def _stack(self, moved: bool | None, threads: tuple[Thread, ...]) -> Stack:
+        hint = None
+        if self._kind == NATIVE and not all(thread.frames for thread in threads):
+            hint = _LEFT_ALONE
+        return Stack(self._pid, self._kind, moved, threads, hint)
 
     def _without_frames(self, hint: str) -> Stack:
-        progress = _progress(self._pid)
-        time.sleep(_PAUSES_SECONDS[0])
-        moved = None  # a thread that runs may only be spinning
-        if _progress(self._pid) == progress:
-            moved = False
+        moved = self._moved_since(_progress(self._pid))
         return Stack(self._pid, KERNEL, moved, kernel_threads(self._pid), hint)
+
+    def _moved_since(self, progress: object) -> bool | None:
+        """With no frames to compare, a thread that runs may only be spinning."""
+        time.sleep(_PAUSES_SECONDS[0])
+        if _progress(self._pid) == progress:
+            return False
+        return None

@@ -1,6 +1,5 @@
-"""The real py-spy and eu-stack, on real programs."""
+"""The real py-spy, on real programs."""
 
-import shutil
 import sys
 
 import pytest
@@ -8,9 +7,8 @@ import pytest
 from gputui.collect.proc import ptrace
 from gputui.collect.proc.details import Inspector
 from gputui.collect.proc.files import read_text
-from gputui.collect.proc.stat import read_stat
+from gputui.collect.stacks import frames
 from gputui.collect.stacks import reader as stacks
-from gputui.collect.stacks import unwinders
 from gputui.model import codec
 from gputui.model.requests import Identity, ReadStacks
 from tests.collect.proc.programs import as_nobody, needs_root, sampled
@@ -34,6 +32,14 @@ step("hunter" + "2")
 # Every line is reached once, so no two looks can see the same place.
 ADVANCING = 'import time; open("/proc/self/comm", "w").write("ready")\n' + "time.sleep(0.05)\n" * 3000
 SPINNING = 'open("/proc/self/comm", "w").write("ready")\nwhile True: pass'
+RECURSION = """\
+import sys, time
+sys.setrecursionlimit(9000)
+def descend(depth):
+    if depth: descend(depth - 1)
+    open("/proc/self/comm", "w").write("ready"); time.sleep(600)
+descend({})
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -56,8 +62,8 @@ def stacks_of(*programs, native=False):
     return Inspector().answer(ReadStacks(tuple(program.identity for program in programs), native)).stacks
 
 
-def switches(program):
-    return read_text(f"/proc/{program.pid}/status").partition("voluntary_ctxt_switches")[2]
+def switches(pid):
+    return read_text(f"/proc/{pid}/status").partition("voluntary_ctxt_switches")[2]
 
 
 @needs_ptrace
@@ -66,14 +72,14 @@ def test_a_deadlock_is_read_without_waking_it_or_reading_its_variables(script, t
     program = script(DEADLOCK)
     eventually(lambda: all("futex" in (thread.kernel_wait or "") for thread in stacks.kernel_threads(program.pid)))
     assert sampled([program.pid])[0].stacks_readable
-    before = switches(program)
+    before = switches(program.pid)
     (stack,) = stacks_of(program)
     main, loader = stack.threads
     assert (stack.kind, stack.moved, stack.hint) == ("python", False, None)
     assert [(frame.function, frame.line) for frame in main.frames] == [("step", 8), ("<module>", 10)]
     assert (main.id, main.state, main.frames[0].file) == (program.pid, "sleeping", str(tmp_path / "train.py"))
     assert (loader.name, loader.frames[0].function) == ("loader\ufffd", "prefetch")
-    assert switches(program) == before
+    assert switches(program.pid) == before
     assert b"hunter2" not in codec.encode(stack)
 
 
@@ -100,42 +106,21 @@ def test_other_programs_show_their_threads_and_the_command_for_more(spawn):
 
 
 @needs_ptrace
-@pytest.mark.skipif(not shutil.which("eu-stack"), reason="needs elfutils")
-def test_native_stacks_are_read_only_on_request(spawn):
-    program = spawn()
-    eventually(lambda: "sleep" in read_text(f"/proc/{program.pid}/wchan"))
-    (stack,) = stacks_of(program, native=True)
-    innermost = stack.threads[0].frames[0]
-    assert (stack.kind, stack.moved) == ("native", False)
-    assert "nanosleep" in innermost.function
-    assert "libc" in innermost.file
-
-
-@needs_ptrace
-@pytest.mark.parametrize(("native", "advice"), [(False, "pip install py-spy"), (True, "elfutils")])
-def test_a_missing_tool_is_named(script, monkeypatch, native, advice):
+def test_a_missing_py_spy_is_named(script, monkeypatch):
     program = script(DEADLOCK)
     monkeypatch.setattr(ptrace, "py_spy", lambda: None)
-    monkeypatch.setenv("PATH", "/nowhere")
-    (stack,) = stacks_of(program, native=native)
+    (stack,) = stacks_of(program)
     assert (stack.kind, len(stack.threads)) == ("kernel", 2)
-    assert advice in stack.hint
+    assert "pip install py-spy" in stack.hint
 
 
 @needs_ptrace
-def test_a_process_is_not_left_stopped_by_a_tool_that_hangs(spawn, tmp_path, monkeypatch):
-    tool = tmp_path / "eu-stack"
-    tool.write_text(
-        f"#!/bin/sh\nfor pid; do :; done; kill -STOP $pid; : > {tmp_path}/ran; exec {shutil.which('sleep')} 60\n"
-    )
-    tool.chmod(0o755)
-    program = spawn()
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(unwinders, "_TIMEOUT_SECONDS", 1)
-    (stack,) = stacks_of(program, native=True)
-    assert (tmp_path / "ran").exists()
-    assert stack.hint == "eu-stack did not finish in 1 s."
-    assert read_stat(program.pid).state != "stopped"
+@needs_py_spy
+def test_a_runaway_recursion_is_not_blamed_on_a_missing_interpreter(script):
+    deep, too_deep = stacks_of(script(RECURSION.format(4000), "a.py"), script(RECURSION.format(5000), "b.py"))
+    assert [frame.function for frame in deep.threads[0].frames] == ["descend"] * 200
+    assert "over 4,096 calls deep" in too_deep.hint
+    assert "interpreter" not in too_deep.hint
 
 
 @needs_root
@@ -152,7 +137,7 @@ def test_another_users_process_shows_its_threads(script):
 def test_a_refusal_names_the_setting(spawn, monkeypatch, scope, advice):
     monkeypatch.setattr(ptrace, "is_allowed", lambda pid: False)
     monkeypatch.setattr(ptrace, "scope", lambda: scope)
-    monkeypatch.setattr(unwinders, "uid_of", lambda pid: 1000)
+    monkeypatch.setattr(frames, "uid_of", lambda pid: 1000)
     monkeypatch.setattr("os.getuid", lambda: 1000)
     (stack,) = stacks_of(spawn())
     assert advice in stack.hint

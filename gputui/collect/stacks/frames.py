@@ -1,30 +1,29 @@
-"""Runs the tools that read a process's frames: py-spy for Python, and eu-stack for native code."""
+"""Runs the tools that read a process's frames: py-spy for Python, and tracer.py for native code."""
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
+import sys
+from itertools import starmap
 from typing import Optional
 
 import msgspec
 from msgspec.structs import replace
 
 from gputui.base.text import clean
-from gputui.collect.proc import ptrace, signals
+from gputui.collect.proc import ptrace
 from gputui.collect.proc.files import read_text, uid_of, user_name
-from gputui.collect.proc.stat import BLOCKED, STOPPED, read_stat
-from gputui.model.requests import SendSignal
+from gputui.collect.stacks import tracer
 from gputui.model.stacks import NAMELESS, Frame, Thread
 
 _TIMEOUT_SECONDS = 10
 _ATTEMPTS = 3  # a process that is not paused can change its stack in the middle of a read
-_MOST_FRAMES = 200
 _LONGEST_NAME = 300
-_NATIVE_THREAD = re.compile(r"^TID (\d+):\n((?:#.*\n)*)", re.MULTILINE)
-_NATIVE_FRAME = re.compile(r"#\d+ +(0x[0-9a-f]+) ?(.*?)(?: ?- (/.*|\[.*\]))?$", re.MULTILINE)
+_PY_SPY_LOST_ITS_WAY = b"Failed to find a python interpreter"  # it says so of a deep stack too
 
 Threads = tuple[Thread, ...]
 
@@ -57,50 +56,34 @@ def python_threads(pid: int, seen_by_kernel: Threads) -> Threads:
             "Python's stacks need py-spy, which is not installed on that host: `pip install py-spy`."
         )
     for _ in range(_ATTEMPTS):
-        done = _run([py_spy, "dump", "--json", "--nonblocking", "--pid", str(pid)])
+        done = _run("py-spy", [py_spy, "dump", "--json", "--nonblocking", "--pid", str(pid)])
         try:
             spied = msgspec.json.decode(done.stdout, type=list[_SpyThread])
         except (msgspec.MsgspecError, UnicodeDecodeError):
             continue
         if spied:
             return _with_python_frames(pid, seen_by_kernel, spied)
+    if _PY_SPY_LOST_ITS_WAY in done.stderr:
+        raise NoFrames(
+            f"py-spy could not follow the stacks of PID {pid}. That happens when a thread is over "
+            "4,096 calls deep, as in a runaway recursion, and while Python starts or exits."
+        )
     raise NoFrames(f"py-spy could not read PID {pid}: {_complaint(done)}")
 
 
 def native_threads(pid: int, seen_by_kernel: Threads) -> Threads:
-    """The main thread first. Each thread is paused while it is read."""
+    """The main thread first. One that could be read only by harming it has no frames."""
     _check_permission(pid)
-    eu_stack = shutil.which("eu-stack")
-    if eu_stack is None:
-        raise NoFrames(
-            "Native stacks need eu-stack, from the package elfutils, which is not installed on that host."
-        )
-    command = [eu_stack, "--module", "-n", str(_MOST_FRAMES), "--pid", str(pid)]
-    done = _run_and_resume(command, pid, seen_by_kernel)
-    frames = {}
-    for thread_id, listing in _NATIVE_THREAD.findall(os.fsdecode(done.stdout)):
-        frames[int(thread_id)] = tuple(map(_native_frame, _NATIVE_FRAME.finditer(listing)))
-    if not frames.get(pid) or not seen_by_kernel:
-        raise NoFrames(f"eu-stack could not read PID {pid}: {_complaint(done)}")
-    threads = [replace(thread, frames=frames.get(thread.id or 0, ())) for thread in seen_by_kernel]
+    ids = [str(thread.id) for thread in seen_by_kernel]
+    done = _run("The tracer", [sys.executable, "-I", "-S", tracer.__file__, str(pid), *ids])
+    if done.returncode:
+        raise NoFrames(f"The native stacks of PID {pid} could not be read: {_complaint(done)}.")
+    traced = json.loads(done.stdout)  # msgspec would refuse a path that is not UTF-8
+    threads = []
+    for thread in seen_by_kernel:
+        calls = traced.get(str(thread.id), ())
+        threads.append(replace(thread, frames=tuple(starmap(_native_frame, calls))))
     return tuple(threads)
-
-
-def _run_and_resume(
-    command: list[str], pid: int, threads: Threads
-) -> subprocess.CompletedProcess[bytes]:
-    """eu-stack pauses a thread with SIGSTOP. Were it ended while it waits for that, the job would stay stopped."""
-    if any(thread.state == BLOCKED for thread in threads):
-        raise NoFrames(
-            f"A thread of PID {pid} is blocked on I/O, and cannot be paused for its native stack."
-        )
-    before = read_stat(pid)
-    try:
-        return _run(command)
-    except NoFrames:
-        if before and before.state != STOPPED:
-            signals.send(SendSignal(pid, before.start_ticks, "CONT"))
-        raise
 
 
 def _check_permission(pid: int) -> None:
@@ -125,9 +108,8 @@ def _check_permission(pid: int) -> None:
     raise NoFrames(f"The kernel refuses to let PID {pid} be read. {advice}")
 
 
-def _run(command: list[str]) -> subprocess.CompletedProcess[bytes]:
-    name = os.path.basename(command[0])
-    # Otherwise eu-stack downloads symbols while the process waits.
+def _run(name: str, command: list[str]) -> subprocess.CompletedProcess[bytes]:
+    # Otherwise libdw downloads symbols while the process waits.
     environment = {**os.environ, "DEBUGINFOD_URLS": ""}
     try:
         return subprocess.run(
@@ -153,10 +135,7 @@ def _name(text: str) -> str:
     return clean(text[:_LONGEST_NAME])
 
 
-def _native_frame(found: re.Match[str]) -> Frame:
-    """Addresses differ from process to process, so they are left out."""
-    _, function, library = found.groups(default="")
-    function = function.partition("@")[0]  # the symbol's version
+def _native_frame(function: str, library: str) -> Frame:
     return Frame(_name(function) or NAMELESS, _name(library) or None)
 
 
@@ -171,7 +150,7 @@ def _inner_id(pid: int, thread: Thread) -> int | None:
 
 def _joined(thread: Thread, spied: _SpyThread) -> Thread:
     frames = []
-    for frame in spied.frames[:_MOST_FRAMES]:
+    for frame in spied.frames[: tracer.MOST_FRAMES]:
         frames.append(Frame(_name(frame.name), _name(frame.filename), frame.line or None))
     name = _name(spied.thread_name or "") or thread.name
     return replace(thread, name=name, frames=tuple(frames))
