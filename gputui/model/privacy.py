@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
 
-_JOB_NUMBER = re.compile(r"\d+([_.]\d+|\[\d+\])?|s[0-9A-Z]{13}")
+_JOB_NUMBER = re.compile(r"\d+([_.-]\d+|\[\d+\])?|s[0-9A-Z]{13}")
 _CONTAINER_FROM_A_CGROUP = re.compile(r"(docker|podman|pod):[0-9a-f]+")
 
 

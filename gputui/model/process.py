@@ -75,14 +75,14 @@ class Process(Struct, frozen=True, gc=False):
 
     @property
     def short_command(self) -> str:
-        return without_folder(self.command or "")
+        return without_folder(self.parent_command or self.command or "")
 
     @property
     def title(self) -> str:
         """What to call it in a table: the command, after whatever says more than the command does."""
         title = self.short_command
         if self.parent_command:
-            title = f"{without_folder(self.parent_command)} (worker)"
+            title = f"{title} (worker)"
         if self.notebook:
             title = f"{self.notebook} ({title})"
         if self.orphan:
@@ -103,4 +103,4 @@ class Process(Struct, frozen=True, gc=False):
         """An array's own number means all its elements."""
         if job in (self.job, self.array_job):
             return True
-        return (self.array_job or "").startswith(job + "_")
+        return (self.array_job or self.job or "").startswith((f"{job}_", f"{job}[", f"{job}."))

@@ -17,7 +17,7 @@ _JOB_PATHS = {
     r"slurmstepd\.scope/job_(\d+)": "slurm",
     r"slurmstepd\.scope/(s[0-9A-HJKMNP-TV-Z]{13})\b": "slurm",
     r"/pbs[^/\n]*(?:/[^/\n]+)?/(\d+(?:\[\d+\])?)\.[^/\n]+": "pbs",
-    r"/lsf/[^/\n]+/job\.(\d+)[^/\n]*": "lsf",
+    r"/lsf/[^/\n]+/job\.(\d+(?:\[\d+\])?)[^/\n]*": "lsf",
 }
 _CONTAINER_PATHS = {
     "docker": r"docker[/-]([0-9a-f]{12})[0-9a-f]{52}",
@@ -31,6 +31,8 @@ _JOB_VARIABLES = {
     "LSB_JOBID": "lsf",
     "JOB_ID": "sge",
 }
+# All the tasks of these schedulers' arrays have one id. A task is named as bkill and qdel take it.
+_TASK_FORMS = {"LSB_JOBID": ("LSB_JOBINDEX", "{}[{}]"), "JOB_ID": ("SGE_TASK_ID", "{}.{}")}
 _NAME_VARIABLES = {
     "slurm": "SLURM_JOB_NAME",
     "pbs": "PBS_JOBNAME",
@@ -94,7 +96,13 @@ def job_in_environment(environment: Mapping[str, str]) -> str | None:
     variable = _job_variable(environment)
     if variable is None:
         return None
-    return clean(_number_in(environment[variable]))[:_MOST_NAME]
+    job = _number_in(environment[variable])
+    if variable in _TASK_FORMS:
+        task_variable, form = _TASK_FORMS[variable]
+        task = environment.get(task_variable, "")
+        if task.isdecimal() and task != "0":  # outside an array it is 0 or "undefined"
+            job = form.format(job, task)
+    return clean(job)[:_MOST_NAME]
 
 
 def scheduler_of(cgroup: str, environment: Mapping[str, str]) -> str | None:
@@ -116,10 +124,11 @@ def name_of(job: str | None, environment: Mapping[str, str]) -> str | None:
 
 def job_of(cgroup: str, environment: Mapping[str, str]) -> str | None:
     """The cgroup comes first, since an environment is inherited and can be overwritten."""
-    job = job_in_cgroup(cgroup)
-    if job and not is_opaque(job):
-        return job
-    return job_in_environment(environment) or job
+    job, named = job_in_cgroup(cgroup), job_in_environment(environment)
+    if job is None or is_opaque(job):
+        return named or job
+    is_a_task_of_it = named is not None and named.startswith(f"{job}[")
+    return named if is_a_task_of_it else job
 
 
 def array_job_of(job: str | None, environment: Mapping[str, str]) -> str | None:

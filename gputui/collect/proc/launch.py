@@ -13,7 +13,7 @@ from gputui.collect.proc import jobs, ptrace, ranks
 from gputui.collect.proc.files import command_of, environment_of, uid_of
 from gputui.collect.proc.ranks import Environment, Rank
 from gputui.collect.proc.stat import BLOCKED, Stat, read_stat
-from gputui.model.command import is_pool_worker
+from gputui.model.command import is_interpreter, is_pool_worker
 
 _MOST_NAME = 200
 _STEP_DAEMON = re.compile(r"slurmstepd: \[(\d+)\.")
@@ -49,7 +49,9 @@ class Launch(Struct, frozen=True):
     stacks_readable: bool = False
     rank: Rank | None = None
     rank_group: str | None = None
-    launcher: Stat | None = None  # of a rank; or whoever adopted it, if it was an orphan already
+    launcher: Stat | None = None  # or whoever adopted it, if it was an orphan already
+    leader: Stat | None = None  # the ancestor that is of its group too, if that is on a GPU
+    is_provisional: bool = False  # an ancestor that matters could not be read just now
 
     @property
     def slurm_job(self) -> str | None:
@@ -57,12 +59,19 @@ class Launch(Struct, frozen=True):
             return self.job
         return None
 
+    def leading(self, member: Launch) -> Launch:
+        """The same, for a process that has turned out to be the leader of `member`."""
+        rank = member.rank
+        # Under Lightning, the script that was started by hand launches the others, and is rank 0.
+        if rank and rank.variable == ranks.LOCAL_RANK and not (self.rank and self.rank.number):
+            return replace(self, rank=replace(rank, number=0), rank_group=member.rank_group)
+        return replace(self, rank_group=self.rank_group or member.rank_group)
+
 
 class _Ancestor(Struct, frozen=True):
     stat: Stat
     command: str
     environment: Environment
-    job: str | None
 
 
 def read_owner(pid: int) -> Owner:
@@ -85,14 +94,8 @@ class LaunchReader:
     def read(self, stat: Stat, cgroup: str) -> Launch:
         command = command_of(stat.pid)
         environment = environment_of(stat.pid)
-        job = jobs.job_of(cgroup, environment)
-        job_environment: Environment = environment
-        # A process that rewrites its title loses its environment.
-        names_no_job = jobs.job_in_environment(environment) is None
-        if names_no_job and (ancestor := self._ancestor_in_a_job(stat)):
-            job_environment = ancestor.environment
-            if job is None or jobs.is_opaque(job):
-                job = ancestor.job
+        job_environment = self._job_environment(stat, environment)
+        job = jobs.job_of(cgroup, job_environment)
         launch = Launch(
             command=command or None,
             job=job,
@@ -100,13 +103,14 @@ class LaunchReader:
             container=jobs.container_of(cgroup, environment),
             job_name=jobs.name_of(job, job_environment),
             scheduler=jobs.scheduler_of(cgroup, job_environment),
-            parent_command=self._parent_command(stat, command) or None,
             time_limit=_time_limit_in(job_environment),
             notebook=_notebook_of(command, environment),
             stacks_readable=ptrace.can_read_stacks(stat.pid),
         )
         if rank := ranks.rank_in(environment):
-            return self._with_rank(launch, stat, rank, environment)
+            launch = self._with_rank(launch, stat, rank, environment)
+        if starter := self._pool_starter(stat, command):
+            launch = self._in_a_pool(launch, starter)
         return launch
 
     def _with_rank(
@@ -120,8 +124,14 @@ class LaunchReader:
             here = f"{launch.container}@{here}"  # it may have a loopback of its own
         group = ranks.group_of(rank, environment, launch.job, here)
         if group is None and launcher:
-            group = f"PID {launcher.pid} on {self._host}"
-        return replace(launch, rank=rank, rank_group=_cut(group, _MOST_NAME), launcher=launcher)
+            group = self._group_under(launcher)
+        launch = replace(launch, rank=rank, rank_group=_cut(group, _MOST_NAME), launcher=launcher)
+        if rank.variable == ranks.LOCAL_RANK and rank.number == 1:
+            return replace(launch, leader=launcher)
+        return launch
+
+    def _group_under(self, launcher: Stat) -> str:
+        return f"PID {launcher.pid} on {clean(self._host)}"
 
     def _launcher_of(self, stat: Stat, rank: Rank, environment: Environment) -> Stat | None:
         """The nearest ancestor that is not just a wrapper around this one rank."""
@@ -130,19 +140,43 @@ class LaunchReader:
                 return ancestor.stat
         return None
 
-    def _parent_command(self, stat: Stat, command: str) -> str | None:
-        if not is_pool_worker(command):
-            return None
-        for ancestor in self._lineage(stat.parent):
-            if not is_pool_worker(ancestor.command):
-                return None if is_reaper(ancestor.stat) else ancestor.command
-        return None
+    def _pool_starter(self, stat: Stat, command: str) -> _Ancestor | None:
+        """The Python program that spawned or forked it, through any number of pools.
 
-    def _ancestor_in_a_job(self, stat: Stat) -> _Ancestor | None:
+        Or else the ancestor at which the search must stop: one that is blocked, or that adopted it.
+        """
+        if not is_interpreter(command):
+            return None
+        starter = None
         for ancestor in self._lineage(stat.parent):
-            if ancestor.job:
+            is_spawned = is_pool_worker(command)
+            if ancestor.stat.state == BLOCKED or (is_spawned and is_reaper(ancestor.stat)):
                 return ancestor
-        return None
+            is_forked = ancestor.command == command
+            if not (is_forked or (is_spawned and _runs_python(ancestor))):
+                break
+            starter, command = ancestor, ancestor.command
+        return starter
+
+    def _in_a_pool(self, launch: Launch, starter: _Ancestor) -> Launch:
+        if starter.stat.state == BLOCKED:
+            return replace(launch, is_provisional=True)
+        launch = replace(launch, launcher=launch.launcher or starter.stat)
+        if is_reaper(starter.stat):
+            return launch
+        if is_pool_worker(launch.command or "") and not is_pool_worker(starter.command):
+            launch = replace(launch, parent_command=starter.command)
+        group = launch.rank_group or self._group_under(starter.stat)
+        return replace(launch, rank_group=group, leader=launch.leader or starter.stat)
+
+    def _job_environment(self, stat: Stat, own: Environment) -> Environment:
+        """A process that rewrites its title loses its environment, and its ancestors have the job's."""
+        if jobs.job_in_environment(own):
+            return own
+        for ancestor in self._lineage(stat.parent):
+            if jobs.job_in_environment(ancestor.environment):
+                return ancestor.environment
+        return own
 
     def _lineage(self, pid: int) -> list[_Ancestor]:
         """That process and its ancestors."""
@@ -156,13 +190,17 @@ class LaunchReader:
 
 def _read_ancestor(stat: Stat) -> _Ancestor:
     if stat.state == BLOCKED:
-        return _Ancestor(stat, "", {}, None)
+        return _Ancestor(stat, "", {})
     command = command_of(stat.pid)
     # Anyone may read the title of Slurm's step daemon, which names the job.
     if stat.name == "slurmstepd" and (title := _STEP_DAEMON.match(command)):
-        return _Ancestor(stat, command, {"SLURM_JOB_ID": title[1]}, title[1])
-    environment = environment_of(stat.pid)
-    return _Ancestor(stat, command, environment, jobs.job_in_environment(environment))
+        return _Ancestor(stat, command, {"SLURM_JOB_ID": title[1]})
+    return _Ancestor(stat, command, environment_of(stat.pid))
+
+
+def _runs_python(ancestor: _Ancestor) -> bool:
+    """Its command does not say so if it has rewritten its title."""
+    return is_interpreter(ancestor.command) or ptrace.is_python(ancestor.stat.pid)
 
 
 def _cut(text: str | None, most: int) -> str | None:

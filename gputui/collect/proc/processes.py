@@ -133,7 +133,21 @@ class ProcessReader:
         self._launch_reader = LaunchReader()
         for process, launch in self._launch_calls.gather(awake, wait_seconds).items():
             process.set_launch(launch)
+        self._find_leaders()
         self._name_users()
+
+    def _find_leaders(self) -> None:
+        """Nothing in a script's own environment says that it has started others."""
+        for member in self._tracked.values():
+            stat = member.launch.leader
+            leader = self._tracked.get(stat.pid) if stat else None
+            if (
+                stat
+                and leader
+                and leader.is_current
+                and leader.stat.start_ticks == stat.start_ticks
+            ):
+                leader.lead(member.launch)
 
     def _name_users(self) -> None:
         uids = {process.fields["uid"] for process in self._unsettled if "uid" in process.fields}

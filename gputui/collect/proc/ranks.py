@@ -50,12 +50,16 @@ def _is_a_rank(variable: str, total: int | None, environment: Environment) -> bo
 
 
 def rank_in(environment: Environment) -> Rank | None:
+    local_rank = _number(environment, LOCAL_RANK) or 0
     for variable, total_variable in _VARIABLES.items():
         if variable not in environment:
             continue
         number = _number(environment, variable)
         total = _number(environment, total_variable)
-        if number is not None and _is_a_rank(variable, total, environment):
+        # No rank is below its own local rank. This one was inherited, as from `srun --pty bash`.
+        if number is None or number < local_rank:
+            continue
+        if _is_a_rank(variable, total, environment):
             return Rank(variable, number, total)
     return None
 

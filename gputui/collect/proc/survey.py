@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gputui.collect.proc import cgroups, ranks, slurm
+from gputui.collect.proc import cgroups, slurm
 from gputui.collect.proc.family import Family, ProcessTree
 from gputui.collect.proc.files import numbers_in
 from gputui.collect.proc.launch import Launch, Owner, is_reaper
@@ -57,7 +57,7 @@ class Survey:
             fields[subject.identity] = self._worker_fields(subject, family, before)
             cores[subject.identity] = _cores_of(subject.stat, family)
         _add_limits(subjects, cores, fields)
-        _add_launchers(subjects, fields)
+        _add_orphans(subjects, fields)
         return fields
 
     def _worker_fields(self, subject: Subject, family: Family, before: Workers | None) -> Fields:
@@ -129,18 +129,13 @@ def _add_limits(
         )
 
 
-def _add_launchers(subjects: list[Subject], fields: dict[Identity, Fields]) -> None:
-    unranked = {subject.identity for subject in subjects if subject.launch.rank is None}
+def _add_orphans(subjects: list[Subject], fields: dict[Identity, Fields]) -> None:
     has_died: dict[Identity, bool] = {}
     for subject in subjects:
-        rank, launcher = subject.launch.rank, subject.launch.launcher
-        if rank is None or launcher is None:
+        launcher = subject.launch.launcher
+        if launcher is None:
             continue
         identity = Identity(launcher.pid, launcher.start_ticks)
         if identity not in has_died:
             has_died[identity] = is_reaper(launcher) or read_running(*identity) is None
         fields[subject.identity]["orphan"] = has_died[identity]
-        # Under Lightning, the script that was started by hand launches the others, and is rank 0.
-        if identity in unranked and rank.variable == ranks.LOCAL_RANK and rank.number == 1:
-            group = subject.launch.rank_group
-            fields[identity].update(rank=0, rank_count=rank.total, rank_group=group)

@@ -57,8 +57,14 @@ class Tracked:
             self.fields["container"] = jobs.container_of(owner.cgroup, {})
 
     def set_launch(self, launch: Launch) -> None:
-        self.launch = launch = _with_what_was_lost(launch, self.launch)
-        self.is_current = True
+        self.is_current = not launch.is_provisional
+        self._take(_with_what_was_lost(launch, self.launch))
+
+    def lead(self, member: Launch) -> None:
+        self._take(self.launch.leading(member))
+
+    def _take(self, launch: Launch) -> None:
+        self.launch = launch
         self.fields.update(
             command=launch.command or _in_brackets(self.stat),
             job=launch.job,
@@ -69,10 +75,10 @@ class Tracked:
             container=launch.container,
             notebook=launch.notebook,
             stacks_readable=launch.stacks_readable,
+            rank_group=launch.rank_group,
         )
         if rank := launch.rank:
             self.fields.update(rank=rank.number, rank_count=rank.total)
-            self.fields["rank_group"] = launch.rank_group
 
 
 def _in_brackets(stat: Stat) -> str:
@@ -87,5 +93,7 @@ def _with_what_was_lost(launch: Launch, earlier: Launch) -> Launch:
     for name in Launch.__struct_fields__:
         merged[name] = getattr(launch, name) or getattr(earlier, name)
     merged["stacks_readable"] = launch.stacks_readable
+    if launch.command != earlier.command:  # its new title says more than its parent's command
+        merged["parent_command"] = launch.parent_command
     merged["launcher"] = earlier.launcher or launch.launcher
     return Launch(**merged)

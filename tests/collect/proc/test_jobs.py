@@ -58,6 +58,34 @@ def test_containers(cgroup, name):
     assert jobs.container_of(cgroup, {}) == name
 
 
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ("SLURM_JOB_ID=9 SLURM_JOB_NAME=pretrain", ("9", "slurm", "pretrain")),
+        ("SLURM_JOB_ID=9 SLURM_JOB_NAME=bash", ("9", "slurm", None)),
+        ("PBS_JOBID=9[4].server PBS_JOBNAME=fold", ("9[4]", "pbs", "fold")),
+        ("LSB_JOBID=9 LSB_JOBINDEX=4 LSB_JOBNAME=sweep[4]", ("9[4]", "lsf", "sweep[4]")),
+        ("LSB_JOBID=9 LSB_JOBINDEX=0", ("9", "lsf", None)),
+        ("SGE_ROOT=/sge JOB_ID=9 SGE_TASK_ID=4 JOB_NAME=sweep", ("9.4", "sge", "sweep")),
+        ("SGE_ROOT=/sge JOB_ID=9 SGE_TASK_ID=undefined JOB_NAME=QLOGIN", ("9", "sge", None)),
+        ("JOB_ID=9 JOB_NAME=nightly", (None, None, None)),
+    ],
+)
+def test_each_schedulers_job_and_its_name(spawn, variables, expected):
+    program = spawn(env=dict(word.split("=") for word in variables.split()))
+    (row,) = read(ProcessReader(), [program.pid])
+    assert (row.job, row.scheduler, row.job_name) == expected
+    assert row.in_job("9") is (row.job is not None)  # an array's number means all its tasks
+    assert not any(map(row.in_job, ["9[5]", "9.5", "94"]))
+
+
+def test_an_array_task_is_told_apart_in_its_arrays_cgroup():
+    task = {"LSB_JOBID": "123", "LSB_JOBINDEX": "4", "LSB_JOBNAME": "sweep"}
+    assert jobs.job_of("5:memory:/lsf/main/job.123.456", task) == "123[4]"
+    assert jobs.job_of("5:memory:/lsf/main/job.12.456", task) == "12"
+    assert jobs.name_of("12", task) is None
+
+
 def test_given_gpus(monkeypatch):
     crossed = [gpu(index, minor=3 - index) for index in range(4)]
     assert jobs.given_gpus(crossed, [0]) == {3}

@@ -9,6 +9,7 @@ from gputui.collect.proc.stat import ancestors, read_stat
 from tests.collect.proc.programs import descendants, read, sampled
 
 STEP = "SLURM_PROCID=1 SLURM_STEP_ID=2 SLURM_STEP_NUM_TASKS=4"
+SHELL = "SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4"  # srun -n 4 --pty bash
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,10 @@ STEP = "SLURM_PROCID=1 SLURM_STEP_ID=2 SLURM_STEP_NUM_TASKS=4"
         (f"{STEP} RANK=13 WORLD_SIZE=32", "7", (13, 32, "job 7")),
         (f"{STEP} OMPI_COMM_WORLD_RANK=6 OMPI_COMM_WORLD_SIZE=9 PMIX_NAMESPACE=n@1", "7", (6, 9, "mpi n@1")),
         (f"{STEP} LOCAL_RANK=0", "7", (1, 4, "step 7.2")),
+        (f"{SHELL} LOCAL_RANK=2 NODE_RANK=0 WORLD_SIZE=4", "7", (2, 4, "job 7")),
+        (f"{SHELL} PMIX_RANK=0 RANK=0 LOCAL_RANK=2 WORLD_SIZE=4", "7", (2, 4, "job 7")),
+        (f"{SHELL} LOCAL_RANK=2 NODE_RANK=1 WORLD_SIZE=8", "7", None),
+        (f"{STEP} LOCAL_RANK=1", "7", (1, 4, "step 7.2")),
         ("PMI_RANK=2 PMI_SIZE=3", None, (2, 3, None)),
         ("LOCAL_RANK=2 NODE_RANK=0 WORLD_SIZE=4", None, (2, 4, None)),
         ("LOCAL_RANK=2 NODE_RANK=1 WORLD_SIZE=8", None, None),
@@ -59,8 +64,10 @@ def test_a_launcher_ties_its_own_ranks_and_no_others(spawn):
     assert not any(row.orphan for row in rows)
 
 
-def test_the_script_that_launches_the_other_ranks_is_rank_0(spawn):
-    script = spawn("sh", "-c", "for i in 1 2; do LOCAL_RANK=$i WORLD_SIZE=3 sleep 600 & done; wait")
+@pytest.mark.parametrize("inherited", ["", f"{SHELL} SLURM_JOB_ID=7"])
+def test_the_script_that_launches_the_other_ranks_is_rank_0(spawn, inherited):
+    env = dict(word.split("=") for word in inherited.split())
+    script = spawn("sh", "-c", "for i in 1 2; do LOCAL_RANK=$i WORLD_SIZE=3 sleep 600 & done; wait", env=env)
     rows = sampled([script.pid, *descendants(script, "sleep", 2)])
     assert sorted((row.rank, row.rank_count, row.worker_count) for row in rows) == [(0, 3, 0), (1, 3, 0), (2, 3, 0)]
     assert len({row.rank_group for row in rows}) == 1
