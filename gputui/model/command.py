@@ -30,7 +30,7 @@ _POOL_WORKER = re.compile(
 )
 
 
-class Command(NamedTuple):
+class ParsedCommand(NamedTuple):
     interpreter: str | None  # of the script, if the command names one
     script: str
 
@@ -69,9 +69,9 @@ def _name(path: str) -> str:
 
 
 @lru_cache(maxsize=2048)
-def _parse(command: str) -> Command:
+def _parse(command: str) -> ParsedCommand:
     if command.startswith("["):  # a name alone, where the command line cannot be read
-        return Command(None, command)
+        return ParsedCommand(None, command)
     words = command.split(maxsplit=_MOST_WORDS)
     while len(words) > 1 and _ASSIGNMENT.match(words[0]):
         del words[0]
@@ -81,13 +81,13 @@ def _parse(command: str) -> Command:
         if _INTERPRETER.fullmatch(name) or name in _SHELLS:
             words = _interpreted(name, arguments)
             if not words:
-                return Command(None, name)
+                return ParsedCommand(None, name)
             interpreter = name
         else:
             words = _launched(name, arguments)
             if not words:
-                return Command(interpreter, name)
-    return Command(None, "")
+                return ParsedCommand(interpreter, name)
+    return ParsedCommand(None, "")
 
 
 def _interpreted(interpreter: str, arguments: list[str]) -> list[str]:

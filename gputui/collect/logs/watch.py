@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from gputui.collect.logs.file import NoLog, age_of
 from gputui.collect.logs.finder import ERROR, OUTPUT, LogFinder, Logs, Place, open_logs
-from gputui.collect.proc.survey import Fields, Subject
+from gputui.collect.proc.tracked import Fields, KnownProcess
 from gputui.model.requests import Identity
 
 _FIRST_SEARCHES = 3  # in a row, while a pipeline may still be starting
@@ -41,7 +41,7 @@ class _Kept(Struct, frozen=True):
 
 
 class Round(Struct, frozen=True):
-    subjects: list[Subject]
+    subjects: list[KnownProcess]
     slurm_jobs: set[str]  # those that the controller may be asked about
 
 
@@ -79,10 +79,10 @@ class LogWatch:
             fields[identity] = {"log_age_seconds": _youngest(found.places)}
         return fields
 
-    def _turn(self, subject: Subject) -> tuple[float, bool]:
+    def _turn(self, subject: KnownProcess) -> tuple[float, bool]:
         return self._found[subject.identity].searched_at, subject.owner.uid != os.getuid()
 
-    def _search(self, finder: LogFinder, subject: Subject, may_ask_slurm: bool) -> None:
+    def _search(self, finder: LogFinder, subject: KnownProcess, may_ask_slurm: bool) -> None:
         identity = subject.identity
         job = subject.launch.slurm_job
         places = {}

@@ -15,7 +15,7 @@ ROOT = "/sys/fs/cgroup"
 _NO_LIMIT = 2**60  # v1 writes a number near 2**63 where v2 writes "max"
 
 
-class Limits(Struct, frozen=True):
+class CgroupLimits(Struct, frozen=True):
     quota_cores: float | None = None
     job_cores: int | None = None
     memory_bytes: int | None = None
@@ -45,9 +45,11 @@ def version() -> int | None:
     return None
 
 
-def read_limits(cgroup: str) -> Limits:
+def read_limits(cgroup: str) -> CgroupLimits:
     """From the text of /proc/PID/cgroup."""
-    limits = Limits(_quota_cores(_branch(cgroup, "cpu")), _job_cores(_branch(cgroup, "cpuset")))
+    limits = CgroupLimits(
+        _quota_cores(_branch(cgroup, "cpu")), _job_cores(_branch(cgroup, "cpuset"))
+    )
     branch = _branch(cgroup, "memory")
     memory = _binding_memory(branch)
     if memory is None:

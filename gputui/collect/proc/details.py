@@ -21,7 +21,7 @@ from gputui.collect.proc.files import masked_command
 from gputui.collect.proc.holders import find_holders
 from gputui.collect.proc.launch import LaunchReader
 from gputui.collect.proc.stat import BLOCKED, Stat, ancestors, read_running, read_stat, title_of
-from gputui.collect.proc.workers import Reading
+from gputui.collect.proc.workers import CounterReading
 from gputui.model.requests import (
     Answer,
     Child,
@@ -96,7 +96,7 @@ class _Subject:
         self._logs = kept_logs(identity)
         self._logs_found_at = 0.0
         self._tree = ProcessTree()
-        self._reading: Reading | None = None
+        self._reading: CounterReading | None = None
         self._seen = False
 
     def details(self, stat: Stat, search: str) -> Details:
@@ -141,7 +141,7 @@ class _Subject:
         parents = []
         for pid in reversed(ancestors(stat.pid)):
             parents.append(Parent(pid, title_of(read_stat(pid))))
-        before, self._reading = self._reading, Reading(stats)
+        before, self._reading = self._reading, CounterReading(stats)
         usage = self._reading.usage(before)
         own = usage.pop(stat.pid)
         return {

@@ -19,7 +19,7 @@ class Descendant(Struct, frozen=True):
     stat: Stat
 
 
-class Family(Struct, frozen=True):
+class Descendants(Struct, frozen=True):
     descendants: list[Descendant]  # each followed by its own
     left_out: set[int]
 
@@ -68,9 +68,9 @@ class ProcessTree:
         self._learn(found)
         self._unanswered = set(numbers) - found
 
-    def family_of(self, root: int, leave_out: Container[int] = ()) -> Family:
+    def family_of(self, root: int, leave_out: Container[int] = ()) -> Descendants:
         """Those in `leave_out` take their own descendants with them."""
-        family = Family([], set())
+        family = Descendants([], set())
         waiting = self._children_of(root, 0)
         while waiting:
             descendant = waiting.pop()

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from gputui.base.text import ELLIPSIS, clean
 from gputui.collect.proc import jobs, ptrace, ranks
 from gputui.collect.proc.files import command_of, environment_of, uid_of
-from gputui.collect.proc.ranks import Environment, Rank
+from gputui.collect.proc.ranks import Environment, LaunchRank
 from gputui.collect.proc.stat import BLOCKED, Stat, read_stat
 from gputui.model.command import is_interpreter, is_pool_worker
 
@@ -24,7 +24,7 @@ _REAPERS = ("systemd", "init", "tini", "docker-init", "dumb-init", "catatonit")
 _LAUNCHER = re.compile(r"python|torch|pt_|mpi|rte|hydra|deepspeed|accelerate|sh$")
 
 
-class Owner(Struct, frozen=True):
+class ProcessOwner(Struct, frozen=True):
     """What can be read even of a process that is blocked."""
 
     uid: int | None
@@ -47,7 +47,7 @@ class Launch(Struct, frozen=True):
     time_limit: TimeLimit | None = None
     notebook: str | None = None
     stacks_readable: bool = False
-    rank: Rank | None = None
+    rank: LaunchRank | None = None
     rank_group: str | None = None
     launcher: Stat | None = None  # or whoever adopted it, if it was an orphan already
     leader: Stat | None = None  # the ancestor that is of its group too, if that is on a GPU
@@ -74,8 +74,8 @@ class _Ancestor(Struct, frozen=True):
     environment: Environment
 
 
-def read_owner(pid: int) -> Owner:
-    return Owner(uid_of(pid), jobs.read_cgroup(pid))
+def read_owner(pid: int) -> ProcessOwner:
+    return ProcessOwner(uid_of(pid), jobs.read_cgroup(pid))
 
 
 def is_reaper(process: Stat) -> bool:
@@ -114,7 +114,7 @@ class LaunchReader:
         return launch
 
     def _with_rank(
-        self, launch: Launch, stat: Stat, rank: Rank, environment: Environment
+        self, launch: Launch, stat: Stat, rank: LaunchRank, environment: Environment
     ) -> Launch:
         launcher = self._launcher_of(stat, rank, environment)
         if rank.total == 1:
@@ -133,7 +133,7 @@ class LaunchReader:
     def _group_under(self, launcher: Stat) -> str:
         return f"PID {launcher.pid} on {clean(self._host)}"
 
-    def _launcher_of(self, stat: Stat, rank: Rank, environment: Environment) -> Stat | None:
+    def _launcher_of(self, stat: Stat, rank: LaunchRank, environment: Environment) -> Stat | None:
         """The nearest ancestor that is not just a wrapper around this one rank."""
         for ancestor in self._lineage(stat.parent):
             if ancestor.environment.get(rank.variable) != environment[rank.variable]:

@@ -8,11 +8,10 @@ from collections.abc import Iterable
 from gputui.base.background import BackgroundCalls
 from gputui.collect.proc.files import user_name
 from gputui.collect.proc.holders import has_gpu_open
-from gputui.collect.proc.launch import Launch, LaunchReader, Owner, read_owner
+from gputui.collect.proc.launch import Launch, LaunchReader, ProcessOwner, read_owner
+from gputui.collect.proc.slow_readings import SlowReadings
 from gputui.collect.proc.stat import BLOCKED, Stat, read_cpu_clock, read_stat, uptime
-from gputui.collect.proc.surroundings import Surroundings
-from gputui.collect.proc.survey import Fields, Subject
-from gputui.collect.proc.tracked import Tracked
+from gputui.collect.proc.tracked import Fields, KnownProcess, Tracked
 
 _WAIT_SECONDS = 0.25
 _STATS_A_SECOND = 40  # where more processes than this run, they take turns
@@ -49,7 +48,7 @@ class ProcessReader:
         self._launch_calls = BackgroundCalls(self._read_launch, most_threads=16)
         self._name_calls = BackgroundCalls(user_name, most_threads=4)
         self._launch_reader = LaunchReader()
-        self._surroundings = Surroundings()
+        self._slow_readings = SlowReadings()
         self._tracked: dict[int, Tracked] = {}
         # Those whose owner, launch or user name is still to be read.
         self._unsettled: set[Tracked] = set()
@@ -63,7 +62,7 @@ class ProcessReader:
         self._read_stats(listed, wait_seconds)
         if self._unsettled:
             self._settle(wait_seconds)
-        self._read_surroundings(wait_seconds)
+        self._add_slow_readings(wait_seconds)
         self.latest = {pid: self._fields(pid) for pid in listed}
         return self.latest
 
@@ -113,7 +112,7 @@ class ProcessReader:
             changed.sort(key=lambda pid: self._tracked[pid].stat.read_at)
         return urgent + changed[:turns]
 
-    def _read_owner(self, process: Tracked) -> Owner | None:
+    def _read_owner(self, process: Tracked) -> ProcessOwner | None:
         """None for a PID that is the host's, and only happens to exist in this container too."""
         pid = process.stat.pid
         if self._foreign_pids and not has_gpu_open(pid):
@@ -159,16 +158,18 @@ class ProcessReader:
             if process.is_foreign or (name and process.is_current):
                 self._unsettled.remove(process)
 
-    def _subjects(self) -> list[Subject]:
+    def _subjects(self) -> list[KnownProcess]:
         subjects = []
         for process in self._tracked.values():
             if process.owner:
-                subject = Subject(process.identity, process.stat, process.owner, process.launch)
+                subject = KnownProcess(
+                    process.identity, process.stat, process.owner, process.launch
+                )
                 subjects.append(subject)
         return subjects
 
-    def _read_surroundings(self, wait_seconds: float) -> None:
-        for news in self._surroundings.tick(self._subjects, wait_seconds):
+    def _add_slow_readings(self, wait_seconds: float) -> None:
+        for news in self._slow_readings.tick(self._subjects, wait_seconds):
             for identity, fields in news.items():
                 process = self._tracked.get(identity.pid)
                 if process and process.identity == identity:

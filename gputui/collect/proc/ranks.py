@@ -26,7 +26,7 @@ _THIS_HOST = re.compile(r"localhost|127\.|0\.0\.0\.0|::1")
 _MOST_DIGITS = 9
 
 
-class Rank(Struct, frozen=True):
+class LaunchRank(Struct, frozen=True):
     variable: str
     number: int
     total: int | None
@@ -49,7 +49,7 @@ def _is_a_rank(variable: str, total: int | None, environment: Environment) -> bo
     return True
 
 
-def rank_in(environment: Environment) -> Rank | None:
+def rank_in(environment: Environment) -> LaunchRank | None:
     local_rank = _number(environment, LOCAL_RANK) or 0
     for variable, total_variable in _VARIABLES.items():
         if variable not in environment:
@@ -60,7 +60,7 @@ def rank_in(environment: Environment) -> Rank | None:
         if number is None or number < local_rank:
             continue
         if _is_a_rank(variable, total, environment):
-            return Rank(variable, number, total)
+            return LaunchRank(variable, number, total)
     return None
 
 
@@ -74,7 +74,7 @@ def _meeting_point(environment: Environment, here: str) -> str | None:
     return f"{address}:{port}"
 
 
-def group_of(rank: Rank, environment: Environment, job: str | None, here: str) -> str | None:
+def group_of(rank: LaunchRank, environment: Environment, job: str | None, here: str) -> str | None:
     """A name for the launch that is the same on every host, if the environment has one."""
     if rank.variable in ("RANK", LOCAL_RANK):
         if meeting_point := _meeting_point(environment, here):

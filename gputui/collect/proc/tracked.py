@@ -2,13 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from typing import Any
+
+from msgspec import Struct
+
 from gputui.base.text import clean
 from gputui.collect.proc import jobs
-from gputui.collect.proc.launch import Launch, Owner
+from gputui.collect.proc.launch import Launch, ProcessOwner
 from gputui.collect.proc.stat import TICKS_PER_SECOND, Stat, uptime
-from gputui.collect.proc.survey import Fields
 from gputui.collect.proc.workers import SHORTEST_SAMPLE_SECONDS
 from gputui.model.requests import Identity
+
+Fields = dict[str, Any]  # of a Process
+
+
+class KnownProcess(Struct, frozen=True):
+    """What is known of a process at one tick, for another thread to read."""
+
+    identity: Identity
+    stat: Stat
+    owner: ProcessOwner
+    launch: Launch
+
+    @property
+    def team(self) -> Hashable:
+        """What the processes that work together have in common."""
+        return self.launch.job or self.launch.rank_group or self.identity
 
 
 class Tracked:
@@ -16,7 +36,7 @@ class Tracked:
 
     def __init__(self, stat: Stat) -> None:
         self.identity = Identity(stat.pid, stat.start_ticks)
-        self.owner: Owner | None = None
+        self.owner: ProcessOwner | None = None
         self.launch = Launch()
         self.is_current = False  # the launch is that of the program that it runs now
         self.is_foreign = False
@@ -45,7 +65,7 @@ class Tracked:
         self.fields["state"] = stat.state
         self.fields["host_memory_bytes"] = stat.resident_bytes
 
-    def set_owner(self, owner: Owner | None) -> None:
+    def set_owner(self, owner: ProcessOwner | None) -> None:
         self.owner = owner
         self.is_foreign = owner is None
         if owner is None or owner.uid is None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gputui.collect.proc.family import Family
+from gputui.collect.proc.family import Descendants
 from gputui.collect.proc.files import kernel_wait_of, read_figures
 from gputui.collect.proc.stat import (
     BLOCKED,
@@ -96,7 +96,7 @@ def _usage(state: str, used: _Used, seconds: float) -> Usage:
     return Usage(state, cpu_percent, read_rate, written_rate)
 
 
-class Reading:
+class CounterReading:
     """The counters of some processes at one moment."""
 
     def __init__(self, stats: Iterable[Stat]) -> None:
@@ -105,7 +105,7 @@ class Reading:
         for stat in stats:
             self.counters[Identity(stat.pid, stat.start_ticks)] = read_counters(stat)
 
-    def usage(self, before: Reading | None) -> dict[int, Usage]:
+    def usage(self, before: CounterReading | None) -> dict[int, Usage]:
         """By PID."""
         usage = {}
         for identity, now in self.counters.items():
@@ -130,10 +130,10 @@ class Reading:
         return _Used(stat.cpu_seconds - then.stat.cpu_seconds, reaped, traffic)
 
 
-class Workers(Reading):
+class Workers(CounterReading):
     """The workers of one process at one moment."""
 
-    def __init__(self, root: Stat, family: Family) -> None:
+    def __init__(self, root: Stat, family: Descendants) -> None:
         super().__init__(descendant.stat for descendant in family.descendants)
         self._root = root
         self._left_out = family.left_out

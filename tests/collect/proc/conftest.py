@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from gputui.collect.proc import slurm, surroundings
+from gputui.collect.proc import slow_readings, slurm
 from gputui.collect.proc.stat import read_stat
 from gputui.model.requests import Identity
 
@@ -37,7 +37,7 @@ def spawn():
 @pytest.fixture(autouse=True)
 def brisk_surveys(monkeypatch):
     for name in ("_SURVEY_SECONDS", "_LOG_SECONDS", "_SLURM_SECONDS"):
-        monkeypatch.setattr(surroundings, name, 0.3)
+        monkeypatch.setattr(slow_readings, name, 0.3)
     monkeypatch.setattr("gputui.collect.proc.periodic._LONGEST_REST_SECONDS", 0.3)
     monkeypatch.setattr(slurm, "_replies", {})
 

@@ -7,7 +7,7 @@ import pytest
 
 from gputui.base.units import GIB
 from gputui.collect.proc import cgroups, jobs
-from gputui.collect.proc.cgroups import Limits, read_limits
+from gputui.collect.proc.cgroups import CgroupLimits, read_limits
 from gputui.collect.proc.processes import ProcessReader
 from tests.collect.proc.programs import descendants, python, read, sampled
 
@@ -50,17 +50,17 @@ def v2_job(job=V2_JOB):
 @pytest.mark.parametrize("job", [V2_JOB, "system.slice/slurmstepd.scope/s4SNKN57XZTE00"])
 def test_a_job_in_v2(tree, job):
     tree(v2_job(job))
-    assert read_limits(f"0::/{job}/step_0/user/task_0\n") == Limits(None, 7, 7 * GIB, 32 * GIB, 3)
+    assert read_limits(f"0::/{job}/step_0/user/task_0\n") == CgroupLimits(None, 7, 7 * GIB, 32 * GIB, 3)
 
 
 def test_a_step_with_less_memory_than_its_job(tree):
     tree({**v2_job(), f"{V2_JOB}/step_0/user/memory.max": 4 * GIB})
-    assert read_limits(f"0::/{V2_TASK}\n") == Limits(None, 7, 3 * GIB, 4 * GIB, 3)
+    assert read_limits(f"0::/{V2_TASK}\n") == CgroupLimits(None, 7, 3 * GIB, 4 * GIB, 3)
 
 
 def test_a_job_with_no_limit_has_only_its_own_use(tree):
     tree({**v2_job(), f"{V2_JOB}/memory.max": "max", f"{V2_JOB}/step_0/user/memory.max": "max"})
-    assert read_limits(f"0::/{V2_TASK}\n") == Limits(None, 7, 7 * GIB, None, 3)
+    assert read_limits(f"0::/{V2_TASK}\n") == CgroupLimits(None, 7, 7 * GIB, None, 3)
 
 
 def test_a_job_in_v1_whose_kills_are_counted_only_where_they_happened(tree, monkeypatch):
@@ -78,7 +78,7 @@ def test_a_job_in_v1_whose_kills_are_counted_only_where_they_happened(tree, monk
         }
     )
     cgroup = f"5:cpu,cpuacct:/\n4:memory:/{V1_TASK}\n3:cpuset:/{V1_JOB}/step_0\n0::/\n"
-    assert read_limits(cgroup) == Limits(None, 6, 5 * GIB, 16 * GIB, 3)
+    assert read_limits(cgroup) == CgroupLimits(None, 6, 5 * GIB, 16 * GIB, 3)
     monkeypatch.setattr(jobs, "read_cgroup", lambda pid: cgroup)
     assert cgroups.oom_kills(1) == 3
 
@@ -93,13 +93,13 @@ def test_a_job_in_v1_whose_kills_are_counted_only_where_they_happened(tree, monk
 )  # fmt: skip
 def test_from_inside_a_container(tree, cgroup, files):
     tree(files)
-    assert read_limits(cgroup) == Limits(1.5, None, GIB, 8 * GIB, 0)
+    assert read_limits(cgroup) == CgroupLimits(1.5, None, GIB, 8 * GIB, 0)
 
 
 @pytest.mark.parametrize("cgroup", ["0::/user.slice/session-3.scope", "0::/../other", "", "junk"])
 def test_outside_any_job_or_limit_nothing_is_claimed(tree, cgroup):
     tree({"user.slice/session-3.scope/memory.max": "max", "user.slice/session-3.scope/memory.stat": f"anon {GIB}"})
-    assert read_limits(cgroup) == Limits()
+    assert read_limits(cgroup) == CgroupLimits()
 
 
 def test_the_limits_reach_the_row(spawn, tree, monkeypatch):

@@ -1,50 +1,98 @@
-"""The figures that come from around a process: its workers, its limits and its launcher."""
+"""The figures that cost too much for every tick: workers, limits and logs. Each kind has a thread."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
-from typing import Any
+from itertools import filterfalse
 
-from msgspec import Struct
-
-from gputui.collect.proc import cgroups, slurm
-from gputui.collect.proc.family import Family, ProcessTree
+from gputui.collect.logs.watch import LogWatch, Round
+from gputui.collect.proc import cgroups, jobs, slurm
+from gputui.collect.proc.family import Descendants, ProcessTree
 from gputui.collect.proc.files import numbers_in
-from gputui.collect.proc.launch import Launch, Owner, is_reaper
+from gputui.collect.proc.launch import Launch, is_reaper
+from gputui.collect.proc.periodic import Periodic
 from gputui.collect.proc.stat import Stat, read_running, read_stat
+from gputui.collect.proc.tracked import Fields, KnownProcess
 from gputui.collect.proc.workers import NO_WORKERS, Workers
 from gputui.model.requests import Identity
 
-Fields = dict[str, Any]  # of a Process
+_SURVEY_SECONDS = 2
+_RATE_SECONDS = 0.1  # at least, between the first two surveys, however late the first one ran
+_LOG_SECONDS = 5
+_SLURM_SECONDS = 10
+_JOBS_AT_ONCE = 4
+# A snapshot in a script's loop takes two ticks, and must not keep the controller busy.
+_TICKS_BEFORE_SLURM = 2
 _ONE_CORE = 2  # with its twin, where cores run two threads
 
 
-class Subject(Struct, frozen=True):
-    identity: Identity
-    stat: Stat
-    owner: Owner
-    launch: Launch
-
-    @property
-    def team(self) -> Hashable:
-        """What the processes that work together have in common."""
-        return self.launch.job or self.launch.rank_group or self.identity
+def _ask_slurm(numbers: list[str]) -> list[slurm.Reply]:
+    return list(map(slurm.ask, numbers))
 
 
-class Survey:
+def _unknown(names: list[str], subjects: list[KnownProcess]) -> dict[Identity, Fields]:
+    return {subject.identity: dict.fromkeys(names) for subject in subjects}
+
+
+class SlowReadings:
     def __init__(self) -> None:
         self._tree = ProcessTree()
         self._workers: dict[Identity, Workers] = {}
+        self._survey = Periodic(self._take_survey, _SURVEY_SECONDS)
+        self._logs = Periodic(LogWatch().look, _LOG_SECONDS)
+        self._slurm = Periodic(_ask_slurm, _SLURM_SECONDS)
+        self._own_job = jobs.own_job()
+        self._ticks = 0
 
-    @property
-    def has_workers(self) -> bool:
-        """Their rates are the only figures here that take time between two surveys."""
-        return bool(self._workers)
+    def tick(
+        self, list_subjects: Callable[[], list[KnownProcess]], wait_seconds: float
+    ) -> list[dict[Identity, Fields]]:
+        """Whatever has been read since the last tick. The first waits for nothing, as the first frame needs it."""
+        self._ticks += 1
+        if self._ticks == 2:
+            self._survey.wait(wait_seconds)
+            self._logs.wait(wait_seconds / 4)
+            if self._workers:  # their rates take time between two surveys
+                self._survey.rest(_RATE_SECONDS)
+        if self._slurm.take():
+            self._survey.make_due()
+        news = []
+        if self._logs.is_stuck:
+            news.append(_unknown(["log_age_seconds"], list_subjects()))
+        if self._survey.is_stuck:
+            surveyed = [*NO_WORKERS, "job_memory_bytes", "time_left_seconds"]
+            news.append(_unknown(surveyed, list_subjects()))
+        if self._survey.is_due or self._logs.is_due:
+            self._start(list_subjects(), wait_seconds)
+        return news + list(filter(None, [self._survey.take(), self._logs.take()]))
 
-    def take(self, subjects: list[Subject]) -> dict[Identity, Fields]:
+    def _start(self, subjects: list[KnownProcess], wait_seconds: float) -> None:
+        slurm_jobs = self._slurm_jobs(subjects)
+        stale = sorted(filterfalse(slurm.is_fresh, slurm_jobs))
+        if stale and self._slurm.is_due:
+            self._slurm.start(stale[:_JOBS_AT_ONCE])
+        if subjects and self._survey.is_due:
+            self._survey.start(subjects)
+            if self._ticks > 1:
+                self._survey.wait(wait_seconds)
+        if self._logs.is_due and self._ticks != 2:
+            self._logs.start(Round(subjects, slurm_jobs))
+
+    def _slurm_jobs(self, subjects: list[KnownProcess]) -> set[str]:
+        """Inside a job only that one, or each of an array's recorders would ask about all the others."""
+        numbers = set()
+        if self._ticks > _TICKS_BEFORE_SLURM:
+            for subject in subjects:
+                job = subject.launch.slurm_job
+                if job and subject.owner.uid == os.getuid() and self._own_job in (None, job):
+                    numbers.add(job)
+        return numbers
+
+    def _take_survey(self, subjects: list[KnownProcess]) -> dict[Identity, Fields]:
+        """Each process's workers, limits and launcher."""
         self._tree.refresh()
         # A descendant that is on a GPU has a row of its own, and gputui is nobody's worker.
         not_workers = {subject.stat.pid for subject in subjects} | {os.getpid()}
@@ -60,7 +108,9 @@ class Survey:
         _add_orphans(subjects, fields)
         return fields
 
-    def _worker_fields(self, subject: Subject, family: Family, before: Workers | None) -> Fields:
+    def _worker_fields(
+        self, subject: KnownProcess, family: Descendants, before: Workers | None
+    ) -> Fields:
         stat = subject.stat
         if not (family.descendants or stat.reaped_cpu_seconds):
             return dict(NO_WORKERS)
@@ -77,7 +127,7 @@ def _allowed_cores(threads: Iterable[int]) -> set[int]:
     return cores
 
 
-def _cores_of(stat: Stat, family: Family) -> set[int]:
+def _cores_of(stat: Stat, family: Descendants) -> set[int]:
     cores = _allowed_cores([stat.pid])
     # OpenMP can pin each thread to a core of its own.
     if len(cores) <= _ONE_CORE and stat.threads > 1:
@@ -104,11 +154,11 @@ def _time_fields(launch: Launch) -> Fields:
 
 
 def _add_limits(
-    subjects: list[Subject], cores: dict[Identity, set[int]], fields: dict[Identity, Fields]
+    subjects: list[KnownProcess], cores: dict[Identity, set[int]], fields: dict[Identity, Fields]
 ) -> None:
     team_cores: dict[Hashable, set[int]] = {}
     team_times: dict[Hashable, Fields] = {}
-    cgroup_limits: dict[str, cgroups.Limits] = {}
+    cgroup_limits: dict[str, cgroups.CgroupLimits] = {}
     for subject in subjects:
         team = subject.team
         team_cores.setdefault(team, set()).update(cores[subject.identity])
@@ -129,7 +179,7 @@ def _add_limits(
         )
 
 
-def _add_orphans(subjects: list[Subject], fields: dict[Identity, Fields]) -> None:
+def _add_orphans(subjects: list[KnownProcess], fields: dict[Identity, Fields]) -> None:
     has_died: dict[Identity, bool] = {}
     for subject in subjects:
         launcher = subject.launch.launcher
