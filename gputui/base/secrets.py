@@ -21,30 +21,35 @@ _SURE_NAME = re.compile(
 _DOUBTFUL_NAME = re.compile(r"(token|(?<![a-z])(key|pass|pw|pwd|auth|pat|sig|signature))(_|$)")
 # Language models have tokens, data sets have keys, and algorithms have passes.
 _HARMLESS_NAME = re.compile(
-    r"(^|_)(eos|bos|eot|eod|pad|padding|unk|sep|cls|mask|stop|start|end|special|image|video|audio"
-    r"|class|placeholder|initializer|first|last|next|new|max|min|num|per|by|to"
-    r"|sort|text|label|input|output|prompt|response|answer|data|json|metric|index|cache|primary"
-    r"|public|forward|backward|single|two|second|multi)_(token|key|pass)(_|$)"
+    r"(^|_)((eos|bos|eot|eod|pad|padding|unk|sep|cls|mask|stop|start|end|special|image|video|audio"
+    r"|class|placeholder|initializer|first|last|next|new|max|min|num|per)_token"
+    r"|(sort|text|label|input|output|target|prompt|response|answer|image|data|json|metric|monitor"
+    r"|index|cache|primary|public|num|per|by)_key"
+    r"|(forward|backward|single|two|first|second|multi|per)_pass)(_|$)"
     r"|_(file|path|dir|sock|stdin|env|var|name|type|method|mode|length)$|^no_"
 )
 _WORD_BREAK = re.compile(r"[\W_\d]+|(?<=[a-z])(?=[A-Z])")
 
 # Values.
-_NO_VALUE = re.compile(r"(?i:true|false|none|null|)|\$[A-Z_]+|\$[{(].*|\{.*")
+_NO_VALUE = re.compile(r"(?i:true|false|none|null|)|\$[A-Z_]+|\$[{(].*|\{(\W.*|\w+:.*)?")
 _HARMLESS_VALUE = re.compile(r"[\d.]{1,6}|<.*>|\[[A-Z]+\]")  # under a doubtful name
 _FILE = re.compile(r"[\w./~-]*\.(json|pem|key|crt|txt|ya?ml|py)")
 _RANDOM = re.compile(r"(?=\D*\d)[A-Za-z0-9+_=]{32,}")
 _ENOUGH_TO_JUDGE = 200
 
 _QUOTE = r"""(?:'"'"'|\\{0,3}["'])"""  # as it is, or escaped for JSON or by shlex
+# Settings are also given in pairs, as in `aws configure set aws_secret_access_key X`.
+_FLAG_OR_SETTING = r"-[\w.-]+|[\w.]+(?i:[_.](?:key|token|password|secret)|authtoken)"
 _NAMED = re.compile(
-    rf"(?<![\w.-])(?:(-[\w.-]+)(?:{_QUOTE}, ?| +(?:\\ +)?)"  # --flag value, or "--flag", "value"
+    rf"(?<![\w.-])(?:({_FLAG_OR_SETTING})(?:{_QUOTE}, ?| +(?!=)(?:\\ +)?)"  # --flag value, or "--flag", "value"
     rf"|([\w.-]+)(?:{_QUOTE}\]?)?(?: = |=|: ?(?![:/])))"
     r"(?i:(?:bearer|basic|token) (?=[^-]))?"
 )
 _FLAG = re.compile(r"--[A-Za-z]|-[A-Za-z_-]*(=|\s|$)")
 _OPENING = re.compile(rf"b?({_QUOTE})|\[")
-_WORDS = re.compile(r"\S*(?: (?=\D{0,20}\d)\w[\w-]{15,}(?!\S))*")  # a flag can take several keys
+_WORDS = re.compile(
+    r"(?:\\ |\S)*(?: (?=\D{0,20}\d)\w[\w-]{15,}(?!\S))*"
+)  # a flag can take several keys
 _LIST_ITEM = re.compile(rf"(?:(?![,;&]{_QUOTE}?[\w.-]{{1,40}}{_QUOTE}?[=:])\S)*")
 _CLOSERS = "\\'\";,)]}"
 
@@ -81,8 +86,9 @@ _SHAPES = (
 def mask(text: str) -> str:
     """The text with each secret in it replaced."""
     for words, pattern in _SHAPES:
-        if any(word in text for word in words):
-            text = re.sub(pattern, _without_secret, text)
+        for word in words:
+            if word in text:
+                text = re.sub(pattern, _without_secret, text)
     return _mask_named(text)
 
 
@@ -139,9 +145,9 @@ def _is_secret(name: str, value: str) -> bool:
     is_variable = name.isupper() and not name.startswith("-")
     if is_variable and _RANDOM.fullmatch(value):
         return True
-    if name == "PWD" or _NO_VALUE.fullmatch(value) or _FILE.fullmatch(value):
+    if name == "PWD" or _NO_VALUE.fullmatch(value) or _HARMLESS_NAME.search(words):
         return False
-    if _HARMLESS_NAME.search(words):
+    if _FILE.fullmatch(value) and "pass" not in words:
         return False
     if _SURE_NAME.search(words):
         return True
