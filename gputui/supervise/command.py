@@ -17,6 +17,7 @@ import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import NoReturn
 
 from gputui.output.console import warn
@@ -31,6 +32,7 @@ from gputui.supervise.signals import AWAITED, Forwarder, take_default_action
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)
+_ARGUMENTS_IN_STAT = slice(45, 47)  # arg_start and arg_end, among the fields after the name
 _ANY_CHANGE = os.WNOHANG | os.WUNTRACED | os.WCONTINUED
 
 
@@ -42,6 +44,7 @@ def run_command(command: list[str], watch: Callable[[Start], None], notifies: bo
     pid = _start(command, mask)
     try:
         _let_go_of_descriptors()
+        _shorten_own_command_line()
         status = _supervise(pid, partial(watch, start), notifies)
     except Exception as error:  # our death would be the command's too
         warn_unrecorded(error)
@@ -115,6 +118,15 @@ def _let_go_of_descriptors() -> None:
             nowhere = os.open("/proc/self/fd/1", os.O_PATH)
         os.dup2(nowhere, 1)
     close_all_but_streams()
+
+
+def _shorten_own_command_line() -> None:
+    """Or `pkill -f train.py` would signal the command twice, and with -9 end the recorder too."""
+    with suppress(OSError), open("/proc/self/mem", "r+b", buffering=0) as memory:
+        fields = Path("/proc/self/stat").read_bytes().rpartition(b") ")[2].split()
+        start, end = map(int, fields[_ARGUMENTS_IN_STAT])
+        memory.seek(start)
+        memory.write(b"gputui\0run"[: end - start].ljust(end - start, b"\0"))
 
 
 def _is_deleted(descriptor: int) -> bool:

@@ -119,6 +119,14 @@ def test_a_command_that_left_the_process_group_of_a_script_hears_nothing_sent_to
         assert shell.stdout.read() == ""
 
 
+def test_only_the_command_has_its_command_line():
+    with job() as started:
+        top = psutil.Process(started.pid)
+        lines = [" ".join(process.cmdline()).strip() for process in [top, *top.children()]]
+    assert lines[0] == "gputui run"
+    assert sum("sigwaitinfo" in line for line in lines) == 1
+
+
 def has_ended(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE

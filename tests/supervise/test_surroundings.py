@@ -29,6 +29,14 @@ def test_modules_on_pythonpath_stop_neither_the_command_nor_the_recording(one_gp
     assert "gputui summary" in run.said()
 
 
+def test_with_dash_e_a_foreign_pythonhome_reaches_only_the_command(one_gpu, tmp_path):
+    command = [sys.executable, "-E", "-m", "gputui", "run", "--", "sh", "-c", "read line; echo $PYTHONHOME"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env={**one_gpu, "PYTHONHOME": str(tmp_path)}, **pipes) as child:
+        await_recording()
+        assert child.communicate()[0] == f"{tmp_path}\n"
+
+
 def test_the_command_runs_even_if_no_dependency_can_be_imported():
     root = Path(__file__).parents[2]
     command = [sys.executable, "-S", "-m", "gputui", "run", "--keep", "1y", "--notify", "true", "--", "echo", "ran"]
