@@ -1,25 +1,31 @@
-"""`gputui report --html`."""
+"""`gputui report --html`. Nothing but a page is ever written over."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gputui.base.errors import BadUsage
+from gputui.base.errors import BadUsage, Failure
 from gputui.base.text import counted
 from gputui.cli.reporting import Reporting
 from gputui.output import console
-from gputui.output.html import files
 from gputui.output.html.curves import Curves
 from gputui.output.html.index import Listed, index_html
+from gputui.output.html.markup import GENERATOR
 from gputui.output.html.page import Page
+from gputui.recording.by_job import parts_by_job
 from gputui.recording.catalog import Progress
+from gputui.recording.format import safe_name
 from gputui.recording.selection import Selection
+from gputui.recording.spool import scratch_file
 from gputui.recording.summary import Entry
 
 MOST_PAGES = 2000
 _STANDARD_OUTPUT = "-"
+_INDEX = "index.html"
+_SUFFIXES = (".html", ".htm")
+_HEAD_BYTES = 200
 
 
 class Pages:
@@ -30,14 +36,14 @@ class Pages:
         self._path = Path(os.path.expanduser(target))
         self._is_demo = is_demo
         self._is_folder = target.endswith("/") or os.path.isdir(self._path)
-        is_named_so = target == _STANDARD_OUTPUT or files.is_named_like_a_page(self._path)
+        is_named_so = target == _STANDARD_OUTPUT or self._path.suffix.lower() in _SUFFIXES
         self._is_file = not self._is_folder and (is_named_so or os.path.exists(self._path))
         if target != _STANDARD_OUTPUT:
-            files.check_replaceable(self._first_page())
+            _check_replaceable(self._first_page())
 
     def _first_page(self) -> Path:
         if self._is_folder:
-            return self._path / files.INDEX
+            return self._path / _INDEX
         return self._path
 
     def takes_list(self, jobs: Sequence[Entry]) -> bool:
@@ -55,7 +61,7 @@ class Pages:
         if self._target == _STANDARD_OUTPUT:
             console.write(page.html())
         else:
-            files.write(self._first_page(), page.html())
+            _write(self._first_page(), page.html())
             console.warn(f"wrote {self._first_page()}")
 
     def write_list(
@@ -64,20 +70,25 @@ class Pages:
         if len(jobs) > MOST_PAGES:
             problem = f"{len(jobs):,} jobs are more than {MOST_PAGES:,} pages"
             raise BadUsage(f"--html: {problem}. Use --since or --user.")
-        names = files.page_names(job.id for job in jobs)
+        names = _page_names(job.id for job in jobs)
         for name in names:
-            files.check_replaceable(self._path / name)
+            _check_replaceable(self._path / name)
         listed = []
-        for done, (job, name) in enumerate(zip(jobs, names)):
-            progress(done / len(jobs))
-            page = self._page(reporting, selection.only(job), lambda _: None)
-            if page:
-                files.write(self._path / name, page._replace(list_address=files.INDEX).html())
-                listed.append(Listed(job, name, page.report.findings))
+        with scratch_file() as scratch:
+            parts = parts_by_job(
+                reporting.parts, selection, jobs, scratch, reporting.warn, progress
+            )
+            for done, (job, name) in enumerate(zip(jobs, names)):
+                progress(done / len(jobs))
+                own = reporting._replace(parts=parts[job.id])
+                page = self._page(own, selection.only(job), lambda _: None)
+                if page:
+                    _write(self._path / name, page._replace(list_address=_INDEX).html())
+                    listed.append(Listed(job, name, page.report.findings))
         if not listed:
             raise selection.no_match(reporting.place)
-        files.write(self._path / files.INDEX, index_html(self._marked("GPU jobs"), listed))
-        console.warn(f"wrote {self._path / files.INDEX} and {counted(len(listed), 'page')}")
+        _write(self._path / _INDEX, index_html(self._marked("GPU jobs"), listed))
+        console.warn(f"wrote {self._path / _INDEX} and {counted(len(listed), 'page')}")
 
     def _page(self, reporting: Reporting, selection: Selection, progress: Progress) -> Page | None:
         curves = Curves()
@@ -90,3 +101,38 @@ class Pages:
         if self._is_demo:
             return f"{title} (demo)"
         return title
+
+
+def _page_names(ids: Iterable[str]) -> list[str]:
+    """Distinct even where a disk ignores case."""
+    names: dict[str, str] = {}
+    for job in ids:
+        stem = "job-" + safe_name(job)
+        name, number = f"{stem}.html", 1
+        while name.lower() in names:
+            number += 1
+            name = f"{stem}_{number}.html"
+        names[name.lower()] = name
+    return list(names.values())
+
+
+def _check_replaceable(path: Path) -> None:
+    try:
+        if not path.is_file():
+            return
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError as error:
+        raise Failure(f"cannot write {path}: {error.strerror}") from None
+    if head and GENERATOR.encode() not in head:
+        advice = "Give another name, or remove it."
+        raise BadUsage(f"--html: {path} exists and is not one of gputui's pages. {advice}")
+
+
+def _write(path: Path, html: bytes) -> None:
+    try:
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True)
+        path.write_bytes(html)
+    except OSError as error:
+        raise Failure(f"cannot write {path}: {error.strerror}") from None

@@ -12,15 +12,17 @@ from typing import NamedTuple
 
 from gputui.base.errors import Failure
 from gputui.model import codec
+from gputui.model.snapshot import Snapshot
 from gputui.recording import joined
 from gputui.recording.endings import Endings
 from gputui.recording.extent import Extent
-from gputui.recording.format import Header, summary_path
+from gputui.recording.format import FileName, Header, summary_path
 from gputui.recording.inputs import Inputs
 from gputui.recording.nvidia_smi.log import LogReader
-from gputui.recording.nvidia_smi.recognition import Hints, Log, recognize
-from gputui.recording.reader import Reader
+from gputui.recording.nvidia_smi.recognition import form_of_log, is_recording
+from gputui.recording.reader import Reader, SpoolReader
 from gputui.recording.selection import Selection
+from gputui.recording.spool import Spool
 from gputui.recording.summary import Entry, Summary
 
 __all__ = ["Catalog", "Part", "Selection", "entries", "open_parts"]
@@ -30,19 +32,20 @@ Progress = Callable[[float], None]
 
 
 class Part(NamedTuple):
-    """What one writer put into one file."""
+    """What one writer put into one file, or what a log holds of one host."""
 
     extent: Extent
     size: int
     start: float = 0
     summary: Summary | None = None  # None if only its start was read
     closed: bool = False  # it will not grow, or is not followed
-    log: Log | None = None
+    spooled: Spool[Snapshot] | None = None  # its samples, if they need not be read again
     header: Header | None = None
 
-    def reader(self, warn: Warn) -> Reader | LogReader:
-        if self.log:
-            return LogReader(self.log, warn)
+    def reader(self, warn: Warn) -> Reader | SpoolReader:
+        if self.spooled:
+            ending = self.summary.ending if self.summary else None
+            return SpoolReader(self.spooled, self.size, self.header, ending)
         return Reader(self.extent, warn)
 
     def may_hold(self, selection: Selection) -> bool:
@@ -52,10 +55,9 @@ class Part(NamedTuple):
 
 
 class Catalog:
-    def __init__(self, inputs: Inputs, warn: Warn, hints: Hints | None = None) -> None:
+    def __init__(self, inputs: Inputs, warn: Warn) -> None:
         self.inputs = inputs
         self._warn = warn
-        self._hints = hints or Hints()
         self._log_hosts: dict[str, Path] = {}
 
     def parts(self, summarize: bool = True, progress: Progress = lambda _: None) -> list[Part]:
@@ -63,28 +65,28 @@ class Catalog:
 
         One bad file in a folder is a warning; nothing but bad files is a failure.
         """
+        files = self.inputs.files()
         refusals: list[Failure] = []
-        unread: list[Part] = []
-        for file in self.inputs.files():
-            try:
-                unread += self.parts_of(file)
-            except Failure as refusal:
-                refusals.append(refusal)
-        if len(unread) == 1 and unread[0].log:
-            summarize = False  # there is nothing to choose from
         parts = []
-        total_bytes = sum(part.size for part in unread) or 1
-        done_bytes = 0
+        done = 0
 
-        def advance(position: float) -> None:
-            progress((done_bytes + position) / total_bytes)
+        def advance(share_of_file: float) -> None:
+            progress((done + share_of_file) / len(files))
 
-        for part in unread:
+        for file in files:
+            unread = []
             try:
-                parts += self.looked_into(part, summarize, advance)
+                unread = self.parts_of(file, advance)
             except Failure as refusal:
                 refusals.append(refusal)
-            done_bytes += part.size
+            if len(files) == len(unread) == 1 and unread[0].spooled:
+                summarize = False  # there is nothing to choose from
+            for part in unread:
+                try:
+                    parts += self.looked_into(part, summarize, advance)
+                except Failure as refusal:
+                    refusals.append(refusal)
+            done += 1
         self._complain(refusals, fatal=not parts)
         return sorted(parts, key=lambda part: part.start)
 
@@ -96,15 +98,20 @@ class Catalog:
         if fatal:
             raise refusals[0]
 
-    def parts_of(self, file: Extent) -> list[Part]:
+    def parts_of(self, file: Extent, progress: Progress = lambda _: None) -> list[Part]:
         """Those without a stored summary have no start until they are `looked_into`."""
         try:
             size = file.size()
             if summary := _stored_summary(file.path, size):
                 part = Part(file, size, summary.start, summary, closed=True, header=summary.header)
                 return [part]
-            if log := recognize(file, self._host_of_log(file), self._hints):
-                return [Part(file, size, closed=True, log=log)]
+            if not is_recording(file):
+                if hosts := self._read_log(
+                    file, lambda position: progress(position / max(size, 1))
+                ):
+                    return [Part(file, size, closed=True, spooled=host) for host in hosts]
+                if self.inputs.found_in_a_folder(file) and not FileName.parse(file.path.name):
+                    return []  # a job's folder holds many other things
             if joined.needs_unpacking(file):
                 file = self.inputs.unpacked(file)
             return list(map(_unread_part, joined.split(file)))
@@ -125,14 +132,22 @@ class Catalog:
                 return [part._replace(start=snapshot.time, header=reader.header)]
             summary.header = reader.header
             summary.add(snapshot)
-            progress(reader.position)
+            progress(reader.position / max(part.size, 1))
         if not summary.entries:
             return []
         summary.ending = reader.ending
         return [part._replace(start=summary.start, summary=summary, header=reader.header)]
 
+    def _read_log(self, file: Extent, progress: Callable[[int], None]) -> list[Spool[Snapshot]]:
+        """The snapshots of each host, or nothing if it is no log."""
+        form = form_of_log(file, self.inputs.hints)
+        if form is None:
+            return []
+        reader = LogReader(form, self.inputs.hints, self._host_of_log(file), self.inputs.scratch)
+        return reader.read(file, self._warn, progress)
+
     def _host_of_log(self, file: Extent) -> str:
-        """A log does not name its host, so its file's name stands in, in a form that --job takes."""
+        """Most logs do not name their host, so the file's name stands in, in a form that --job takes."""
         host = name = re.sub(r"[^\w.+@-]", "-", Path(file.name).name)
         number = 1
         while self._log_hosts.setdefault(host, file.path) != file.path:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 GZIP_MAGIC = b"\x1f\x8b"
+GZIP_WBITS = 31
 _BUFFER_BYTES = 32 * 1024
 
 

@@ -10,28 +10,40 @@ import stat
 import tempfile
 import zlib
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from io import BufferedIOBase
 from pathlib import Path
+from typing import IO
 
+from gputui.base import units
 from gputui.base.errors import BadUsage, Failure
 from gputui.base.text import listed
 from gputui.recording.extent import Extent
-from gputui.recording.format import SUMMARY_SUFFIX
+from gputui.recording.format import SUFFIX, SUMMARY_SUFFIX, FileName
+from gputui.recording.nvidia_smi.recognition import LogHints, form_of_log, is_recording
+from gputui.recording.reader import neither_recording_nor_log
+from gputui.recording.spool import scratch_file
 
 STANDARD_INPUT = Path("-")
-_RECORDING_SUFFIXES = (".jsonl", ".ndjson", ".json", ".gz")
-_LOG_SUFFIXES = (".csv", ".log", ".txt", ".out")
+# What may be a recording or a log. logrotate adds a number.
+_LIKELY_NAME = re.compile(
+    r".*\.(jsonl?|ndjson|[ct]sv|log|txt|out|dmon)(\.\d+)?|.*(?<!\.tar)\.gz", re.I
+)
+_MOST_COPIED_BYTES = 16 * units.GIB
+_CHUNK_BYTES = 4 * units.MIB  # more than it takes to tell what a file is
 _JOB_ID = re.compile(r"\d+([_+]\d+)?|run-\w+|node:.+")
 
 
 class Inputs(ExitStack):
     """A pipe can be read only once, so it is copied to a temporary file, which lasts until this is closed."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], hints: LogHints | None = None) -> None:
         super().__init__()
         self.paths = list(dict.fromkeys(paths))
+        self.hints = hints or LogHints()
         self._copies: dict[Path, Extent] = {}
+        self._folders: set[Path] = set()
 
     def __str__(self) -> str:
         return listed(map(_name_of, self.paths), 3)
@@ -39,6 +51,13 @@ class Inputs(ExitStack):
     @property
     def took_standard_input(self) -> bool:
         return STANDARD_INPUT in self.paths or Path("/dev/stdin") in self.paths
+
+    @cached_property
+    def scratch(self) -> IO[bytes]:
+        return self.enter_context(scratch_file())
+
+    def found_in_a_folder(self, file: Extent) -> bool:
+        return file.path.parent in self._folders and file.path not in self.paths
 
     def files(self) -> list[Extent]:
         found: dict[str, Extent] = {}
@@ -59,7 +78,7 @@ class Inputs(ExitStack):
         total = 0
         for folder in folders:
             for entry in os.scandir(folder):
-                if entry.name.endswith(_RECORDING_SUFFIXES + _LOG_SUFFIXES) and entry.is_file():
+                if _LIKELY_NAME.fullmatch(entry.name) and entry.is_file():
                     total += entry.stat().st_size
         return total
 
@@ -77,6 +96,7 @@ class Inputs(ExitStack):
         if path in self._copies:
             return [self._copies[path]]
         if path.is_dir():
+            self._folders.add(path)
             return list(map(Extent.whole, _files_in(path)))
         if path.name.endswith(SUMMARY_SUFFIX) and len(self.paths) > 1:
             return []  # as in `gputui report FOLDER/*`
@@ -88,14 +108,34 @@ class Inputs(ExitStack):
         try:
             # It has no name in any folder, so that even a kill leaves nothing behind.
             copy = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(source, copy)
-            copy.flush()
+            extent = Extent(Path(f"/proc/self/fd/{copy.fileno()}"), name)
+            limit = min(_MOST_COPIED_BYTES, shutil.disk_usage(extent.path).free // 2)
+            while chunk := source.read(_CHUNK_BYTES):
+                if copy.tell() == _CHUNK_BYTES:
+                    self._check_start(extent)
+                if copy.tell() + len(chunk) > limit:
+                    raise _too_large(name, limit)
+                copy.write(chunk)
+                copy.flush()
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise Failure(f"{name} is damaged. Try `zcat FILE | gputui report -`.") from None
         except OSError as error:
             problem = f"cannot copy {name}: {error.strerror}"
             raise Failure(f"{problem}. Set TMPDIR to a folder with room.") from None
-        return Extent(Path(f"/proc/self/fd/{copy.fileno()}"), name)
+        return extent
+
+    def _check_start(self, copy: Extent) -> None:
+        """A pipe may never end, so one of something else is refused at once."""
+        if not is_recording(copy) and not form_of_log(copy, self.hints):
+            raise neither_recording_nor_log(copy.name)
+
+
+def _too_large(name: str, limit: int) -> Failure:
+    rule = f"{units.size(_MOST_COPIED_BYTES)}, or half of the free room in {tempfile.gettempdir()}"
+    return Failure(
+        f"{name} is larger than {units.size(limit)}, the limit for a temporary copy ({rule}). "
+        "Name the files themselves, or set TMPDIR to a folder with more room."
+    )
 
 
 def _name_of(path: Path) -> str:
@@ -116,15 +156,21 @@ def _open_pipe(path: Path) -> BufferedIOBase:
 
 def _files_in(folder: Path) -> list[Path]:
     """Its recordings, or if it has none, what may be nvidia-smi's logs."""
-    recordings, logs = [], []
+    likely = []
     for entry in os.scandir(folder):
-        if entry.name.endswith(SUMMARY_SUFFIX) or not entry.is_file():
-            continue
-        if entry.name.endswith(_RECORDING_SUFFIXES):
-            recordings.append(folder / entry.name)
-        elif entry.name.endswith(_LOG_SUFFIXES):
-            logs.append(folder / entry.name)
-    return sorted(recordings or logs)
+        is_summary = entry.name.endswith(SUMMARY_SUFFIX)
+        if _LIKELY_NAME.fullmatch(entry.name) and not is_summary and entry.is_file():
+            likely.append(folder / entry.name)
+    recordings = list(filter(_is_recording, likely))
+    return sorted(recordings or likely)
+
+
+def _is_recording(path: Path) -> bool:
+    if FileName.parse(path.name):
+        return True
+    with suppress(OSError):
+        return is_recording(Extent.whole(path))
+    return path.name.endswith(SUFFIX)  # so that the reason is told
 
 
 def _next_step(path: Path) -> str:

@@ -10,9 +10,8 @@ from contextlib import suppress
 from io import BufferedIOBase
 
 from gputui.base.units import MIB
-from gputui.recording.extent import GZIP_MAGIC, Extent, is_gzipped
+from gputui.recording.extent import GZIP_MAGIC, GZIP_WBITS, Extent, is_gzipped
 from gputui.recording.format import HEADER_START
-from gputui.recording.lines import GZIP_WBITS
 
 _MEMBER_START = re.compile(GZIP_MAGIC + b"\x08")
 _OVERLAP_BYTES = 256  # more than any match is long

@@ -13,9 +13,8 @@ from gputui.model.snapshot import Snapshot
 from gputui.recording.catalog import Part, Warn
 from gputui.recording.endings import Endings
 from gputui.recording.extent import Extent
-from gputui.recording.nvidia_smi.log import LogReader
 from gputui.recording.overlap import Overlap
-from gputui.recording.reader import Reader
+from gputui.recording.reader import Reader, SpoolReader
 from gputui.recording.selection import Selection
 
 
@@ -25,7 +24,7 @@ class _Next(NamedTuple):
     time: float
     arrival: int
     sample: Snapshot
-    reader: Reader | LogReader
+    reader: Reader | SpoolReader
     rest: Iterator[Snapshot]
 
 
@@ -34,9 +33,9 @@ class Merger:
         self.share_read = 0.0
         self._selection = selection
         self._warn = warn
-        self._readers: dict[Extent, Reader | LogReader] = {}
+        self._readers: dict[Extent, Reader | SpoolReader] = {}
         self._overlaps: dict[str, Overlap] = defaultdict(Overlap)  # by host
-        self._last_readers: dict[str, Reader | LogReader] = {}  # by host
+        self._last_readers: dict[str, Reader | SpoolReader] = {}  # by host
         self._upcoming: list[_Next] = []
         self._arrivals = count()
         self._endings: dict[str, Endings] = defaultdict(Endings)  # by run
@@ -73,12 +72,12 @@ class Merger:
                 yield snapshot
 
     def _open(self, part: Part) -> bool:
-        if part.extent not in self._readers:
-            self._readers[part.extent] = part.reader(self._warn)
-        reader = self._readers[part.extent]
+        reader = part.reader(self._warn)
+        if not part.spooled:  # a file that has grown is read on from where it ended
+            reader = self._readers.setdefault(part.extent, reader)
         return self._queue(reader, self._selected(reader))
 
-    def _queue(self, reader: Reader | LogReader, samples: Iterator[Snapshot]) -> bool:
+    def _queue(self, reader: Reader | SpoolReader, samples: Iterator[Snapshot]) -> bool:
         sample = next(samples, None)
         if sample is None:
             return False
@@ -86,7 +85,7 @@ class Merger:
         heapq.heappush(self._upcoming, queued)
         return True
 
-    def _selected(self, reader: Reader | LogReader) -> Iterator[Snapshot]:
+    def _selected(self, reader: Reader | SpoolReader) -> Iterator[Snapshot]:
         selection = self._selection
         start = end = 0.0  # of the samples that hold something of what was asked for
         reached_its_end = True
@@ -104,7 +103,9 @@ class Merger:
             ending = reader.ending if reached_its_end else None
             self._endings[reader.header.run_id].add_file(reader.header.writer, start, end, ending)
 
-    def _take(self, sample: Snapshot, reader: Reader | LogReader, is_last: bool) -> Snapshot | None:
+    def _take(
+        self, sample: Snapshot, reader: Reader | SpoolReader, is_last: bool
+    ) -> Snapshot | None:
         overlap = self._overlaps[sample.host]
         previous = self._last_readers.get(sample.host, reader)
         self._last_readers[sample.host] = reader
@@ -123,7 +124,7 @@ class Merger:
         return following.time == sample.time and following.host == sample.host
 
 
-def _run_id(reader: Reader | LogReader) -> str | None:
+def _run_id(reader: Reader | SpoolReader) -> str | None:
     if reader.header is None:
         return None
     return reader.header.run_id

@@ -4,6 +4,10 @@ import random
 from datetime import datetime, timezone
 from typing import NamedTuple
 
+import pytest
+
+from gputui.recording.catalog import Catalog
+from gputui.recording.inputs import Inputs
 from tests.timelines import START
 
 HEADER = "timestamp, index, utilization.gpu [%], memory.used [MiB], power.draw [W]"
@@ -54,6 +58,18 @@ def expected(rows):
         timed = own[1:]
         figures += [sum(r.util for r in timed) / len(timed), max(r.mib for r in own), sum(r.watts for r in timed) / len(timed)]  # fmt: skip
     return figures
+
+
+def close_to(*nodes, within=0.06):
+    return pytest.approx([figure for rows in nodes for figure in expected(rows)], abs=within)
+
+
+def read(path):
+    """The snapshots of a log of one host, and the warnings."""
+    warnings = []
+    with Inputs([path]) as inputs:
+        (part,) = Catalog(inputs, warnings.append).parts()
+        return list(part.reader(print).read()), " ".join(warnings)
 
 
 def reported(report):

@@ -7,9 +7,10 @@ import subprocess
 import pytest
 
 from gputui.model import codec
-from gputui.recording import catalog, overlap
+from gputui.recording import catalog, inputs, overlap
 from gputui.recording.format import Header
 from gputui.recording.merge import Merger
+from gputui.recording.reader import Reader
 from gputui.recording.selection import Selection
 from tests.commands import GPUTUI, expect, gputui
 from tests.standin.terminal import Terminal
@@ -82,6 +83,44 @@ def test_pipes(runs, command):
 
 def test_a_pipe_is_named_in_a_refusal():
     assert "stdin is not a gputui recording" in gputui("report", "-", input="hello\n").stderr
+
+
+@pytest.mark.parametrize(("source", "words"), [("yes", "not a gputui"), ("yes 1,2", "no header"), ("cat /dev/zero", "not a gputui")])  # fmt: skip
+def test_an_endless_pipe_of_something_else_is_refused(source, words):
+    command = f'ulimit -f 20000; {source} | "$0" report -'
+    done = subprocess.run(["bash", "-c", command, GPUTUI], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert words in done.stderr
+
+
+def test_a_copy_has_a_limit(report, runs, tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, "_MOST_COPIED_BYTES", 1000)
+    (tmp_path / "packed").write_bytes(JOINS["zcat | gzip"](b"".join(path.read_bytes() for path in runs)))
+    assert "the limit for a temporary copy" in report(tmp_path / "packed", status=1)
+
+
+def test_pages_for_many_jobs_read_each_sample_once(report, tmp_path, monkeypatch):
+    def at(t):
+        job = t // 50 + 1
+        return snapshot(t, [gpu(0, 10 + job)], [process(job, 0, job=str(job))], interval=5)
+
+    record(tmp_path / "node", map(at, range(0, 1000, 5)))
+    samples, read = [], Reader.read
+    monkeypatch.setattr(Reader, "read", lambda reader: (samples.append(each) or each for each in read(reader)))
+    assert "20 pages" in report(tmp_path / "node", "--html", f"{tmp_path}/pages/")
+    assert len(samples) == 200
+    for job in ("1", "7", "20"):
+        alone = report(tmp_path / "node", "--job", job, "--html", "-")
+        listed = (tmp_path / f"pages/job-{job}.html").read_text()
+        assert listed.partition("<h1")[2] == alone.partition("<h1")[2] != ""
+
+
+def test_the_page_of_an_arrays_last_element_holds_no_other(report, tmp_path):
+    elements = [process(1, 0, job="8", array_job="7_1", command="alpha.py"), process(2, 1, job="7", array_job="7_2", command="omega.py")]  # fmt: skip
+    record(tmp_path / "node", [snapshot(t, [gpu(0), gpu(1)], elements) for t in range(5)])
+    report(tmp_path / "node", "--html", f"{tmp_path}/pages/")
+    page = (tmp_path / "pages/job-7.html").read_text().partition("<h1")[2]
+    assert "omega.py" in page and "alpha.py" not in page
 
 
 def test_a_replay_of_a_pipe_takes_keys_from_the_terminal(runs):

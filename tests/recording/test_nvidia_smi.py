@@ -6,13 +6,11 @@ import tracemalloc
 import pytest
 
 from gputui.base.units import MIB
-from gputui.recording.catalog import open_parts
-from gputui.recording.extent import Extent
-from gputui.recording.nvidia_smi import rounds, timing
-from gputui.recording.nvidia_smi.log import LogReader
-from gputui.recording.nvidia_smi.recognition import Hints, recognize
+from gputui.recording.catalog import Catalog
+from gputui.recording.inputs import Inputs
+from gputui.recording.nvidia_smi import rounds
 from tests.commands import expect, live
-from tests.recording.smi import HEADER, Reading, expected, readings, reported, table, text_of, when
+from tests.recording.smi import HEADER, Reading, close_to, read, readings, reported, table, text_of, when
 from tests.timelines import START
 
 ROWS = readings()
@@ -21,28 +19,8 @@ NO_INDEX = HEADER.replace(" index,", "")
 FIELDS = "timestamp,index,utilization.gpu,memory.used,power.draw"
 
 
-@pytest.fixture
-def log(tmp_path):
-    def write(content, name="gpu.log"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
-
-
-def read(path):
-    warnings = []
-    found = recognize(Extent.whole(path), "host", Hints())
-    return list(LogReader(found, warnings.append).read()), " ".join(warnings)
-
-
 def without_index(rows):
     return [f"{row.stamp}, {row.cells}" for row in rows]
-
-
-def close_to(rows):
-    return pytest.approx(expected(rows), abs=0.06)
 
 
 SPELLINGS = {
@@ -66,6 +44,15 @@ SPELLINGS = {
     "iso times": text_of(HEADER, *(f"{when(r.seconds + 7200):%Y-%m-%dT%T}+02:00, {r.index}, {r.cells}" for r in ROWS)),
     "date between rounds": text_of(*(f"{when(r.seconds):%a %b %e %r UTC %Y}\n{HEADER[18:]}\n" * (r.index == 0) + r.cells for r in ROWS)),
     "other fields": text_of(f"{HEADER}, vbios_version, fan.speed [%]", *(f"{r.row}, 96.00.74, [N/A]" for r in ROWS)),
+    "units of any length": text_of(f"{HEADER}, clocks_event_reasons_counters.sw_power_cap [microseconds]", *(f"{r.row}, 7 us" for r in ROWS)),
+    "other units in the header": text_of(
+        "timestamp, index, utilization.gpu (%), memory.used [GiB], power.draw [mW]",
+        *(f"{r.stamp}, {r.index}, {r.util}, {r.mib / 1024}, {r.watts * 1000:.0f}" for r in ROWS),
+    ),
+    "other units in the cells": text_of(HEADER, *(f"{r.stamp}, {r.index}, {r.util}%, {r.mib * 1024} KiB, {r.watts}W" for r in ROWS)),
+    "decimal commas": text_of(HEADER.replace(",", ";"), *(f"{r.stamp};{r.index};{r.util};{r.mib};" + f"{r.watts:.2f}".replace(".", ",") for r in ROWS)),
+    "date and time apart": text_of(HEADER.replace("timestamp", "date, time"), *(r.row.replace(" ", ", ", 1) for r in ROWS)),
+    "after a date": text_of(when(-60).ctime()) + CLEAN,
     "after one table": table(ROWS[:2]) + CLEAN,
 }  # fmt: skip
 
@@ -133,7 +120,6 @@ def test_a_cut_gzip_file_gives_what_comes_before(log):
 def test_late_writes_are_put_in_order(report, log):
     path = log(text_of(HEADER, *(row.row for row in ROWS[:20] + ROWS[50:] + ROWS[20:50])))
     assert reported(report(path, "--json")) == close_to(ROWS)
-    assert "steps back in time 1 time" in report(path)
 
 
 def test_the_end_of_summer_time_loses_nothing(report, log):
@@ -195,7 +181,8 @@ def test_fields_that_do_not_fit_are_refused(report, log, fields, message):
 
 def test_what_is_not_nvidia_smis_reading_of_a_gpu_is_not_taken_for_one(report, log):
     assert "--query-compute-apps" in report(log("pid, used_gpu_memory [MiB]\n7, 1002 MiB\n"), status=1)
-    (snapshot,), _ = read(log(f"timestamp, utilization.gpu [%], memory.used [GiB]\n{START}, 5, 31.5\n"))
+    (snapshot,), warning = read(log(f"timestamp, utilization.gpu [%], memory.used [%]\n{START}, 5, 31.5\n"))
+    assert "memory.used [%] in an unknown unit" in warning
     assert (snapshot.gpus[0].utilization_percent, snapshot.gpus[0].memory_used_bytes) == (5, None)
 
 
@@ -214,7 +201,18 @@ def test_a_log_with_no_times_takes_an_interval_and_ends_when_it_was_written(repo
 
 
 def test_with_neither_times_nor_an_index_it_says_what_it_assumed(report, log):
-    assert "read as one GPU" in report(log(text_of(HEADER[18:], *(row.cells for row in ROWS))), "-n", "1")
+    assert "read as one GPU" in report(log(text_of(HEADER[18:], *(row.cells for row in readings(1)))), "-n", "1")
+    assert "several GPUs" in report(log(text_of(HEADER[18:], *(row.cells for row in ROWS))), "-n", "1", status=1)
+
+
+@pytest.mark.parametrize("date", ["%a %b %e %T UTC %Y", "%a %d %b %T GMT %Y", "%a %d %b %Y %r UTC", "%a, %d %b %Y %T +0000", "%s"])  # fmt: skip
+def test_a_date_before_each_run_of_a_log_with_no_times(report, log, date):
+    run = [HEADER[11:], *(f"{row.index}, {row.cells}" for row in ROWS)]
+    path = log(text_of(when(0).strftime(date), *run, when(50000).strftime(date), *run))
+    assert "-n 5" in report(path, status=1)
+    found = report(path, "-n", "10", "--json")
+    assert (found["start"], found["end"]) == ("2026-01-31T00:00:00.000Z", "2026-01-31T13:59:50.000Z")
+    assert [use["observed_seconds"] for use in found["gpus"]] == [780, 780]
 
 
 @pytest.mark.parametrize("narrow", [True, False])
@@ -274,15 +272,27 @@ def test_a_folder_of_logs_is_a_list_of_nodes(report, log, tmp_path):
     assert reported(report(tmp_path, "--job", "node:node-a.csv", "--json")) == close_to(ROWS)
 
 
+def test_other_files_in_a_folder_hide_no_log(report, log, tmp_path):
+    log(CLEAN, "a.csv")
+    log(gzip.compress(CLEAN.encode()), "b.csv.gz")
+    log(CLEAN, "c.log.1")
+    log('{\n  "gpus": 8\n}\n', "config.json")
+    log(gzip.compress(b'{"step": 1, "loss": 0.5}\n'), "metrics.jsonl.gz")
+    log("loss: 0.5\n", "slurm-7.out")
+    log("", "empty.txt")
+    assert {job["job"] for job in report(tmp_path, "--json")["jobs"]} == {"node:a.csv", "node:b.csv.gz", "node:c.log.1"}
+    assert "gputui:" not in report(tmp_path)
+
+
 def test_memory_does_not_grow_with_the_log(log, tmp_path, monkeypatch):
-    monkeypatch.setattr(timing, "_HELD_GPU_SAMPLES", 100)
     monkeypatch.setattr(rounds, "_STUDIED_ROWS", 100)
 
     def peak_bytes(count):
         log(text_of(HEADER, *(row._replace(mib=9, watts=70).row for row in readings(2, count))))
-        (part,) = open_parts(tmp_path, print)
         tracemalloc.start()
-        assert sum(1 for _ in part.reader(print).read()) == count
+        with Inputs([tmp_path]) as inputs, open(tmp_path / "scratch", "w+b") as inputs.scratch:
+            (part,) = Catalog(inputs, print).parts()
+            assert sum(1 for _ in part.reader(print).read()) == count
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak

@@ -63,10 +63,10 @@ def test_text_from_a_recording_is_outside_text(report, tmp_path):
     assert ",'=" in report(path, "--csv")
 
 
-def test_a_stray_file_in_the_folder_is_only_a_warning(report, two_jobs):
+def test_a_stray_file_in_the_folder_is_passed_over(report, two_jobs):
     (two_jobs / "notes.json").write_text("{}")
     text = report(two_jobs, "--last")
-    assert "notes.json is not a gputui recording" in text and "Job 8" in text
+    assert "notes.json" not in text and "Job 8" in text
 
 
 def test_the_recording_of_format_1_still_opens(report):

@@ -20,8 +20,8 @@ from gputui.cli.options.patience import PatienceOptions, add_patience_option
 from gputui.recording.catalog import Catalog
 from gputui.recording.format import default_folder
 from gputui.recording.inputs import Inputs
-from gputui.recording.nvidia_smi.fields import Layout
-from gputui.recording.nvidia_smi.recognition import Hints
+from gputui.recording.nvidia_smi.fields import LogColumns
+from gputui.recording.nvidia_smi.recognition import LogHints
 from gputui.recording.selection import Selection
 
 
@@ -32,7 +32,7 @@ class RecordedOptions(FilterOptions, PatienceOptions):
     since: str | None
     until: str | None
     demo: bool
-    query_gpu: Layout | None
+    query_gpu: LogColumns | None
     interval: float | None
 
     def selection(self) -> Selection:
@@ -62,8 +62,8 @@ class RecordedOptions(FilterOptions, PatienceOptions):
                 from gputui.cli.demo_recording import demo_folder
 
                 paths = [stack.enter_context(demo_folder())]
-            inputs = stack.enter_context(Inputs(paths or [default_folder()]))
-            yield Catalog(inputs, warn, Hints(self.query_gpu, self.interval))
+            hints = LogHints(self.query_gpu, self.interval)
+            yield Catalog(stack.enter_context(Inputs(paths or [default_folder()], hints)), warn)
 
 
 def add_recorded_options(parser: ArgumentParser) -> None:
@@ -97,11 +97,11 @@ def add_recorded_options(parser: ArgumentParser) -> None:
     )
 
 
-def _fields(text: str) -> Layout:
-    layout = Layout.of_header(text)
-    if layout is None:
+def _fields(text: str) -> LogColumns:
+    columns = LogColumns.of_header(text)
+    if columns is None:
         raise ArgumentTypeError(
             f"'{text}' names no reading. Give the fields as nvidia-smi took them, "
             "such as timestamp,index,utilization.gpu,memory.used."
         )
-    return layout
+    return columns

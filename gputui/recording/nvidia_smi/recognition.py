@@ -1,4 +1,4 @@
-"""Tells from a file's first lines whether it is a log of nvidia-smi, and in which form."""
+"""Tells from a file's first lines whether it is a recording or a log of nvidia-smi, and in which form."""
 
 from __future__ import annotations
 
@@ -7,102 +7,127 @@ import io
 import json
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from functools import partial
+from itertools import islice
 from typing import BinaryIO, NamedTuple, cast
 
 from gputui.base.errors import Failure
 from gputui.recording.extent import Extent, is_gzipped
 from gputui.recording.nvidia_smi import tables, values
-from gputui.recording.nvidia_smi.fields import Layout
+from gputui.recording.nvidia_smi.fields import LogColumns
+
+# What `srun --label`, pdsh and clush put before each line.
+LABEL = re.compile(r" *(\w[\w.-]{0,63}):(?: |$)(.*)", re.DOTALL | re.ASCII)
 
 _LONGEST_LINE = 8192
-_SEARCHED_CHARACTERS = 1_000_000  # a job may print much before its first table
+# A job may print much before its first table.
+_SEARCHED_CHARACTERS = 1_000_000
+_SEARCHED_LINES = 50_000
 _ENOUGH_TABLES = 20
 _ENOUGH_ROWS = 200
-_OWN_LINE = re.compile(r'\{.*"(gputui-recording"|gpus": ?\[)')
-_ROW = re.compile(r"(?![{\s])(.*, ?)?(\d+(\.\d+)?( ?(%|W|MiB|MHz))?|\[N/A\]) ?(,|$)")
+_PREAMBLE_LINES = 100  # before a recording's first line
+_OWN_LINE = re.compile(r'\ufeff?\{.*"(gputui-recording"|gpus": ?\[)')
+_CSV_ROW = re.compile(
+    r'(?![{\s])(.*[,;\t][ "]*)?(\d+(\.\d+)?( ?(%|W|[MG]iB|MHz))?|\[N/A\])[ "]?([,;\t]|$)'
+)
+_DMON_ROW = re.compile(r"\s*[\d:]+(\s+[\d:-]+){2,}$")
 
 
-class Hints(NamedTuple):
+class LogHints(NamedTuple):
     """What the user says about a log that does not say it itself."""
 
-    fields: Layout | None = None
+    fields: LogColumns | None = None
     interval: float | None = None
 
 
-class Log(NamedTuple):
-    extent: Extent
-    host: str
-    is_csv: bool
-    hints: Hints
+class LogForm(Enum):
+    ROWS = auto()  # --query-gpu and dmon
+    TABLES = auto()
 
 
-def text_lines(file: io.BufferedReader, warn: Callable[[str], None]) -> Iterator[str]:
+class LineKind(Enum):
+    TABLE = auto()  # its first line
+    HEADER = auto()
+    PROCESS_HEADER = auto()
+    ROW = auto()
+    DATE = auto()
+    BLANK = auto()
+    OTHER = auto()
+
+
+def text_lines(
+    file: io.BufferedReader,
+    warn: Callable[[str], None] = lambda _: None,
+    progress: Callable[[int], None] = lambda _: None,
+) -> Iterator[str]:
     binary = gzip.GzipFile(fileobj=file) if is_gzipped(file) else file
     try:
         encoding = json.detect_encoding(binary.peek(4))  # PowerShell writes UTF-16
         text = io.TextIOWrapper(cast("BinaryIO", binary), encoding, errors="replace")
-        try:
-            yield from iter(partial(text.readline, _LONGEST_LINE), "")
-        finally:
-            text.detach()  # or it would close the file
+        for number, line in enumerate(iter(partial(text.readline, _LONGEST_LINE), "")):
+            if number % 1000 == 0:
+                progress(file.tell())
+            yield line
     except (EOFError, zlib.error, gzip.BadGzipFile):
         warn("is cut short or damaged; using what comes before")
 
 
-class _Survey:
-    def __init__(self, has_header: bool) -> None:
-        self.has_header = has_header
-        self.lists_processes = False
-        self.tables = 0
-        self.rows = 0
-        self.other_lines = 0
-        self._characters = 0
-
-    def add(self, line: str) -> None:
-        self._characters += len(line)
-        if tables.TITLE in line:
-            self.tables += 1
-        elif "used_gpu_memory" in line:
-            self.lists_processes = True
-        elif line.isspace() or values.moment_in_banner(line):
-            return
-        elif _ROW.match(line.rstrip()):
-            self.rows += 1
-        elif Layout.of_header(line):
-            self.has_header = True
-        else:
-            self.other_lines += 1
-
-    @property
-    def is_enough(self) -> bool:
-        if self.has_header and self.rows > _ENOUGH_ROWS:
-            return True
-        return self.tables > _ENOUGH_TABLES or self._characters > _SEARCHED_CHARACTERS
+def kind_of(line: str) -> LineKind:
+    if tables.TITLE in line:
+        return LineKind.TABLE
+    if "used_gpu_memory" in line or (line.startswith("#") and " pid " in line and " sm " in line):
+        return LineKind.PROCESS_HEADER
+    if not line.strip():
+        return LineKind.BLANK
+    if values.moment_in_banner(line):
+        return LineKind.DATE
+    if _CSV_ROW.match(line.rstrip()) or _DMON_ROW.match(line.rstrip()):
+        return LineKind.ROW
+    if LogColumns.of_header(line):
+        return LineKind.HEADER
+    return LineKind.OTHER
 
 
-def recognize(extent: Extent, host: str, hints: Hints) -> Log | None:
-    """None if it looks like neither form.
+def is_recording(extent: Extent) -> bool:
+    lines = islice(text_lines(extent.open()), _PREAMBLE_LINES)
+    return any(map(_OWN_LINE.match, lines))
 
-    Of a job's output that holds both, the looped one counts.
-    """
-    survey = _Survey(has_header=hints.fields is not None)
-    for line in text_lines(extent.open(), lambda _: None):
-        if _OWN_LINE.match(line):
-            return None
-        survey.add(line)
-        if survey.is_enough:
+
+def _first_kinds(extent: Extent) -> Counter[LineKind]:
+    kinds: Counter[LineKind] = Counter()
+    characters = 0
+    for line in islice(text_lines(extent.open()), _SEARCHED_LINES):
+        labelled = LABEL.fullmatch(line)
+        kind = kind_of(labelled[2] if labelled else line)
+        if labelled and kind is LineKind.ROW and not labelled[2].strip().strip("0123456789."):
+            kind = LineKind.OTHER  # as in `loss: 0.25`
+        kinds[kind] += 1
+        characters += len(line)
+        if kinds[LineKind.HEADER] and kinds[LineKind.ROW] > _ENOUGH_ROWS:
             break
-    if survey.has_header and survey.rows >= survey.tables:
-        return Log(extent, host, is_csv=True, hints=hints)
-    if survey.tables:
-        return Log(extent, host, is_csv=False, hints=hints)
-    if survey.lists_processes:
+        if kinds[LineKind.TABLE] > _ENOUGH_TABLES or characters > _SEARCHED_CHARACTERS:
+            break
+    return kinds
+
+
+def form_of_log(extent: Extent, hints: LogHints) -> LogForm | None:
+    """None if it is no log. Of a job's output that holds both forms, the looped one counts."""
+    kinds = _first_kinds(extent)
+    row_count, table_count = kinds[LineKind.ROW], kinds[LineKind.TABLE]
+    has_columns = kinds[LineKind.HEADER] or (hints.fields and row_count)
+    if has_columns and row_count >= table_count:
+        return LogForm.ROWS
+    if table_count:
+        return LogForm.TABLES
+    if kinds[LineKind.PROCESS_HEADER]:
         raise Failure(
-            f"{extent.name} is from --query-compute-apps, which has no readings of GPUs. Log with --query-gpu instead."
+            f"{extent.name} is from --query-compute-apps or pmon, which have no readings of GPUs. "
+            "Log with --query-gpu or dmon instead."
         )
-    if survey.rows > survey.other_lines:
+    if row_count > kinds[LineKind.OTHER]:
         raise Failure(
             f"{extent.name} has no header that names nvidia-smi's fields. "
             "If it is nvidia-smi's CSV, name them in the order of its columns, "

@@ -10,7 +10,7 @@ from gputui.base.text import clean
 from gputui.model.gpu import EMPTY_BYTES, Gpu, Instance
 from gputui.model.process import Process
 from gputui.recording.nvidia_smi import values
-from gputui.recording.nvidia_smi.sample import Losses, Sample
+from gputui.recording.nvidia_smi.sample import Doubts, NumberedLine, Round
 
 TITLE = "| NVIDIA-SMI "
 
@@ -30,7 +30,7 @@ _PROCESS = _pattern(r"(\d{1,3}) (\S+) \S+ (\d{1,10}) ([CGMO+]+) (\S.*?) (\d+MiB|
 _LONGEST_LINE = 200  # twice the widest table
 
 
-class _Table:
+class _PrintedTable:
     def __init__(self, title: str, time: float | None) -> None:
         self._title = title
         self._time = time
@@ -120,11 +120,11 @@ class _Table:
             return None
         return 0
 
-    def samples(self) -> Iterator[Sample]:
+    def rounds(self) -> Iterator[Round]:
         gpus = [Gpu(**gpu, process_count=self._process_count(gpu)) for gpu in self._gpus.values()]
         if gpus:
             driver, cuda = _version(_DRIVER, self._title), _version(_CUDA, self._title)
-            yield Sample(self._time, tuple(gpus), tuple(self._processes), driver, cuda)
+            yield Round(self._time, tuple(gpus), tuple(self._processes), driver, cuda)
 
 
 def _version(pattern: re.Pattern[str], title: str) -> str | None:
@@ -156,20 +156,20 @@ def _memory(cell: str) -> dict[str, Any]:
     }
 
 
-def tables_in(lines: Iterable[str], losses: Losses) -> Iterator[Sample]:
+def tables_in(lines: Iterable[NumberedLine], doubts: Doubts) -> Iterator[Round]:
     """Other text between the tables, such as the job's own output, is no loss."""
-    table = _Table("", None)
+    table = _PrintedTable("", None)
     time = None
-    for number, padded in enumerate(lines, 1):
+    for number, padded in lines:
         line = padded.strip()
         if TITLE in line:
-            yield from table.samples()
-            table, time = _Table(line, time), None
+            yield from table.rounds()
+            table, time = _PrintedTable(line, time), None
         elif line.startswith(("|", "+-")):
             try:
                 table.add(line)
             except ValueError:
-                losses.skip_line(number, "it is no whole line of a table")
+                doubts.skip_line(number, "it is no whole line of a table")
         elif line:
             time = values.moment_in_banner(line) or time
-    yield from table.samples()
+    yield from table.rounds()
