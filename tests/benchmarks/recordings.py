@@ -74,6 +74,15 @@ def many_writers(folder):
         report(f"the report of {count} writers at once", folder / str(count), "--job", "7")
 
 
+def pages(folder):
+    """A page for each of the short jobs that followed each other on a recorded node."""
+    for count in (40, 800):
+        jobs = [[process(job, job=str(job))] for job in range(1, count + 1)]
+        samples = [snapshot(t, [gpu()], jobs[t // 20], interval=5) for t in range(0, 20 * count, 5)]
+        record(folder / str(count), samples)
+        report(f"{count} pages", folder / str(count), "--html", folder / f"pages-{count}")
+
+
 def month(folder):
     for day in range(30):
         # Only the job's own day is read in full, so the others can be sparse.
@@ -95,7 +104,7 @@ def month(folder):
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (recorder_cpu, month, logs, many_writers)}
+    PARTS = {part.__name__: part for part in (recorder_cpu, month, logs, many_writers, pages)}
     for name in sys.argv[1:] or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
             PARTS[name](Path(scratch))

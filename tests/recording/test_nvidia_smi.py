@@ -51,6 +51,7 @@ SPELLINGS = {
     ),
     "other units in the cells": text_of(HEADER, *(f"{r.stamp}, {r.index}, {r.util}%, {r.mib * 1024} KiB, {r.watts}W" for r in ROWS)),
     "decimal commas": text_of(HEADER.replace(",", ";"), *(f"{r.stamp};{r.index};{r.util};{r.mib};" + f"{r.watts:.2f}".replace(".", ",") for r in ROWS)),
+    "floats": text_of(f"{HEADER}, fan.speed", *(f"{r.stamp}, {r.index}.0, {r.util}.0, {r.mib}.0, {r.watts:.4E}, NaN" for r in ROWS)),
     "date and time apart": text_of(HEADER.replace("timestamp", "date, time"), *(r.row.replace(" ", ", ", 1) for r in ROWS)),
     "after a date": text_of(when(-60).ctime()) + CLEAN,
     "after one table": table(ROWS[:2]) + CLEAN,
@@ -184,6 +185,11 @@ def test_what_is_not_nvidia_smis_reading_of_a_gpu_is_not_taken_for_one(report, l
     (snapshot,), warning = read(log(f"timestamp, utilization.gpu [%], memory.used [%]\n{START}, 5, 31.5\n"))
     assert "memory.used [%] in an unknown unit" in warning
     assert (snapshot.gpus[0].utilization_percent, snapshot.gpus[0].memory_used_bytes) == (5, None)
+
+
+@pytest.mark.parametrize("size", ["1.891", "1,891"])
+def test_a_mark_that_may_part_thousands_is_not_guessed_at(report, log, size):
+    assert f"'{size}' is no memory.used" in report(log(f"timestamp;memory.used [MiB]\n{START};{size}\n"), status=1)
 
 
 def test_a_misspelt_field_is_named(report, log):

@@ -165,7 +165,7 @@ class LogColumns:
             if not title:
                 return None
             name, unit = title.groups("")
-            titles.append((name, unit.strip()))
+            titles.append((name, unit.replace(" ", "")))
         return cls(titles, separator)
 
     def split(self, line: str) -> list[str]:

@@ -19,9 +19,12 @@ from gputui.model.gpu import clock_reasons_of
 
 DAY = 86400
 
-_UNKNOWN = re.compile(r"(\[[A-Za-z/ ]+\]|N/A|-|ERR!|Not Supported|Unknown Error|Not Available)?")
-# A spreadsheet may write 39,5. With three digits after it, a comma may part thousands.
-_NUMBER_AND_UNIT = re.compile(r"([0-9]+(?:\.[0-9]+|,[0-9]{1,2})?) ?(\D*)")
+_UNKNOWN = re.compile(
+    r"(\[[a-z/ ]+\]|#?n/a|nan|-|err!|not supported|unknown error|not available)?", re.I
+)
+# A spreadsheet may write 39,5 or 1.2E+02. A mark with three digits after it may part thousands.
+_NUMBER_AND_UNIT = re.compile(r"([0-9]+(?:(?:\.|,(?!\d{3}\b))[0-9]+)?(?:[eE][+-]\d\d)?)\s?(\D*)")
+_POINT_FOR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _EPOCH = re.compile(r"(\d{10})(?:[.,]?(\d{1,9}))?")
 _OWN_DATE = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}")
 _CLOCK = r"(?P<clock>[0-2]?\d:[0-5]\d:[0-5]\d)(?:[.,](?P<fraction>\d+))?(?P<half> [AP]M)?"
@@ -63,10 +66,12 @@ class Quantity:
         found = _NUMBER_AND_UNIT.fullmatch(cell)
         if not found:
             raise ValueError(cell)
-        size = self.units.get(found[2].lower() or unit or next(iter(self.units)))
-        if size is None:
+        number, unit = found[1], found[2].lower() or unit or next(iter(self.units))
+        if unit not in self.units:
             raise ValueError(cell)
-        value = float(found[1].replace(",", ".")) * size
+        if unit in ("mib", "mhz") and _POINT_FOR_THOUSANDS.fullmatch(number):
+            raise ValueError(cell)  # nvidia-smi gives no fractions of these
+        value = float(number.replace(",", ".")) * self.units[unit]
         if value > self._most:
             raise ValueError(cell)
         return round(value) if self._is_whole else value
@@ -87,7 +92,7 @@ _index = Quantity({"": 1}, 1023)
 
 
 def index(cell: str) -> object:
-    if not cell.isdecimal():
+    if not cell.removesuffix(".0").isdecimal():  # pandas may have made it a float
         raise ValueError(cell)
     return _index(cell)
 
