@@ -8,8 +8,8 @@ from gputui.notify.event import Event
 from gputui.recording.format import Header
 from gputui.render.line import Look
 from gputui.report.reporter import Reporter
-from gputui.supervise.messages import Messages
-from gputui.supervise.plan import Plan
+from gputui.run.messages import Messages
+from gputui.run.plan import Plan
 from tests.timelines import START, gpu, snapshot
 
 ENDING = Ending(1, None, "gpu_memory")
@@ -17,7 +17,7 @@ ENDING = Ending(1, None, "gpu_memory")
 
 def test_a_run_that_stalls_and_fails(golden, capfd, monkeypatch):
     monkeypatch.setattr("time.time", lambda: START + 600)
-    monkeypatch.setattr("gputui.supervise.messages.host_name", lambda: "gpu01")
+    monkeypatch.setattr("gputui.run.messages.host_name", lambda: "gpu01")
     reporter = Reporter(120)
     for seconds in range(0, 600, 5):
         reading = gpu(util=83) if seconds < 400 else gpu(util=0, power_watts=110.0)

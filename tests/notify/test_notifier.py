@@ -12,9 +12,9 @@ from gputui.notify.event import Event
 from gputui.notify.notifier import Limits, Notifier
 from gputui.notify.warnings import NewWarnings
 from tests.commands import GPUTUI, eventually, gputui
+from tests.run.helpers import running
 from tests.standin.node import Scenario
 from tests.standin.scenarios import working_h100
-from tests.supervise.helpers import running
 
 ENDED = Event.of_ending(Ending(1, None, "gpu_memory"), "gpu01", "7", "python train.py")
 

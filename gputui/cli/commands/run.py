@@ -11,8 +11,8 @@ from gputui.cli.options.files import RECORDING_INTERVAL, FileOptions, add_file_o
 from gputui.cli.options.look import LookOptions, add_look_options
 from gputui.cli.options.notify import NotifyOptions, add_notify_option
 from gputui.cli.options.patience import PatienceOptions, add_patience_option
-from gputui.supervise.command import run_command
-from gputui.supervise.plan import Plan, Start
+from gputui.run.command import run_command
+from gputui.run.plan import Plan, Start
 
 EXAMPLES = (
     "gputui run -- python train.py",
@@ -44,7 +44,7 @@ def main(options: Options) -> int:
 
 
 def _watch(options: Options, start: Start) -> None:
-    from gputui.supervise.watch import watch
+    from gputui.run.watch import watch
 
     plan = Plan(
         command=options.command,

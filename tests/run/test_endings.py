@@ -6,12 +6,12 @@ import time
 import pytest
 
 from gputui.model.ending import Ending, most_telling
-from gputui.supervise.evidence import Evidence
-from gputui.supervise.tasks import Introduction
+from gputui.run.evidence import Evidence
+from gputui.run.tasks import Introduction
 from tests.commands import eventually, json_of
+from tests.run.helpers import await_recording, lines_recorded, recorded_ending, running
 from tests.standin.node import Scenario
 from tests.standin.scenarios import working_h100
-from tests.supervise.helpers import await_recording, lines_recorded, recorded_ending, running
 from tests.timelines import gpu, snapshot
 
 OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from gputui.model import codec
 from gputui.model.ending import Ending
-from gputui.supervise.plan import Start
+from gputui.run.plan import Start
 
 WELCOME = b"+"
 REFUSAL = b"-"

@@ -12,7 +12,7 @@ from gputui.collect.proc.stat import ancestors
 from gputui.model.process import Process
 from gputui.model.query import allotted
 from gputui.model.snapshot import Snapshot
-from gputui.supervise.tasks import Introduction
+from gputui.run.tasks import Introduction
 
 _AFTERMATH_SECONDS = 30
 

@@ -33,14 +33,14 @@ from gputui.recording.format import Header
 from gputui.recording.retention import expire_runs
 from gputui.recording.writer import Writer, sync
 from gputui.report.reporter import Reporter
+from gputui.run import sharing
+from gputui.run.evidence import Evidence, may_be_the_scheduler
+from gputui.run.messages import Messages
+from gputui.run.plan import Plan
+from gputui.run.scope import Scope
+from gputui.run.signals import REQUESTS_TO_END
+from gputui.run.tasks import Ended, Task, Tasks
 from gputui.sources.local import Local
-from gputui.supervise import sharing
-from gputui.supervise.evidence import Evidence, may_be_the_scheduler
-from gputui.supervise.messages import Messages
-from gputui.supervise.plan import Plan
-from gputui.supervise.scope import Scope
-from gputui.supervise.signals import REQUESTS_TO_END
-from gputui.supervise.tasks import Ended, Task, Tasks
 
 _SETTLE_SECONDS = 0.3  # for a last sample, and for srun or tee to write the last lines
 _EVIDENCE_SECONDS = 1.5

@@ -20,8 +20,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gputui.model import codec
-from gputui.supervise.signals import REQUESTS_TO_END
-from gputui.supervise.tasks import KILLED, REFUSAL, WELCOME, Introduction, Task
+from gputui.run.signals import REQUESTS_TO_END
+from gputui.run.tasks import KILLED, REFUSAL, WELCOME, Introduction, Task
 
 _UCRED = struct.Struct("iII")
 _ATTEMPTS = 40

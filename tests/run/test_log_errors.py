@@ -2,7 +2,7 @@
 
 import pytest
 
-from gputui.supervise.log_errors import cause_in, since_the_last_run, tells_of_time_limit
+from gputui.run.log_errors import cause_in, since_the_last_run, tells_of_time_limit
 
 FRAMES = """\
 Traceback (most recent call last):

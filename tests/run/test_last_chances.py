@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from gputui.supervise import watch
-from gputui.supervise.plan import Start
+from gputui.run import watch
+from gputui.run.plan import Start
 from tests.commands import eventually
-from tests.supervise.helpers import await_recording, lines_recorded, running
+from tests.run.helpers import await_recording, lines_recorded, running
 
 
 @pytest.mark.parametrize(("in_cgroup", "on_node", "before"), [(3, 10, 3), (3, 11, 2), (0, 11, 0), (None, 11, None)])

@@ -9,9 +9,9 @@ import pytest
 
 from gputui.collect.logs.finder import find_logs
 from tests.commands import GPUTUI, eventually, gputui, json_of
+from tests.run.helpers import await_recording, recorded_ending, running
 from tests.standin.node import Scenario
 from tests.standin.scenarios import trainer, working_h100
-from tests.supervise.helpers import await_recording, recorded_ending, running
 
 
 @pytest.mark.parametrize("fault", ["none", "no driver", "hung start", "hung GPU", "no folder"])

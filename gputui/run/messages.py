@@ -15,7 +15,7 @@ from gputui.output.report import advice_lines, summary_lines
 from gputui.recording.format import Header
 from gputui.render.line import DIM, PLAIN, Line, to_ascii
 from gputui.report.reporter import Reporter
-from gputui.supervise.plan import Plan
+from gputui.run.plan import Plan
 
 _WIDEST = 100
 _LEAST_MISSING_SECONDS = 3  # the recorder itself takes a moment to start

@@ -10,10 +10,10 @@ from contextlib import suppress
 
 from gputui.base.errors import Failure
 from gputui.collect.proc import cgroups, jobs
-from gputui.supervise import sharing
-from gputui.supervise.plan import Plan, Start, node_oom_kills
-from gputui.supervise.signals import AWAITED
-from gputui.supervise.tasks import KILLED, Introduction, Task
+from gputui.run import sharing
+from gputui.run.plan import Plan, Start, node_oom_kills
+from gputui.run.signals import AWAITED
+from gputui.run.tasks import KILLED, Introduction, Task
 
 # A handler would turn a real crash into an endless loop, so these stay blocked.
 _FAULTS = {
@@ -37,7 +37,7 @@ def watch(plan: Plan, start: Start) -> None:
             listener = sharing.lead_or_follow(address, about)
         except sharing.Finished:
             return
-    from gputui.supervise.recorder import Recorder  # most tasks under srun never need it
+    from gputui.run.recorder import Recorder  # most tasks under srun never need it
 
     with open(0, "rb", buffering=0) as exits:
         Recorder(plan, Task(about, exits, os.dup(2), KILLED), listener).run()

@@ -9,10 +9,10 @@ import psutil
 import pytest
 
 from tests.commands import GPUTUI, eventually, json_of
+from tests.run.helpers import await_recording, lines_recorded, recorded_ending, running
 from tests.standin.node import Scenario
 from tests.standin.scenarios import working_h100
 from tests.standin.slurm import running_cluster
-from tests.supervise.helpers import await_recording, lines_recorded, recorded_ending, running
 
 
 @pytest.fixture

@@ -18,8 +18,8 @@ from gputui.collect.proc import cgroups, jobs, slurm
 from gputui.findings import xids
 from gputui.model.ending import GPU_FAULT, HOST_MEMORY, TIME_LIMIT, Ending
 from gputui.model.snapshot import Snapshot
-from gputui.supervise import log_errors
-from gputui.supervise.tasks import Introduction
+from gputui.run import log_errors
+from gputui.run.tasks import Introduction
 
 _FAULT_SECONDS = 900  # the other ranks wait ten minutes for the one that a fault has killed
 _RECENT_SECONDS = 120  # torchrun gives the other ranks 30 s to stop

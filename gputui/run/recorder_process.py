@@ -18,7 +18,7 @@ from typing import NoReturn
 
 from gputui.base.limits import exhaustion
 from gputui.output.console import warn
-from gputui.supervise.signals import SAME_MOMENT_SECONDS, SignalProbe
+from gputui.run.signals import SAME_MOMENT_SECONDS, SignalProbe
 
 _SUMMARY_SECONDS = 1.0
 _FAILURE_SECONDS = 3.0  # the log and the scheduler are asked why

@@ -9,11 +9,11 @@ import psutil
 import pytest
 
 from tests.commands import GPUTUI, eventually, expect
+from tests.run.helpers import await_recording, lines_recorded, recorded_ending, running
 from tests.standin.node import Scenario
 from tests.standin.scenarios import working_h100
 from tests.standin.slurm import running_cluster
 from tests.standin.terminal import Terminal
-from tests.supervise.helpers import await_recording, lines_recorded, recorded_ending, running
 
 # Prints the number and the sender of each signal, until SIGUSR2.
 LISTENER = """

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from gputui.recording.format import Header
 from tests.commands import eventually
+from tests.run.helpers import await_recording, recorded_ending, running
 from tests.standin.node import Scenario
 from tests.standin.scenarios import working_h100
-from tests.supervise.helpers import await_recording, recorded_ending, running
 from tests.timelines import record, snapshot
 
 SHADOWED = "msgspec psutil pynvml rich typing_extensions __future__ argparse typing ctypes signal threading json socket"

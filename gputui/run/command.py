@@ -21,13 +21,13 @@ from pathlib import Path
 from typing import NoReturn
 
 from gputui.output.console import warn
-from gputui.supervise.plan import Start
-from gputui.supervise.recorder_process import (
+from gputui.run.plan import Start
+from gputui.run.recorder_process import (
     RecorderProcess,
     close_all_but_streams,
     warn_unrecorded,
 )
-from gputui.supervise.signals import AWAITED, Forwarder, take_default_action
+from gputui.run.signals import AWAITED, Forwarder, take_default_action
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
