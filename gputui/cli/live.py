@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from gputui.base.errors import Failure
@@ -17,8 +18,9 @@ from gputui.model.arrangement import Arrangement
 from gputui.model.query import Query
 from gputui.tui import settings
 from gputui.tui.feed import Feed
-from gputui.tui.first_frame import first_frame_shown
+from gputui.tui.layout import first_frame
 from gputui.tui.state import ViewState
+from gputui.tui.terminal import alternate_screen
 
 _QUICK_SAMPLE_SECONDS = 0.5
 _THREAD_TURN_SECONDS = 0.001  # a key must not wait long for a thread that is collecting
@@ -53,9 +55,9 @@ def _may_start(feed: Feed, query: Query) -> bool:
 def _run_app(
     state: ViewState, options: ScreenOptions, live: LiveOptions | None, warning: str
 ) -> int:
-    from gputui.tui.app import Monitor
+    from gputui.tui.app import LiveView
 
-    app = Monitor(state, options.look(), warning)
+    app = LiveView(state, options.look(), warning)
     notifier = None
     if live:
         notifier = live.notifier(app.warn)
@@ -81,6 +83,13 @@ def _start_background_work(feed: Feed, query: Query) -> None:
     threading.Thread(target=work, name="earlier", daemon=True).start()
 
 
+def _first_frame_shown(state: ViewState, options: ScreenOptions) -> AbstractContextManager[None]:
+    if state.source.recorded:  # Textual has been loaded
+        return nullcontext()
+    width, height = os.get_terminal_size()
+    return alternate_screen.showing(first_frame(state, width, height), width, options.look())
+
+
 def _start(state: ViewState, options: ScreenOptions, live: LiveOptions | None, warning: str) -> int:
     feed = state.feed
     if feed.source.recorded:
@@ -92,7 +101,7 @@ def _start(state: ViewState, options: ScreenOptions, live: LiveOptions | None, w
     if not _may_start(feed, state.query):
         return 1
     has_sample = feed.settled.is_set()
-    with first_frame_shown(state, options.look()):
+    with _first_frame_shown(state, options):
         _load_textual()  # a slow driver, or a link, starts meanwhile
         if not has_sample and not _may_start(feed, state.query):
             return 1
@@ -118,7 +127,7 @@ def show(subject: Subject, options: ScreenOptions, live: LiveOptions | None = No
 
 def pick(jobs: Sequence[str], options: ScreenOptions) -> int:
     _load_textual()
-    from gputui.tui.job_picker import JobPicker
+    from gputui.tui.dialogs.menu import JobPicker
 
     picker = JobPicker(jobs, options.look())
     place = picker.run(mouse=options.mouse)

@@ -13,7 +13,7 @@ PYTHON, NATIVE, KERNEL = "python", "native", "kernel"
 NAMELESS = "?"  # a function in a program that has no symbols
 
 
-class Frame(Struct, frozen=True):
+class StackFrame(Struct, frozen=True):
     function: str
     file: Optional[str] = None
     line: Optional[int] = None
@@ -24,7 +24,7 @@ class Thread(Struct, frozen=True):
     name: Optional[str] = None
     state: Optional[str] = None
     kernel_wait: Optional[str] = None
-    frames: tuple[Frame, ...] = ()  # innermost first
+    frames: tuple[StackFrame, ...] = ()  # innermost first
 
 
 class Stack(Struct, frozen=True):
@@ -59,7 +59,7 @@ class StackGroup(Struct, frozen=True, kw_only=True):
     ranks: tuple[int, ...]
     kind: Optional[str]
     moved: Optional[bool]
-    frames: tuple[Frame, ...]
+    frames: tuple[StackFrame, ...]
     hint: Optional[str]
     error: Optional[str]
     processes: tuple[Member, ...]
@@ -89,7 +89,7 @@ def _group_of(sightings: list[Sighting]) -> StackGroup:
         if process.rank is not None:
             ranks.add(process.rank)
     _, process, stack = sightings[0]
-    frames: tuple[Frame, ...] = ()
+    frames: tuple[StackFrame, ...] = ()
     if stack.threads:
         frames = stack.threads[0].frames
     return StackGroup(

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gputui.base.text import counted, fit, listed, shorten, width_of
-from gputui.model.stacks import NAMELESS, NATIVE, Frame, StackGroup, Thread
+from gputui.model.stacks import NAMELESS, NATIVE, StackFrame, StackGroup, Thread
 from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, Line, line_width, paragraph
 
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python\d|^<frozen ")
@@ -68,7 +68,7 @@ def _ranges(numbers: Sequence[int]) -> str:
     return ", ".join(parts)
 
 
-def _telling_frames(group: StackGroup) -> Sequence[Frame]:
+def _telling_frames(group: StackGroup) -> Sequence[StackFrame]:
     frames = group.frames
     if group.kind == NATIVE:
         named = [frame for frame in frames if frame.function != NAMELESS]
@@ -82,13 +82,13 @@ def _telling_frames(group: StackGroup) -> Sequence[Frame]:
     return frames[:2]
 
 
-def _location(frame: Frame, file: str) -> str:
+def _location(frame: StackFrame, file: str) -> str:
     if frame.line:
         return f"{file}:{frame.line}"
     return file
 
 
-def _call(frame: Frame) -> str:
+def _call(frame: StackFrame) -> str:
     location = _location(frame, os.path.basename(frame.file or ""))
     return f"{frame.function}  {location}".rstrip()
 
@@ -166,7 +166,7 @@ def _in_full(group: StackGroup, width: int) -> list[Line]:
     return lines
 
 
-def _thread_lines(title: str, frames: Sequence[Frame], width: int) -> list[Line]:
+def _thread_lines(title: str, frames: Sequence[StackFrame], width: int) -> list[Line]:
     lines: list[Line] = [[(shorten(f"   {title}", width), ACCENT)]]
     for frame in frames:
         line: Line = [(shorten(f" {_INDENT}{frame.function}  ", width), PLAIN)]

@@ -33,7 +33,7 @@ _ONE_HOST_SECONDS = 0.09
 _MANY_HOSTS_SECONDS = 0.9
 
 
-class Monitor(TerminalApp[None]):
+class LiveView(TerminalApp[None]):
     def __init__(self, state: ViewState, look: Look, warning: str = "") -> None:
         """`warning` is shown for the first seconds."""
         super().__init__(look)
@@ -184,7 +184,7 @@ class Monitor(TerminalApp[None]):
         await self._toggle(Help)
 
     async def action_command_palette(self) -> None:  # type: ignore[override]
-        from gputui.tui.dialogs.palette import Palette
+        from gputui.tui.dialogs.dialog import Palette
 
         await self.push_screen(Palette())
 

@@ -32,7 +32,7 @@ class ViewState:
         self.opened_at = time.monotonic()
         # The app replaces this with a hop to its own thread, followed by a repaint.
         self.post: Callable[[Callable[[], object]], object] = lambda action: action()
-        self._readonly = readonly
+        self.readonly = readonly
         self._scene: Scene | None = None
         self._scene_settings: object = None
 
@@ -42,7 +42,7 @@ class ViewState:
 
     @property
     def can_signal(self) -> bool:
-        return self.source.can_signal and not self._readonly
+        return self.source.can_signal and not self.readonly
 
     @property
     def is_in_the_past(self) -> bool:

@@ -6,17 +6,17 @@ import pytest
 
 from gputui.cli.main import run
 from gputui.model.requests import Answer
-from gputui.model.stacks import Frame, Stack, Thread
+from gputui.model.stacks import Stack, StackFrame, Thread
 from gputui.sources.source import Source
 from tests.timelines import gpu, process, snapshot
 
 TORCH = "/opt/venv/lib/python3.12/site-packages/torch/distributed"
-MAIN = Frame("<module>", "/home/ada/train.py", 140)
-SAVING = (Frame("save_checkpoint", "/home/ada/train.py", 88), MAIN)
+MAIN = StackFrame("<module>", "/home/ada/train.py", 140)
+SAVING = (StackFrame("save_checkpoint", "/home/ada/train.py", 88), MAIN)
 WAITING = (
-    Frame("all_reduce", f"{TORCH}/distributed_c10d.py", 2806),
-    Frame("wrapper", f"{TORCH}/c10d_logger.py", 83),
-    Frame("step", "/home/ada/train.py", 61),
+    StackFrame("all_reduce", f"{TORCH}/distributed_c10d.py", 2806),
+    StackFrame("wrapper", f"{TORCH}/c10d_logger.py", 83),
+    StackFrame("step", "/home/ada/train.py", 61),
     MAIN,
 )
 HELPERS = tuple(Thread(9000 + number, "nccl", "sleeping", "do_poll") for number in range(3))
@@ -25,7 +25,7 @@ STACKS = {
     7718: Stack(7718, "python", False, (Thread(7718, "MainThread", "disk-sleep", "rpc_wait_bit_killable", SAVING),)),
     510: Stack(510, "kernel", None, (Thread(510, "namd3", "running"),), hint="PID 510 belongs to mail."),
     511: Stack(511, "kernel", None, (Thread(511, "namd3", "running"),), hint="PID 511 belongs to mail."),
-    600: Stack(600, "python", True, (Thread(600, "MainThread", "running", None, (Frame("fit", "/tmp/fit.py", 9),)),)),
+    600: Stack(600, "python", True, (Thread(600, "MainThread", "running", None, (StackFrame("fit", "/tmp/fit.py", 9),)),)),
     601: Stack(601, error="it has ended, or is not visible from here"),
 }  # fmt: skip
 

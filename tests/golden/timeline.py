@@ -8,7 +8,7 @@ from gputui.model.gpu import Gpu, Instance
 from gputui.model.process import Process
 from gputui.model.requests import Child, Details, Log, Parent, Usage
 from gputui.model.snapshot import Snapshot
-from gputui.model.stacks import PYTHON, Frame, Stack, Thread
+from gputui.model.stacks import PYTHON, Stack, StackFrame, Thread
 from tests.timelines import ME, START
 
 BEGINS = START + 9 * 3600
@@ -113,11 +113,11 @@ def waiting_job():
     return samples
 
 
-_SAVING = (Frame("save_checkpoint", "train.py", 88), Frame("main", "train.py", 140))
+_SAVING = (StackFrame("save_checkpoint", "train.py", 88), StackFrame("main", "train.py", 140))
 _REDUCING = (
-    Frame("all_reduce", "distributed_c10d.py", 2806),
-    Frame("step", "train.py", 61),
-    Frame("main", "train.py", 133),
+    StackFrame("all_reduce", "distributed_c10d.py", 2806),
+    StackFrame("step", "train.py", 61),
+    StackFrame("main", "train.py", 133),
 )
 STACKS = tuple(
     Stack(7700 + rank, PYTHON, False, (Thread(7700 + rank, "MainThread", frames=_REDUCING if rank else _SAVING),))

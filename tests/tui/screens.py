@@ -14,7 +14,7 @@ from gputui.model.query import Query
 from gputui.model.requests import Answer, SendSignal
 from gputui.render.line import REVERSE, Look, text_of
 from gputui.sources.source import Source
-from gputui.tui.app import Monitor
+from gputui.tui.app import LiveView
 from gputui.tui.feed import Feed
 from gputui.tui.state import ViewState
 
@@ -122,7 +122,7 @@ class Screen:
 
 @asynccontextmanager
 async def screen_of(snapshots, size=(80, 24), look=None, warning="", **options):
-    app = Monitor(state_of(snapshots, **options), look or Look(), warning)
+    app = LiveView(state_of(snapshots, **options), look or Look(), warning)
     async with app.run_test(size=size) as pilot:
         screen = Screen(pilot)
         await screen.settle()

@@ -6,7 +6,7 @@ import pytest
 
 from gputui.render.graph import gauge, graph
 from gputui.render.line import SPINNING, WORK, text_of
-from gputui.tui.first_frame import first_frame
+from gputui.tui.layout import first_frame
 from tests.golden import timeline
 from tests.timelines import START, gpu, process, snapshot
 from tests.tui.screens import Scripted, piloted, screen_of
@@ -114,9 +114,10 @@ async def test_a_recording_goes_ahead_of_the_live_samples():
         assert "! stalled 00:06:40" in screen.text and "00:15:10" in screen.lines[0]
 
 
-@pytest.mark.parametrize("size", [(80, 24), (200, 55)])
+@pytest.mark.parametrize("size", [(40, 6), (80, 10), (80, 24), (200, 55)])
+@pytest.mark.parametrize("samples", [timeline.node, lambda: [snapshot(0, processes=[])]], ids=["busy", "empty"])
 @piloted
-async def test_the_frame_before_textual_is_the_one_that_textual_draws(size):
-    async with screen_of(timeline.node(), size) as screen:
-        early = [text_of(line).rstrip() for line in first_frame(screen.state, *size)]
+async def test_the_frame_before_textual_is_the_one_that_textual_draws(size, samples):
+    async with screen_of(samples(), size) as screen:
+        early = [text_of(line)[: size[0]].rstrip() for line in first_frame(screen.state, *size)]
         assert "\n".join(early) == "\n".join(line.rstrip() for line in screen.lines[:-1]).rstrip()

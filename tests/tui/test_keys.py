@@ -5,7 +5,7 @@ from textual import events
 
 from gputui.model.requests import Answer
 from gputui.render.line import REVERSE, Look
-from gputui.tui.job_picker import JobPicker
+from gputui.tui.dialogs.menu import JobPicker
 from tests.golden import timeline
 from tests.tui.screens import Scripted, piloted, screen_of
 from tests.tui.test_screens import node, pids

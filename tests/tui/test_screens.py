@@ -162,6 +162,39 @@ async def test_a_hidden_tag_takes_no_signal_and_ctrl_c_leaves_the_dialog():
         assert screen.app.return_code == 0
 
 
+@pytest.mark.parametrize(
+    "hide_and_show",
+    [["/", *"1002", "enter", "escape"], ["U", "down", "enter", "escape"], ["b", "b", "b"]],
+    ids=["search", "user", "grouping"],
+)
+@piloted
+async def test_a_tag_does_not_come_back_with_its_row(hide_and_show):
+    async with screen_of([node()]) as screen:
+        await screen.press("space")
+        assert "✓" in screen.text
+        await screen.press(*hide_and_show, "home", "down", "down")
+        assert 1020 in pids(screen) and "✓" not in screen.text
+        await screen.press("x", "y")
+        assert screen.source.signals == [(1022, "TERM")]
+
+
+@piloted
+async def test_a_tag_does_not_pass_to_the_next_process_of_that_pid():
+    others = [process(1001, start_ticks=1), process(1002, start_ticks=1)]
+    async with screen_of([snapshot(0, processes=[process(1000, start_ticks=1), *others])]) as screen:
+        await screen.press("space")
+        await screen.add(snapshot(1, processes=[process(1000, start_ticks=2), *others]))
+        await screen.press("x", "y")
+        assert screen.source.signals == [(1001, "TERM")]
+
+
+@piloted
+async def test_tags_are_spent_by_a_signal():
+    async with screen_of([node()]) as screen:
+        await screen.press("space", "x", "y", "down", "x", "y")
+        assert screen.source.signals == [(1020, "TERM"), (1022, "TERM")]
+
+
 @piloted
 async def test_a_dialog_too_small_to_read_sends_nothing():
     async with screen_of([node()], (20, 5)) as screen:
@@ -286,10 +319,33 @@ async def test_stacks_are_taken_of_the_whole_job_and_only_when_asked_for():
         await screen.press("w")
         await screen.wait_for("taken at")
         await screen.press("W")
+        assert "Take native stacks of 3 processes?" in screen.text
+        await screen.press("y")
         asked = [request for request in screen.source.requests if isinstance(request, ReadStacks)]
         assert [([pid for pid, _ in request.processes], request.native) for request in asked] == [
             ([1000, 1001, 1002], False), ([1000, 1001, 1002], True),
         ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("presses", "options", "shown"),
+    [
+        ([["W"]], {}, "y yes"),
+        ([["W"], ["enter"], ["n"], ["y"]], {}, "W native"),
+        ([["W"], ["escape"], ["y"]], {}, "W native"),
+        ([["W", "y"]], {}, "y yes"),  # typed ahead
+        ([["W"], ["y"]], {"size": (20, 5)}, "Take native"),
+        ([["W"], ["y"], ["W"]], {"readonly": True}, "this is read-only"),
+    ],
+)
+@piloted
+async def test_no_native_stacks_without_a_yes_or_when_read_only(presses, options, shown):
+    async with screen_of([node(gpus=1)], **options) as screen:
+        await screen.press("w")
+        for keys in presses:
+            await screen.type_ahead(*keys)
+        assert [request.native for request in screen.source.requests] == [False]
+        assert shown in screen.text
 
 
 @piloted

@@ -70,7 +70,7 @@ def add_screen_options(parser: ArgumentParser) -> None:
 
 def add_live_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--readonly", action="store_true", help="never send signals")
+    add("--readonly", action="store_true", help="never signal or pause a process")
     add(
         "--no-bell",
         action="store_true",

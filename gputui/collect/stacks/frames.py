@@ -18,7 +18,7 @@ from gputui.base.text import clean
 from gputui.collect.proc import ptrace
 from gputui.collect.proc.files import read_text, uid_of, user_name
 from gputui.collect.stacks import tracer
-from gputui.model.stacks import NAMELESS, Frame, Thread
+from gputui.model.stacks import NAMELESS, StackFrame, Thread
 
 _TIMEOUT_SECONDS = 10
 _ATTEMPTS = 3  # a process that is not paused can change its stack in the middle of a read
@@ -135,8 +135,8 @@ def _name(text: str) -> str:
     return clean(text[:_LONGEST_NAME])
 
 
-def _native_frame(function: str, library: str) -> Frame:
-    return Frame(_name(function) or NAMELESS, _name(library) or None)
+def _native_frame(function: str, library: str) -> StackFrame:
+    return StackFrame(_name(function) or NAMELESS, _name(library) or None)
 
 
 def _inner_id(pid: int, thread: Thread) -> int | None:
@@ -151,7 +151,7 @@ def _inner_id(pid: int, thread: Thread) -> int | None:
 def _joined(thread: Thread, spied: _SpyThread) -> Thread:
     frames = []
     for frame in spied.frames[: tracer.MOST_FRAMES]:
-        frames.append(Frame(_name(frame.name), _name(frame.filename), frame.line or None))
+        frames.append(StackFrame(_name(frame.name), _name(frame.filename), frame.line or None))
     name = _name(spied.thread_name or "") or thread.name
     return replace(thread, name=name, frames=tuple(frames))
 

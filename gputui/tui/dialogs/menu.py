@@ -9,8 +9,10 @@ from rich.text import Text
 from textual.binding import BindingType
 from textual.widgets import OptionList
 
+from gputui.render.line import Look
 from gputui.tui.dialogs.dialog import ListDialog
 from gputui.tui.keys import key
+from gputui.tui.terminal.app import TerminalApp
 
 
 class Menu(ListDialog):
@@ -38,3 +40,22 @@ class Menu(ListDialog):
     async def on_option_list_option_selected(self) -> None:
         """By the mouse."""
         await self.app.run_action("choose", self)
+
+
+class JobPicker(TerminalApp[int]):
+    """Lets someone with several running jobs choose one, and returns its place."""
+
+    def __init__(self, jobs: Sequence[str], look: Look) -> None:
+        super().__init__(look)
+        self._jobs = jobs
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "command_palette"
+
+    def on_mount(self) -> None:
+        menu = Menu("Which of your jobs do you want to watch?", self._jobs, self.exit)
+        menu.styles.align_vertical = "top"
+        self.push_screen(menu, self._leave_if_cancelled)
+
+    def _leave_if_cancelled(self, _: None) -> None:
+        self.exit(self.return_value)

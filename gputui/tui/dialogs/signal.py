@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import math
-import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import ClassVar
 
 from rich.text import Text
-from textual import events
-from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import OptionList, Static
 
@@ -19,12 +14,10 @@ from gputui.model.columns import Row
 from gputui.model.requests import SIGNALS, Answer, SendSignal
 from gputui.render.line import CRITICAL, WARNING, WORK, Line
 from gputui.render.listing import ENDED
-from gputui.tui.dialogs.dialog import ListDialog
+from gputui.tui.dialogs.dialog import Confirmation, ListDialog
 from gputui.tui.screens.page import Page
 from gputui.tui.terminal.strips import rich_text
 
-_LEAST_WIDTH = 32  # for a PID, a user and the start of a command
-_LEAST_HEIGHT = 3
 _LINES_BESIDE_TARGETS = 6
 
 
@@ -42,9 +35,8 @@ async def offer_signal(
         page.say(f"PID {rows[0].process.pid} is no longer on the GPU.")
 
 
-class SignalDialog(ListDialog):
-    # `y` is here for the footer's sake. It is taken in on_key, which knows when it was typed.
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "confirm", "send")]
+class SignalDialog(Confirmation, ListDialog):
+    OPENING_KEYS = "x "
 
     def __init__(self, page: Page, targets: list[Row], on_sent: Callable[[], None]) -> None:
         choices = []
@@ -56,35 +48,23 @@ class SignalDialog(ListDialog):
         self._targets = targets
         self._on_sent = on_sent
         self._target_list = Static()
-        self._shown_at = math.inf
 
     @property
     def _signal(self) -> str:
         return list(SIGNALS)[self.options.highlighted or 0]
 
-    @property
-    def _is_legible(self) -> bool:
-        width, height = self.app.size
-        return width >= _LEAST_WIDTH and height >= _LEAST_HEIGHT
-
     def heading(self) -> str:
-        if not self._is_legible:
+        if not self.is_legible:
             return "too small"
         return f"Send {self._signal} to {counted(len(self._targets), 'process')}?"
 
     def hints(self) -> dict[str, str]:
-        if not self._is_legible:
+        if not self.is_legible:
             return {"cancel": ""}
         return {"move(1)": "other signals", "confirm": f"send {self._signal}", "cancel": ""}
 
     def compose_preface(self) -> Iterable[Widget]:
         return [self._target_list]
-
-    def on_mount(self) -> None:
-        self.call_after_refresh(self._note_that_it_shows)
-
-    def _note_that_it_shows(self) -> None:
-        self._shown_at = time.monotonic()
 
     def redraw(self, preface_lines: int = 0) -> None:
         width, height = self.app.size
@@ -102,19 +82,7 @@ class SignalDialog(ListDialog):
             text = f"{row.host} {text}"
         return [(shorten(f"  {text}", width), WARNING)]
 
-    def on_key(self, event: events.Key) -> None:
-        if not event.is_printable or not self.is_active:
-            return
-        event.stop()
-        if event.character == "y":
-            # A `y` that was typed before the dialog appeared answers nothing.
-            if event.time > self._shown_at and self._is_legible:
-                self._send()
-        elif event.character not in ("x", " "):
-            self.dismiss()  # someone is typing, into the wrong window perhaps
-
-    def _send(self) -> None:
-        self.dismiss()
+    def confirmed(self) -> None:
         self._on_sent()
         page = self._page
         page.say(f"Sending {self._signal}…")

@@ -14,8 +14,8 @@ from gputui.render.line import BOLD, DIM, Line, paragraph
 from gputui.render.scene import STOPPAGES
 from gputui.render.timeline import timeline
 from gputui.tui.keys import key
+from gputui.tui.screens.page import TextPage
 from gputui.tui.screens.stacks import Stacks
-from gputui.tui.screens.text_page import TextPage
 
 
 class Findings(TextPage):

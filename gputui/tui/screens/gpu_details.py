@@ -17,7 +17,7 @@ from gputui.render.gpu_details import Traffic, holder_lines, reading_lines
 from gputui.render.line import BOLD, CRITICAL, PLAIN, SPACE, Line, paragraph, spread
 from gputui.render.shown_gpu import ShownGpu
 from gputui.tui.keys import key
-from gputui.tui.screens.text_page import TextPage
+from gputui.tui.screens.page import TextPage
 from gputui.tui.state import Poller, ViewState
 
 GPU_KEYS = [

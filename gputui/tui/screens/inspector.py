@@ -18,10 +18,9 @@ from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, WARNING, Line, spread
 from gputui.render.process_charts import process_charts
 from gputui.render.process_details import ProcessDetails
 from gputui.tui.keys import key
-from gputui.tui.screens.text_page import TextPage
+from gputui.tui.screens.page import TextPage
 from gputui.tui.state import Poller, ViewState
-from gputui.tui.widgets.lines import LineView
-from gputui.tui.widgets.scrolling_lines import ScrollingLines
+from gputui.tui.widgets.lines import LineView, ScrollingLines
 
 TABS = ("summary", "log", "tree", "environment")
 INSPECTOR_KEYS = [

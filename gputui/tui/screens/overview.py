@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -11,16 +10,13 @@ from textual import events
 from textual.binding import BindingType
 from textual.widget import Widget
 
-from gputui.base import units
 from gputui.model.arrangement import Grouping
-from gputui.model.query import Query
-from gputui.render.gpu_layout import Item
-from gputui.render.scene import STOPPAGES, Scene
-from gputui.tui.keys import key
-from gputui.tui.overview_layout import notices, room_for_gpus
+from gputui.render.gpu_layout import Item, Layout
+from gputui.render.scene import STOPPAGES
+from gputui.tui.keys import MOVEMENT_KEYS, key
+from gputui.tui.layout import OverviewLayout, unfiltered, why_empty
 from gputui.tui.screens.table_keys import PageWithTable
 from gputui.tui.state import ViewState
-from gputui.tui.widgets.gpu_area import GpuArea
 from gputui.tui.widgets.lines import LineView
 
 OVERVIEW_KEYS = [
@@ -37,6 +33,47 @@ OVERVIEW_KEYS = [
 _GROUP_HINTS = {Grouping.NONE: "group", Grouping.JOB: "by user", Grouping.USER: "ungroup"}
 
 
+class GpuArea(LineView, can_focus=True):
+    """The GPUs, or the folded hosts, with a cursor of their own."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *MOVEMENT_KEYS,
+        key("left", "step(-1)"),
+        key("right", "step(1)"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.selected: Item | None = None
+        self._drawn = Layout([], [])
+
+    @property
+    def items(self) -> list[Item]:
+        return [place.item for place in self._drawn.places]
+
+    def draw(self, layout: Layout) -> None:
+        self._drawn = layout
+        self.show(layout.lines)
+
+    def action_step(self, by: int) -> None:
+        items = self.items
+        if self.selected in items:
+            place = items.index(self.selected) + by
+            self.selected = items[min(max(place, 0), len(items) - 1)]
+
+    def action_move(self, rows: int) -> None:
+        self.action_step(rows * self._drawn.columns)
+
+    def action_move_page(self, pages: int) -> None:
+        self.action_move(pages * len(self.lines))
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self.selected = next(iter(self.items), None)
+        for place in self._drawn.places:
+            if place.y <= event.y and place.x <= event.x:
+                self.selected = place.item
+
+
 class Overview(PageWithTable):
     BINDINGS: ClassVar[list[BindingType]] = [*OVERVIEW_KEYS]
 
@@ -45,11 +82,8 @@ class Overview(PageWithTable):
         self.gpus = GpuArea()
         self._notices = LineView()
         self._titles = LineView()
-        self._notices_for: object = None
-        # A job that is watched from afar is the subject, not a filter that Esc clears.
-        self._unfiltered = Query()
-        if state.source.title:
-            self._unfiltered = Query(jobs=state.query.jobs)
+        self._overview: OverviewLayout | None = None
+        self._laid_out_for: object = None
 
     def compose_body(self) -> Iterable[Widget]:
         return [self.gpus, self._notices, self._titles, self.table]
@@ -65,30 +99,23 @@ class Overview(PageWithTable):
         return self.focused is self.gpus
 
     def draw_body(self, width: int, height: int) -> None:
-        state = self.state
-        scene = state.scene
-        if self._notices_for != (scene, state.source.notice, width, height):
-            self._notices_for = (scene, state.source.notice, width, height)
-            self._notices.show(notices(state, width, height))
-        notice_lines = len(self._notices.lines)
-        self.gpus.draw(scene, width, room_for_gpus(scene, width, height, notice_lines))
+        layout = self._current_layout(width, height)
+        self.gpus.draw(layout.gpus)
         if self.focused is not self.table and self.gpus.selected not in self.gpus.items:
             self.set_focus(self.table)
-        left = height - len(self.gpus.lines) - notice_lines
-        has_titles = left > 1 and bool(state.history.hosts)
-        self.table.draw(state, width, left - has_titles, self._why_empty(scene))
-        self._titles.show([self.table.titles(width)] if has_titles else [])
+        self._notices.show(layout.notices)
+        self.table.draw(layout, why_empty(self.state))
+        self._titles.show(layout.titles(self.table.cursor))
 
-    def _why_empty(self, scene: Scene) -> str:
+    def _current_layout(self, width: int, height: int) -> OverviewLayout:
+        """A key that only moves the table's cursor needs no new one."""
         state = self.state
-        if not state.history.hosts:
-            waited = units.duration(time.monotonic() - state.opened_at)
-            return f"Waiting for {state.source.waiting_for}, for {waited} so far."
-        if not scene.whole and not scene.query.describe():
-            return "Nothing was recorded at this time."
-        if scene.query != self._unfiltered or state.opened_group:
-            return "No process matches. Esc clears the filter."
-        return "No GPU process is visible."
+        selected = self.gpus.selected if self._is_on_gpus else None
+        shown = (state.scene, state.source.notice, state.arrangement, state.opened_group)
+        if self._overview is None or self._laid_out_for != (shown, width, height, selected):
+            self._laid_out_for = (shown, width, height, selected)
+            self._overview = OverviewLayout(state, width, height, selected)
+        return self._overview
 
     def hints(self) -> dict[str, str]:
         state = self.state
@@ -183,7 +210,7 @@ class Overview(PageWithTable):
             state.query = replace(state.query, search="")
         elif state.query.host:
             state.query = replace(state.query, host=None)
-        elif state.query != self._unfiltered:
-            state.query = self._unfiltered
+        elif state.query != unfiltered(state):
+            state.query = unfiltered(state)
         else:
             self.table.clear_tags()

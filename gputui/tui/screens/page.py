@@ -11,25 +11,19 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from gputui.render.line import PLAIN, Line, Span, paragraph
-from gputui.tui.header import header, time_bar
-from gputui.tui.keys import key
+from gputui.render.line import PLAIN, Span
+from gputui.tui.keys import MOVEMENT_KEYS, KeyHints, key
+from gputui.tui.layout import page_layout
 from gputui.tui.screens.time_keys import ScreenWithTime
 from gputui.tui.state import ViewState
-from gputui.tui.widgets.key_hints import KeyHints
-from gputui.tui.widgets.lines import LineView
+from gputui.tui.widgets.lines import LineView, ScrollingLines
 
 PAGE_KEYS = [
     key("d", "app.toggle_findings", "findings and timeline", "findings"),
     key("escape", "back", "go back, or clear the filter", "back"),
     key("?,h,f1", "app.toggle_help", "help", "help"),
 ]
-# What a small terminal gives up, by its height in lines.
-_LEAST_FOR_HEADER = 3
-_LEAST_FOR_FOOTER = 5
-_LEAST_FOR_TIME_BAR = 8
 _MESSAGE_SECONDS = 5
-_MOST_MESSAGE_LINES = 3
 
 
 class Page(ScreenWithTime):
@@ -73,29 +67,15 @@ class Page(ScreenWithTime):
     def redraw(self) -> None:
         """Called after every key and sample. Each part works out what, if anything, has changed."""
         self.was_drawn = True
-        state = self.state
         width, height = self.app.size
-        if height >= _LEAST_FOR_HEADER:
-            self._header.show([header(state, width)])
-        else:
-            self._header.show([])
-        if state.history.hosts and state.is_in_the_past and height >= _LEAST_FOR_TIME_BAR:
-            self._time_bar.show([time_bar(state, width)])
-        else:
-            self._time_bar.show([])
-        self._message_view.show(self._message_lines(width, height))
-        has_footer = height >= _LEAST_FOR_FOOTER and not self._message
-        if self._footer.display != has_footer:
-            self._footer.display = has_footer
-        around = len(self._header.lines + self._time_bar.lines + self._message_view.lines)
-        self.draw_body(width, max(height - around - has_footer, 0))
+        layout = page_layout(self.state, width, height, self._message)
+        self._header.show(layout.header)
+        self._time_bar.show(layout.time_bar)
+        self._message_view.show(layout.message)
+        if self._footer.display != layout.has_footer:
+            self._footer.display = layout.has_footer
+        self.draw_body(width, layout.body_height)
         self._footer.show({**self.hints(), "app.toggle_help": "", "quit": ""}, width)
-
-    def _message_lines(self, width: int, height: int) -> list[Line]:
-        if not self._message:
-            return []
-        text, style = self._message
-        return paragraph(text, width, style=style)[: max(min(height - 2, _MOST_MESSAGE_LINES), 1)]
 
     def say(self, text: str, style: str = PLAIN) -> None:
         """In place of the footer, until the next key or for a few seconds."""
@@ -115,6 +95,8 @@ class Page(ScreenWithTime):
             return self.state.source.recorded
         if action == "signal":
             return self.state.can_signal
+        if action == "offer_native":
+            return not self.state.readonly
         return True
 
     def action_back(self) -> None:
@@ -125,3 +107,23 @@ class Page(ScreenWithTime):
         if self.state.source.label:
             reason = f"a {self.state.source.label.lower()}"
         self.say(f"Signals are off: this is {reason}.")
+
+
+class TextPage(Page):
+    """A title that stays, over lines that scroll."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [*MOVEMENT_KEYS]
+
+    def __init__(self, state: ViewState) -> None:
+        super().__init__(state)
+        self.title_view = LineView()
+        self.text_view = ScrollingLines()
+
+    def compose_body(self) -> Iterable[Widget]:
+        return [self.title_view, self.text_view]
+
+    def action_move(self, lines: int) -> None:
+        self.text_view.move(lines)
+
+    def action_move_page(self, pages: int) -> None:
+        self.action_move(pages * self.text_view.size.height)

@@ -19,17 +19,18 @@ from gputui.render.line import BOLD, DIM, Line, paragraph, spread
 from gputui.render.stacks import stack_lines
 from gputui.sources.stacks import ask_for_stacks
 from gputui.tui.keys import key
-from gputui.tui.screens.text_page import TextPage
+from gputui.tui.screens.page import TextPage
 from gputui.tui.state import ViewState
 
 STACK_KEYS = [
-    key("w", "look(False)", "take the stacks again", "again"),
+    key("w", "look", "take the stacks again", "again"),
     key(
         "W",
-        "look(True)",
+        "offer_native",
         "native stacks; pauses the job briefly",
         "native (pauses the job briefly)",
     ),
+    key("W", "explain_no_native"),
 ]
 
 
@@ -45,7 +46,7 @@ class Stacks(TextPage):
         self._is_looking = False
 
     def on_mount(self) -> None:
-        self.action_look(native=False)
+        self.action_look()
 
     def _ranks(self) -> list[Row]:
         """As they are now, whatever the filter and the moment on show."""
@@ -58,7 +59,7 @@ class Stacks(TextPage):
                     ranks.append(row)
         return ranks
 
-    def action_look(self, native: bool) -> None:
+    def action_look(self, native: bool = False) -> None:
         ranks = self._ranks()
         if self._is_looking or not ranks or not self.state.source.can_inspect:
             return
@@ -69,13 +70,30 @@ class Stacks(TextPage):
 
         ask_for_stacks(self.state.source, ranks, done, native)
 
+    async def action_offer_native(self) -> None:
+        from gputui.tui.dialogs.dialog import Question
+
+        processes = {(row.host, row.process.pid) for row in self._ranks()}
+        if self._is_looking:
+            self.say("The last look is still under way.")
+        elif processes and self.state.source.can_inspect:
+            heading = f"Take native stacks of {counted(len(processes), 'process')}?"
+            explanation = (
+                "Their threads are paused for a moment, except where that would break a call."
+            )
+            look = partial(self.state.post, partial(self.action_look, native=True))
+            await self.app.push_screen(Question(heading, explanation, look))
+
+    def action_explain_no_native(self) -> None:
+        self.say("Native stacks pause the job, and this is read-only.")
+
     def _take(self, groups: list[StackGroup]) -> None:
         self._groups = groups
         self._taken_at = time.time()
         self._is_looking = False
 
     def hints(self) -> dict[str, str]:
-        return {"back": "", "look(False)": "", "look(True)": ""}
+        return {"back": "", "look": "", "offer_native": ""}
 
     def draw_body(self, width: int, height: int) -> None:
         subject = counted(len(self._jobs), "job")
@@ -96,6 +114,6 @@ class Stacks(TextPage):
             message = "Stacks are not recorded. They can be taken only of a running job."
             return paragraph(message, width)
         if self._is_looking:
-            message = "Taking two looks at each rank, without pausing any."
+            message = "Taking two looks at each rank."
             return paragraph(message, width, style=DIM)
         return paragraph("Its processes have ended.", width)

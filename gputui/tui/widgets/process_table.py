@@ -15,12 +15,12 @@ from gputui.model.arrangement import Arrangement
 from gputui.model.columns import Row
 from gputui.model.query import Query
 from gputui.render.groups import Group
-from gputui.render.line import DIM, Line, highlighted, spread
+from gputui.render.line import Line, highlighted
 from gputui.render.listing import Listing
 from gputui.render.scene import Scene
 from gputui.render.table import Table, command_of
 from gputui.tui.keys import MOVEMENT_KEYS, key
-from gputui.tui.state import ViewState
+from gputui.tui.layout import OverviewLayout
 from gputui.tui.widgets.lines import StripCache
 
 COMMAND_KEYS = [
@@ -28,7 +28,6 @@ COMMAND_KEYS = [
     key("right", "scroll_command(1)", "scroll the command right"),
 ]
 _COMMAND_STEP = 8
-_LEAST_WIDTH_FOR_POSITION = 50
 
 
 class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
@@ -39,11 +38,11 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
         self.listing = Listing(Scene([], [], Query()), Arrangement())
         self.table = Table(self.listing, Arrangement(), 80, several_hosts=False)
         self.tagged: set[Hashable] = set()
-        self._cursor = 0
+        self.cursor = 0
         self._shows_cursor = True
         self._command_scroll = 0
         self._height = 1
-        self._if_empty = ""
+        self._if_empty: Line = []
         self._drawn_for: object = None
         self._formatted: dict[int, Line] = {}
         self._strips = StripCache()
@@ -53,13 +52,13 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
         """The process under the cursor, or the processes of the group there."""
         if not self.listing.rows:
             return []
-        return self.listing.processes_at(self._cursor)
+        return self.listing.processes_at(self.cursor)
 
     @property
     def current_group(self) -> Group | None:
         if not self.listing.groups:
             return None
-        return self.listing.groups[self._cursor]
+        return self.listing.groups[self.cursor]
 
     @property
     def tagged_rows(self) -> list[Row]:
@@ -69,52 +68,35 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
                 rows += self.listing.processes_at(place)
         return rows
 
-    def draw(self, state: ViewState, width: int, height: int, if_empty: str) -> None:
-        scene = state.scene
+    def draw(self, layout: OverviewLayout, if_empty: Line) -> None:
         shows_cursor = self.screen.focused is self
-        settings = (
-            scene,
-            state.arrangement,
-            state.opened_group,
-            width,
-            height,
-            shows_cursor,
-            if_empty,
-        )
-        if settings == self._drawn_for:
+        if self._drawn_for == (layout, if_empty, shows_cursor):
             return
-        self._drawn_for = settings
+        self._drawn_for = (layout, if_empty, shows_cursor)
         self._shows_cursor = shows_cursor
-        self._height = max(height, 1)
+        self._height = layout.table_height
         self._if_empty = if_empty
-        followed = self.listing.key_at(self._cursor) if self.listing.rows else None
-        self.listing = Listing(scene, state.arrangement, state.opened_group)
-        self.table = Table(self.listing, state.arrangement, width, len(scene.whole) > 1)
+        followed = self.listing.key_at(self.cursor) if self.listing.rows else None
+        self.listing, self.table = layout.listing, layout.table
         self.virtual_size = Size(0, len(self.listing.rows))
         if self.tagged:  # a row that the filter hides must not take a signal
             self.tagged &= set(map(self.listing.key_at, range(len(self.listing.rows))))
         self.go_to_key(followed)
         self._reformat()
 
-    def titles(self, width: int) -> Line:
-        count = len(self.listing.rows)
-        if count <= self._height or width < _LEAST_WIDTH_FOR_POSITION:
-            return self.table.titles()
-        return spread(self.table.titles(), [(f" {self._cursor + 1}/{count} ", DIM)], width)
-
     def go_to_key(self, key: Hashable) -> None:
         """The cursor stays where it is if there is no such row."""
-        place = self.listing.place_of(key, likely=self._cursor)
-        self._go_to(self._cursor if place is None else place)
+        place = self.listing.place_of(key, likely=self.cursor)
+        self._go_to(self.cursor if place is None else place)
 
     def _go_to(self, place: int) -> None:
-        self.refresh_line(self._cursor)
-        self._cursor = max(min(place, len(self.listing.rows) - 1), 0)
-        self.refresh_line(self._cursor)
+        self.refresh_line(self.cursor)
+        self.cursor = max(min(place, len(self.listing.rows) - 1), 0)
+        self.refresh_line(self.cursor)
         self._keep_cursor_in_view()
 
     def _keep_cursor_in_view(self) -> None:
-        top = max(min(self.scroll_offset.y, self._cursor), self._cursor - self._height + 1)
+        top = max(min(self.scroll_offset.y, self.cursor), self.cursor - self._height + 1)
         top = max(min(top, len(self.listing.rows) - self._height), 0)
         if top != self.scroll_offset.y:
             self.scroll_to(y=top, force=True, animate=False)
@@ -123,7 +105,7 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
         self._keep_cursor_in_view()
 
     def action_move(self, rows: int) -> None:
-        self._go_to(self._cursor + rows)
+        self._go_to(self.cursor + rows)
 
     def action_move_page(self, pages: int) -> None:
         self.action_move(pages * self._height)
@@ -137,7 +119,7 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def toggle_tag(self) -> None:
         if self.listing.rows:
-            self.tagged ^= {self.listing.key_at(self._cursor)}
+            self.tagged ^= {self.listing.key_at(self.cursor)}
             self.action_move(1)
             self._reformat()
 
@@ -162,11 +144,11 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _line(self, place: int, width: int) -> Line:
         if place >= len(self.listing.rows):
-            return [] if place else [(f"  {self._if_empty}", DIM)]
+            return [] if place else self._if_empty
         if place not in self._formatted:
             tagged = bool(self.tagged) and self.listing.key_at(place) in self.tagged
             self._formatted[place] = self.table.line(place, tagged, self._command_scroll)
-        if place == self._cursor and self._shows_cursor:
+        if place == self.cursor and self._shows_cursor:
             return highlighted(self._formatted[place], width)
         return self._formatted[place]
 
