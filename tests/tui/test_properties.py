@@ -103,7 +103,7 @@ def test_any_data_can_be_laid_out_in_any_room(seed):
             assert max(map(line_width, reading_lines(shown, (None, None), width))) <= width
         for row in listing.rows[:2]:
             about = ProcessDetails(row.process, anything(KINDS[Details], chance), "", False, width)
-            lines = [*about.facts(), *about.tree(), *about.environment("a", False), *about.log_ends(room)]
+            lines = [*about.facts(False), *about.tree(), *about.environment("a", False), *about.log_ends(room)]
             assert all(text_of(line).isprintable() for line in lines)
 
 
