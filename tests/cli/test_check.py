@@ -45,3 +45,34 @@ def test_check_forgives_a_pause_only_if_it_ended(monkeypatch, capfd, resumes_at,
     assert run(["check", "--demo", "--patience", "1m", "--json"]) == status
     findings = json.loads(capfd.readouterr().out)["findings"]
     assert [found["severity"] for found in findings if found["kind"] == "stalled"] == [severity]
+
+
+@pytest.mark.parametrize(
+    ("second_host", "util", "status", "reason"),
+    [
+        ("answers", 90, 0, None),
+        ("never answers", 90, 1, "no answer"),
+        ("fails at the end", 90, 1, "connection lost"),
+        ("never answers", 0, 3, "no answer"),  # a warning says more than a silence
+    ],
+)
+def test_check_does_not_pass_while_a_host_is_silent(monkeypatch, capfd, second_host, util, status, reason):
+    class TwoHosts(Source):
+        def __init__(self):
+            super().__init__()
+            self.hosts = ("gpu01", "gpu02")
+
+        def produce(self, emit):
+            for t in range(0, 600, 5):
+                emit(snapshot(t, [gpu(util=util if t > 300 else 90)], interval=5))
+                if second_host != "never answers":
+                    emit(snapshot(t, host="gpu02", interval=5))
+            if second_host == "fails at the end":
+                emit(snapshot(600, [], host="gpu02", error="connection lost"))
+
+    monkeypatch.setattr("gputui.sources.demo.source.Demo", lambda interval: TwoHosts())
+    assert run(["check", "--demo", "--patience", "1m", "--json"]) == status
+    printed = capfd.readouterr()
+    silences = [line for line in json.loads(printed.out)["not_judged"] if line.startswith("gpu02")]
+    assert silences == ([f"gpu02: {reason}."] if reason else [])
+    assert (f"gpu02: {reason}" in printed.err) == bool(reason)
