@@ -60,8 +60,7 @@ class _Printer:
         finally:
             if self._notifier:
                 self._notifier.close()
-        if source.notice:
-            self._warn(source.notice)
+        source.tell_notice(self._warn)
         if not answered:
             raise Failure("no host gave a sample.")
         return 0

@@ -5,7 +5,6 @@ Each branch imports only what it needs, since start-up time is most of a snapsho
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -14,10 +13,11 @@ from msgspec.structs import replace
 from gputui.base.errors import BadUsage, NoGpu
 from gputui.cli.options.source import SourceOptions
 from gputui.model.query import Query
+from gputui.slurm import commands
 from gputui.sources.source import Source
 
 if TYPE_CHECKING:
-    from gputui.sources.slurm.routing import Found, Reach
+    from gputui.sources.slurm.routing import JobSource, WatchSettings
 
 T = TypeVar("T")
 Choose = Callable[[Sequence[str]], int]
@@ -47,10 +47,10 @@ def hosts_source(lists: Sequence[str], interval: float, remote_command: str | No
     """`lists` are the values of --host, such as gpu[01-04],box."""
     from gputui.base.hostlist import expand
     from gputui.sources.remote.routes import host_target
-    from gputui.sources.remote.source import Remote
+    from gputui.sources.remote.source import RemoteSource
 
     hosts = expand(",".join(lists))
-    return Remote([host_target(host, interval, remote_command) for host in hosts], interval)
+    return RemoteSource([host_target(host, interval, remote_command) for host in hosts], interval)
 
 
 def mention_other_jobs(source: Source) -> None:
@@ -58,14 +58,10 @@ def mention_other_jobs(source: Source) -> None:
     from gputui.collect.proc.jobs import own_job
 
     is_this_node = source.can_signal and not source.hosts
-    if is_this_node and (job := own_job()) and _has_slurm():
+    if is_this_node and (job := own_job()) and commands.is_installed():
         from gputui.sources.slurm.routing import other_jobs_notice
 
         source.notice = other_jobs_notice(job)
-
-
-def _has_slurm() -> bool:
-    return shutil.which("squeue") is not None
 
 
 class _Finder(NamedTuple):
@@ -81,15 +77,15 @@ class _Finder(NamedTuple):
         if hosts := self.options.host:
             source = hosts_source(hosts, self.options.interval, self.options.remote_command)
             return Subject(source, self.query)
-        if len(self.query.jobs) == 1 and _has_slurm():
+        if len(self.query.jobs) == 1 and commands.is_installed():
             from gputui.sources.slurm.routing import named_job
 
-            if found := named_job(self.query.jobs[0], self._reach()):
+            if found := named_job(self.query.jobs[0], self._settings()):
                 return self._of_job(found)
         return Subject(self._this_node(), self.query)
 
     def own_job(self, no_gpu: NoGpu) -> Subject:
-        if len(self.query.jobs) == 1 or not _has_slurm():
+        if len(self.query.jobs) == 1 or not commands.is_installed():
             raise no_gpu
         if self.query.jobs:
             raise BadUsage(
@@ -97,7 +93,7 @@ class _Finder(NamedTuple):
             )
         from gputui.sources.slurm.routing import own_job
 
-        return self._of_job(own_job(no_gpu, self._reach()))
+        return self._of_job(own_job(no_gpu, self._settings()))
 
     def _demo(self) -> Source:
         if self.options.host:
@@ -113,17 +109,16 @@ class _Finder(NamedTuple):
         job = own_job()
         if job is None:
             return Local(self.interval, self.warm_up)
-        from gputui.sources.slurm.allocation import Allocation
-        from gputui.sources.slurm.local import LocalWithJob
+        from gputui.sources.slurm.allocation import Allocation, LocalWithJob
 
         return LocalWithJob(self.interval, self.warm_up, Allocation.of_own_job(job))
 
-    def _reach(self) -> Reach:
-        from gputui.sources.remote.routes import Launch
-        from gputui.sources.slurm.routing import Reach
+    def _settings(self) -> WatchSettings:
+        from gputui.sources.remote.routes import AgentCommand
+        from gputui.sources.slurm.routing import WatchSettings
 
-        launch = Launch(self.options.interval, self.options.remote_command)
-        return Reach(launch, self.interval, self.warm_up, self.choose)
+        agent_command = AgentCommand(self.options.interval, self.options.remote_command)
+        return WatchSettings(agent_command, self.interval, self.warm_up, self.choose)
 
-    def _of_job(self, found: Found) -> Subject:
+    def _of_job(self, found: JobSource) -> Subject:
         return Subject(found.source, replace(self.query, jobs=(found.number,)))

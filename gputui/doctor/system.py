@@ -5,20 +5,18 @@ from __future__ import annotations
 import os
 import platform
 import re
-import subprocess
 from importlib import metadata
 
 from gputui import __version__
-from gputui.base.text import clean, listed
+from gputui.base.text import listed
 from gputui.collect.node import gives_foreign_pids, in_container
 from gputui.collect.nvml.library import Driver
 from gputui.collect.proc import cgroups, ptrace
 from gputui.collect.proc.files import hidepid_in, read_text
 from gputui.model.snapshot import Snapshot
+from gputui.slurm import commands, srun
 
 _PACKAGES = ("nvidia-ml-py", "psutil", "msgspec", "textual", "py-spy")
-_SLURM_SECONDS = 3
-_SLURM_SHARES_GPUS = (22, 5)
 _PTRACE_SCOPES = {
     1: "scope 1: Python stacks need root, or a program that allows tracing",
     2: "scope 2: Python stacks need root",
@@ -47,7 +45,7 @@ def limits(driver: Driver | None, snapshot: Snapshot | None) -> dict[str, str]:
         "hidepid": hidepid_limit(read_text("/proc/self/mounts")),
         "ptrace": _ptrace(),
         "cgroups": _cgroups(),
-        "Slurm": slurm_limit(_slurm_version()),
+        "Slurm": slurm_limit(srun.version()) if commands.is_installed() else "not found",
     }
 
 
@@ -91,31 +89,12 @@ def _cgroups() -> str:
     return f"version {version}"
 
 
-def _slurm_version() -> str | None:
-    try:
-        done = subprocess.run(
-            ["srun", "--version"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=_SLURM_SECONDS,
-        )
-    except FileNotFoundError:
-        return None
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return clean(done.stdout)
-
-
-def slurm_limit(output: str | None) -> str:
-    if output is None:
-        return "not found"
-    version = re.search(r"(\d+)\.(\d+)[\w.-]*", output)
-    if not version:
+def slurm_limit(version: srun.SlurmVersion | None) -> str:
+    if version is None:
         return "version unknown: --job needs ssh to the job's nodes"
-    if (int(version[1]), int(version[2])) < _SLURM_SHARES_GPUS:
-        return f"{version[0]}: steps cannot share GPUs, so --job needs ssh to the job's nodes"
-    return version[0]
+    if not version.shares_gpus:
+        return f"{version.text}: steps cannot share GPUs, so --job needs ssh to the job's nodes"
+    return version.text
 
 
 def without_home(text: str) -> str:

@@ -1,13 +1,14 @@
 """What the view asks a node on demand, and the answers. None of it is ever recorded.
 
-The names of these classes and fields are the wire format between hosts, whose versions may differ.
+The names of these classes and fields are the wire format between hosts. A change to them in a
+release needs a new PROTOCOL, in sources/remote/agent.py.
 """
 
 from __future__ import annotations
 
 from typing import ClassVar, NamedTuple, Optional, Union
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from gputui.model.stacks import Stack
 from gputui.model.types import Amount, Count
@@ -34,7 +35,7 @@ class Identity(NamedTuple):
 class Inspect(Struct, frozen=True, tag=True):
     pid: int
     start_ticks: Optional[int]
-    # Asks for the logs' lines that hold this text, from much further back. An older gputui ignores it.
+    # Asks for the logs' lines that hold this text, from much further back.
     search: str = ""
 
 
@@ -147,7 +148,7 @@ class Asked(Struct, frozen=True):
     """A request on its way to a remote node."""
 
     ticket: int
-    request: Request = field(name="question")
+    request: Request
 
 
 class Answered(Struct, frozen=True):

@@ -11,15 +11,17 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from gputui.collect import scheduler
 from gputui.collect.logs.file import LogFile, NoLog
 from gputui.collect.logs.finder import find_logs
-from gputui.collect.proc import cgroups, jobs, slurm
+from gputui.collect.proc import cgroups, jobs
 from gputui.findings import xids
 from gputui.model.ending import GPU_FAULT, HOST_MEMORY, TIME_LIMIT, Ending
 from gputui.model.snapshot import Snapshot
 from gputui.run import log_errors
 from gputui.run.tasks import Introduction
+from gputui.slurm.commands import SlurmUnreachable
+from gputui.slurm.facts import ask, job_facts
+from gputui.slurm.squeue import is_ending_at_its_time_limit
 
 _FAULT_SECONDS = 900  # the other ranks wait ten minutes for the one that a fault has killed
 _RECENT_SECONDS = 120  # torchrun gives the other ranks 30 s to stop
@@ -100,7 +102,7 @@ class Evidence:
         return next(filter(None, map(log_errors.cause_in, tails)), None)
 
     def _ask_slurm(self) -> None:
-        if _is_slurm_ending(self._job or ""):
+        if is_ending_at_its_time_limit(self._job or ""):
             self._is_out_of_time = True
             self._time_is_up()
 
@@ -158,24 +160,14 @@ def _in_background(work: Callable[[], None]) -> threading.Thread | None:
     return thread
 
 
-def _is_slurm_ending(job: str) -> bool:
-    """Slurm sends the same SIGTERM for the time limit as for scancel."""
-    question = ["squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%A %T %r"]
-    with suppress(scheduler.Unreachable):
-        for line in scheduler.ask(question, scheduler.BRIEF_SECONDS).splitlines():
-            if line.startswith((f"{job} TIMEOUT", f"{job} COMPLETING TimeLimit")):
-                return True
-    return False
-
-
 def _await_time_limit(job: str, reached: Callable[[], None]) -> None:
     """Slurm may signal only the batch script, and kill all the rest without warning once that has ended."""
-    facts = slurm.ask(job).facts
+    facts = ask(job).facts
     while facts and facts.end_time:
         seconds_left = facts.end_time - time.time()
         if seconds_left <= _LEAD_SECONDS:
             reached()
             return
         time.sleep(seconds_left - _LEAD_SECONDS)
-        with suppress(scheduler.Unreachable):
-            facts = scheduler.job_facts(job)  # the limit may have been raised
+        with suppress(SlurmUnreachable):
+            facts = job_facts(job)  # the limit may have been raised

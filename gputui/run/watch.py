@@ -74,7 +74,7 @@ def _meeting_place(plan: Plan) -> bytes | None:
 
 def _visible_gpus() -> list[str | None] | None:
     """None if the driver does not start, or not soon after the command has ended."""
-    from gputui.collect.nvml.visible import visible_uuids
+    from gputui.collect.nvml.on_demand import visible_uuids
 
     answers = []
 

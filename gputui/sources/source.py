@@ -27,6 +27,7 @@ class Source:
         self.hosts: tuple[str, ...] = ()  # known before they answer, if there are several
         self.waiting_for = ""
         self.notice = ""
+        self._told_notice = ""
         self.progress: float | None = None
         self.final_time: float | None = None  # of the last picture, once what it watched has ended
         self.failure: Exception | None = None
@@ -37,6 +38,12 @@ class Source:
     @property
     def title(self) -> str:
         return ""
+
+    def tell_notice(self, warn: Callable[[str], None]) -> None:
+        """Passes the notice on, if it is a new one."""
+        if self.notice and self.notice != self._told_notice:
+            self._told_notice = self.notice
+            warn(self.notice)
 
     def earlier(self) -> list[Snapshot]:
         """History that it brings with it."""

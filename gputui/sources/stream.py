@@ -43,6 +43,8 @@ class Stream:
                 deadline = time.monotonic() + seconds + _GRACE_SECONDS
             while snapshot:
                 self._room.release()
+                if self.source.hosts:  # this node's own notices change with every sample
+                    self.source.tell_notice(self._warn)
                 yield snapshot
                 snapshot = self._next(deadline)
         finally:

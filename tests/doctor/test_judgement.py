@@ -4,6 +4,7 @@ from gputui.doctor import system
 from gputui.doctor.compare import compare
 from gputui.doctor.figures import Key
 from gputui.doctor.smi import Smi, SmiFailed
+from gputui.slurm import srun
 
 LOAD = Key("GPU 0", "utilization, %")
 PROCESS = Key("PID 7", "listed")
@@ -62,11 +63,11 @@ def test_hidepid(options, start):
     [
         ("slurm-wlm 20.11.4", "20.11.4: steps cannot share GPUs, so --job needs ssh to the job's nodes"),
         ("slurm 22.05.8", "22.05.8"),
-        (None, "not found"),
+        ("", "version unknown: --job needs ssh to the job's nodes"),
     ],
 )
 def test_slurm(output, limit):
-    assert system.slurm_limit(output) == limit
+    assert system.slurm_limit(srun.parse_version(output)) == limit
 
 
 def test_a_path_does_not_give_the_user_away(monkeypatch):

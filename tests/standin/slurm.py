@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
@@ -61,7 +61,7 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(scenario):
+def running_cluster(scenario, **settings):
     """Both of its nodes show the scenario's GPUs. Skips the test where there can be no cluster."""
     path = f"{os.environ['PATH']}:/usr/sbin"
     if not ROOT or not all(shutil.which(program, path=path) for program in _PROGRAMS):
@@ -70,7 +70,9 @@ def running_cluster(scenario):
         pytest.skip("the test cluster needs permission to make namespaces")
     command = ["bash", Path(__file__).with_name("cluster"), "sh", "-c", "echo $$; exec cat"]
     pipe = subprocess.PIPE
-    with running(scenario) as node, subprocess.Popen(command, env=node.env, stdin=pipe, stdout=pipe) as login:
+    with ExitStack() as stack:
+        node = stack.enter_context(running(scenario))
+        login = stack.enter_context(subprocess.Popen(command, env={**node.env, **settings}, stdin=pipe, stdout=pipe))
         pid = int(login.stdout.readline())
         # In the middle of an exec, it has its new name and no environment yet.
         eventually(lambda: psutil.Process(pid).name() == "cat" and psutil.Process(pid).environ())

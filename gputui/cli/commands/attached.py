@@ -12,9 +12,9 @@ from gputui.sources.source import WARM_UP_SECONDS, Source
 from gputui.sources.stream import Stream
 
 
-def serve(options: SourceOptions, given_gpus: str) -> int:
+def serve(options: SourceOptions, given_gpus: str, protocol: int) -> int:
     source = _source(options)
-    agent = Agent(source)
+    agent = Agent(source, protocol)
     snapshots = Stream(source, console.warn).read()
     if options.job:
         allocation = Allocation(options.job, slurm_indices_in(given_gpus))

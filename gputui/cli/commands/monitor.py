@@ -38,6 +38,7 @@ class Options(SourceOptions, LiveOptions):
     follow: bool
     count: int | None
     attached: bool
+    protocol: int
     given: str
 
     @property
@@ -89,6 +90,7 @@ def configure(parser: ArgumentParser) -> None:
     printing.add_argument("--count", metavar="N", type=values.count, help="print N samples")
     # For the far end of --job and --host.
     parser.add_argument("--attached", action="store_true", help=SUPPRESS)
+    parser.add_argument("--protocol", type=int, default=1, help=SUPPRESS)
     parser.add_argument("--given", default="", help=SUPPRESS)
 
 
@@ -96,7 +98,7 @@ def main(options: Options) -> int:
     if options.attached:
         from gputui.cli.commands.attached import serve
 
-        return serve(options, options.given)
+        return serve(options, options.given, options.protocol)
     if options.is_live:
         return _show(options)
     return _print(options)

@@ -75,8 +75,7 @@ def _record(options: Options, subject: Subject) -> int:
     for host in source.hosts:
         if host not in writers.hosts:
             warn(f"{host}: nothing was recorded")
-    if source.notice:
-        warn(source.notice)
+    source.tell_notice(warn)
     if not writers.hosts:
         raise Failure("nothing was recorded.")
     if writers.failing:

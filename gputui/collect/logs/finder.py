@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from gputui.base.text import clean
 from gputui.collect.logs.file import LogFile, NoLog
-from gputui.collect.proc import slurm, srun
 from gputui.collect.proc.files import environment_of, numbers_in, read_link, uid_of
 from gputui.collect.proc.stat import BLOCKED, ancestors, read_stat
+from gputui.slurm import facts, srun
 
 OUTPUT, ERROR = 1, 2
 _NAMES = {OUTPUT: "standard output", ERROR: "standard error"}
@@ -244,7 +244,7 @@ class LogFinder:
 
 
 def _named_by_slurm(job: str, stream: int, uid: int, nowhere: str) -> Place:
-    reply = slurm.ask(job)
+    reply = facts.ask(job)
     if reply.facts is None and reply.error:
         raise NoLog(f"{nowhere}, and {reply.error}")
     if reply.facts is None or not reply.facts.stdout:

@@ -35,7 +35,7 @@ class Context(NamedTuple):
     instance: int | None
 
 
-class Listing(NamedTuple):
+class ProcessList(NamedTuple):
     contexts: list[Context]
     error: str | None
 
@@ -66,7 +66,7 @@ class ContextReader:
         self._kinds_in_use: list[str] = []
         self._compute_state: object = None
 
-    def read(self, used_bytes: int | None, every_list: bool) -> Listing:
+    def read(self, used_bytes: int | None, every_list: bool) -> ProcessList:
         self._found = {}
         self._error = None
         self._add_list("C")
@@ -78,7 +78,7 @@ class ContextReader:
             kinds = ["G", "M"]
         self._compute_state = state
         self._kinds_in_use = list(filter(self._add_list, kinds))
-        return Listing(list(self._found.values()), self._error)
+        return ProcessList(list(self._found.values()), self._error)
 
     def _add_list(self, kind: str) -> bool:
         """Returns whether it has to be read again next time."""

@@ -33,7 +33,7 @@ _XID_EVENTS = 0x8
 _MOST_EVENTS_A_TICK = 16
 
 
-class Activity:
+class ActivityCounters:
     """SM activity and link traffic: from GPM on Hopper and later, else NVLink's own counters."""
 
     def __init__(self, call: Calls) -> None:
@@ -99,7 +99,7 @@ class Activity:
         return rates
 
 
-class Xids:
+class XidEvents:
     """Each GPU has its own set of events, so that one that is lost does not silence the others."""
 
     def __init__(self, call: Calls) -> None:

@@ -15,11 +15,11 @@ from gputui.collect.nvml.calls import NOT_SUPPORTED, UNKNOWN, Calls, CallTimer, 
 from gputui.collect.nvml.contexts import (
     Context,
     ContextReader,
-    Listing,
+    ProcessList,
     ProcessLoad,
     unaccounted_bytes,
 )
-from gputui.collect.nvml.counters import Activity, Xids
+from gputui.collect.nvml.counters import ActivityCounters, XidEvents
 from gputui.collect.nvml.library import Driver
 from gputui.collect.nvml.slices import Slice, find_slices
 from gputui.model.gpu import Gpu, Instance
@@ -57,8 +57,8 @@ class Device:
         self._call = Calls(None, timer)
         self._contexts = ContextReader(self._call, driver)
         self._load = ProcessLoad(self._call)
-        self._activity: Activity | None = None
-        self._xids: Xids | None = None
+        self._activity: ActivityCounters | None = None
+        self._xids: XidEvents | None = None
         self._slices: list[Slice] = []
         self._fields: fields.Fields = {"index": index}
         self._ticks = 0
@@ -107,9 +107,9 @@ class Device:
         self.known = Gpu(**self._fields)
         if self._wanted.details:
             self._update(fields.maximums)
-            self._activity = self._activity or Activity(call)
+            self._activity = self._activity or ActivityCounters(call)
         if self._wanted.events:
-            self._xids = self._xids or Xids(call)
+            self._xids = self._xids or XidEvents(call)
 
     def _read(self) -> Reading:
         raised_xids = self._poll_xids()
@@ -217,7 +217,7 @@ class Device:
         self._notice_departures(listing)
         return Reading(gpu, listing.contexts, loads, taken_at)
 
-    def _read_slices(self, gpu: Gpu) -> tuple[tuple[Instance, ...], Listing]:
+    def _read_slices(self, gpu: Gpu) -> tuple[tuple[Instance, ...], ProcessList]:
         instances = []
         contexts = []
         error = None
@@ -226,9 +226,9 @@ class Device:
             instances.append(instance)
             contexts += listing.contexts
             error = error or listing.error
-        return tuple(instances), Listing(contexts, error)
+        return tuple(instances), ProcessList(contexts, error)
 
-    def _notice_departures(self, listing: Listing) -> None:
+    def _notice_departures(self, listing: ProcessList) -> None:
         """An Xid that has just killed a process belongs to the same sample as its end."""
         pids = {context.pid for context in listing.contexts}
         if self._pids - pids and self._poll_xids():

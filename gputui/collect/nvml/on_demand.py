@@ -5,8 +5,10 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import NamedTuple
 
-from gputui.collect.nvml.calls import Calls, CallTimer, GpuFailed, raw_field
+from gputui.collect.nvml import library
+from gputui.collect.nvml.calls import Calls, CallTimer, GpuFailed, as_text, raw_field
 from gputui.collect.nvml.device import Device
+from gputui.collect.nvml.slices import slice_handles
 
 _POWER_SAMPLES = 0
 _UTILIZATION_SAMPLES = 1
@@ -54,3 +56,25 @@ def _samples(call: Calls, kind: int) -> list[Sample]:
         seconds = raw_field(record, "timeStamp") / 1e6
         samples.append(Sample(seconds, raw_field(record, "sampleValue").uiVal))
     return samples
+
+
+def visible_uuids() -> list[str | None]:
+    """Of each GPU that this process can see, then of its MIG slices. None is a GPU that cannot be read."""
+    uuids: list[str | None] = []
+    for index in range(library.start().gpu_count):
+        found: list[str | None] = [None]
+        with suppress(GpuFailed):
+            handle = Calls(None).plain("nvmlDeviceGetHandleByIndex", index)
+            if handle is not None:
+                found = _uuids_of(Calls(handle))
+        uuids += found
+    return uuids
+
+
+def _uuids_of(call: Calls) -> list[str | None]:
+    uuids = [as_text(call("GetUUID"))]
+    mig_modes = call("GetMigMode")
+    if mig_modes and mig_modes[0]:
+        for handle in slice_handles(call).values():
+            uuids.append(as_text(Calls(handle)("GetUUID")))
+    return uuids

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from gputui.availability.free import slice_is_free
 from gputui.collect.nvml import fields
 from gputui.collect.nvml.calls import Calls, as_text, up_to
-from gputui.collect.nvml.contexts import ContextReader, Listing
+from gputui.collect.nvml.contexts import ContextReader, ProcessList
 from gputui.collect.nvml.library import Driver
 from gputui.model.gpu import Instance
 
 
 class SliceReading(NamedTuple):
     instance: Instance
-    listing: Listing
+    listing: ProcessList
 
 
 class Slice:

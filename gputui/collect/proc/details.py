@@ -15,7 +15,7 @@ from gputui.base.text import clean
 from gputui.collect.logs.file import LogFile
 from gputui.collect.logs.finder import ERROR, OUTPUT, Logs, find_logs, reason_for
 from gputui.collect.logs.watch import kept_logs
-from gputui.collect.proc import jobs, slurm
+from gputui.collect.proc import jobs
 from gputui.collect.proc.family import ProcessTree
 from gputui.collect.proc.files import masked_command
 from gputui.collect.proc.holders import find_holders
@@ -34,6 +34,7 @@ from gputui.model.requests import (
     Parent,
     ProcRequest,
 )
+from gputui.slurm import facts
 
 _MOST_RELATIVES = 200
 _MOST_HOLDERS_NAMED = 20
@@ -165,7 +166,7 @@ class _Subject:
             self._logs = logs
         self._logs_found_at = time.monotonic()
         if job:
-            slurm.ask_soon(job)  # for its time limit, which the next snapshots then carry
+            facts.ask_soon(job)  # for its time limit, which the next snapshots then carry
 
 
 def with_logs(details: Details, logs: Logs | None, search: str) -> Details:

@@ -9,15 +9,16 @@ from contextlib import suppress
 from itertools import filterfalse
 
 from gputui.collect.logs.watch import LogWatch, Round
-from gputui.collect.proc import cgroups, jobs, slurm
+from gputui.collect.proc import cgroups, jobs
 from gputui.collect.proc.family import Descendants, ProcessTree
 from gputui.collect.proc.files import numbers_in
-from gputui.collect.proc.launch import Launch, is_reaper
+from gputui.collect.proc.launch import Launch, TimeLimit, is_reaper
 from gputui.collect.proc.periodic import Periodic
 from gputui.collect.proc.stat import Stat, read_running, read_stat
 from gputui.collect.proc.tracked import Fields, KnownProcess
 from gputui.collect.proc.workers import NO_WORKERS, Workers
 from gputui.model.requests import Identity
+from gputui.slurm import facts
 
 _SURVEY_SECONDS = 2
 _RATE_SECONDS = 0.1  # at least, between the first two surveys, however late the first one ran
@@ -29,8 +30,8 @@ _TICKS_BEFORE_SLURM = 2
 _ONE_CORE = 2  # with its twin, where cores run two threads
 
 
-def _ask_slurm(numbers: list[str]) -> list[slurm.Reply]:
-    return list(map(slurm.ask, numbers))
+def _ask_slurm(numbers: list[str]) -> list[facts.FactsReply]:
+    return list(map(facts.ask, numbers))
 
 
 def _unknown(names: list[str], subjects: list[KnownProcess]) -> dict[Identity, Fields]:
@@ -71,7 +72,7 @@ class SlowReadings:
 
     def _start(self, subjects: list[KnownProcess], wait_seconds: float) -> None:
         slurm_jobs = self._slurm_jobs(subjects)
-        stale = sorted(filterfalse(slurm.is_fresh, slurm_jobs))
+        stale = sorted(filterfalse(facts.is_fresh, slurm_jobs))
         if stale and self._slurm.is_due:
             self._slurm.start(stale[:_JOBS_AT_ONCE])
         if subjects and self._survey.is_due:
@@ -143,8 +144,18 @@ def _within_quota(cores: int, quota: float | None) -> float | None:
     return cores or None
 
 
+def _time_limit(launch: Launch) -> TimeLimit | None:
+    """Until the controller has answered, it is the one that the job started with."""
+    known = facts.known_facts(launch.job or "")
+    if known is None:
+        return launch.time_limit
+    if known.start_time is None or known.end_time is None:
+        return None
+    return TimeLimit(known.start_time, known.end_time)
+
+
 def _time_fields(launch: Launch) -> Fields:
-    limit = slurm.known_time_limit(launch.job or "", launch.time_limit)
+    limit = _time_limit(launch)
     if limit is None:
         return {"time_limit_seconds": None, "time_left_seconds": None}
     return {

@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gputui.base.clock import Steady
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
-from gputui.sources.remote.link import Link
-from gputui.sources.remote.protocol import HEARTBEAT_SECONDS
-from gputui.sources.remote.routes import Target
+from gputui.sources.remote.agent import HEARTBEAT_SECONDS
+from gputui.sources.remote.link import Link, usable_gpu_count
+from gputui.sources.remote.routes import HostRoutes
 from gputui.sources.source import Emit
 
 _TURN_SECONDS = 1.0  # then a slow host lets another start to connect, and goes on trying
@@ -42,8 +43,15 @@ _PASSING_FIGURES = (
 )
 
 
-class Host:
-    def __init__(self, target: Target, interval: float, clock: Steady, emit: Emit) -> None:
+class _Fallback(NamedTuple):
+    """A route that shows only some of the job's GPUs."""
+
+    route: list[str]
+    gpus_seen: int
+
+
+class RemoteHost:
+    def __init__(self, target: HostRoutes, interval: float, clock: Steady, emit: Emit) -> None:
         self.name = target.host
         self.link: Link | None = None
         self.latest: Snapshot | None = None
@@ -51,6 +59,9 @@ class Host:
         self.on_lost_link: Callable[[], None] = lambda: None
         self._routes = target.routes
         self._note = target.note
+        self._gpu_count = target.gpu_count
+        self._fallback: _Fallback | None = None  # while a better route is looked for
+        self._refusals = ""
         self._interval = interval
         self._clock = clock
         self._emit = emit
@@ -60,8 +71,18 @@ class Host:
         self._reported_at = -interval
 
     @property
-    def is_outdated(self) -> bool:
-        return self.link is not None and self.link.tickets.is_first_release
+    def shortfall(self) -> str:
+        """Says so if some of the job's GPUs are out of sight."""
+        if self.latest is None or self.error:
+            return ""
+        seen = usable_gpu_count(self.latest)
+        if seen >= self._gpu_count:
+            return ""
+        text = f"Only {seen} of the job's {self._gpu_count} GPUs on {self.name} can be seen"
+        text += ", so the others and their processes are missing"
+        if self._refusals:
+            text += f" ({self._refusals})"
+        return f"{text}."
 
     async def watch(self, turns: asyncio.Semaphore) -> None:
         """Runs until it is cancelled."""
@@ -102,11 +123,16 @@ class Host:
         """Returns why the route that worked has ended, or why none worked."""
         reasons = []
         hung_program = None
+        self._fallback = None
         for route in self._routes:
             program = route[0]
             if program == hung_program:
                 continue
-            link, reason = await self._attempt(route, turns)
+            link, reason = await self._attempt(route, turns, self._gpu_count)
+            if link.too_few_gpus is not None:
+                if self._fallback is None or link.too_few_gpus > self._fallback.gpus_seen:
+                    self._fallback = _Fallback(route, link.too_few_gpus)
+                continue
             if link.heard.is_set():
                 self._routes = (route,)  # a site that refused srun is not asked again
                 self.on_lost_link()
@@ -115,12 +141,20 @@ class Host:
                 hung_program = program
             reasons.append(reason or self._silence_of(link, program))
         reasons.append(self._note)
-        return "; ".join(filter(None, dict.fromkeys(reasons)))
+        self._refusals = "; ".join(filter(None, dict.fromkeys(reasons)))
+        if self._fallback is None:
+            return self._refusals
+        route, self._fallback = self._fallback.route, None
+        _, reason = await self._attempt(route, turns, least_gpus=0)
+        self.on_lost_link()
+        return reason or _NOT_RESPONDING
 
-    async def _attempt(self, route: list[str], turns: asyncio.Semaphore) -> tuple[Link, str | None]:
+    async def _attempt(
+        self, route: list[str], turns: asyncio.Semaphore, least_gpus: int
+    ) -> tuple[Link, str | None]:
         """The reason is None if we hung up on a silent link."""
         await turns.acquire()
-        link = self.link = Link(route, self._interval, self._deliver)
+        link = self.link = Link(route, self._interval, self._deliver, least_gpus)
         running = asyncio.ensure_future(link.run())
         heard = asyncio.ensure_future(link.heard.wait())
         either = [running, heard]
@@ -143,9 +177,9 @@ class Host:
     def _longest_silence(self, link: Link, route: list[str]) -> float:
         if link.heard.is_set():
             return _HANG_UP_SECONDS + 2 * self._interval
-        if link.tickets.is_greeted:
+        if link.is_greeted:
             return _DRIVER_START_SECONDS
-        if self._is_first_round and route is not self._routes[-1]:
+        if self._is_first_round and not self._is_last(route):
             return _FIRST_ANSWER_SECONDS  # the next route may be quicker
         return _HANG_UP_SECONDS
 
@@ -170,17 +204,21 @@ class Host:
             return now - self._heard_at >= self.latest.gap_seconds
         if self.error:
             return True
-        if self.link is None or self.link.tickets.is_greeted:
+        if self.link is None or self.link.is_greeted:
             return False
-        is_last_route = self.link.command is self._routes[-1]
-        return is_last_route and now - self.link.heard_at >= _FIRST_ANSWER_SECONDS
+        return (
+            self._is_last(self.link.command) and now - self.link.heard_at >= _FIRST_ANSWER_SECONDS
+        )
+
+    def _is_last(self, route: list[str]) -> bool:
+        return route is self._routes[-1] and self._fallback is None
 
     def _reason_for_silence(self) -> str:
         nonsense = self.link and self.link.nonsense
         return self.error or nonsense or _NOT_RESPONDING
 
     def _silence_of(self, link: Link, program: str) -> str:
-        if link.tickets.is_greeted:
+        if link.is_greeted:
             return "gputui runs there, but its NVIDIA driver does not answer"
         if len(self._routes) > 1:
             return f"{program} is {_NOT_RESPONDING}"

@@ -3,70 +3,103 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import re
 import time
+from itertools import count
 
+from msgspec.structs import replace
+
+from gputui.base.errors import BadUsage
 from gputui.base.text import clean
 from gputui.model import codec
-from gputui.sources.remote import protocol
-from gputui.sources.remote.child import Child, LineTooLong
-from gputui.sources.remote.pacer import Pacer
-from gputui.sources.remote.tickets import Tickets
-from gputui.sources.source import Emit
+from gputui.model.gpu import NO_PERMISSION
+from gputui.model.requests import Answer, Answered, Asked, Request
+from gputui.model.snapshot import Snapshot
+from gputui.sources.remote.agent import PROTOCOL, Greeting, what_to_upgrade
+from gputui.sources.remote.process import LineTooLong, LinkProcess
+from gputui.sources.source import Emit, Reply
 
 _MOST_NOISE_LINES = 1000
-_SNAPSHOT_START = b'{"version":'
-_ANSWER_START = b'{"ticket":'
+_ANSWER_SECONDS = 15.0  # unless the request declares its own timeout_seconds
+_NO_ANSWER = Answer(error="the host did not answer")
+_LEAST_GAP = 1 / 5  # of the interval, between two samples
+_MOST_XIDS = 64  # on one GPU in one sample
+# A login script may have printed something without ending its line.
+_MESSAGE_START = re.compile(rb'{"(version|ticket|protocol)":')
 _NOT_INSTALLED = 127
 _INSTALL = (
     "gputui is not installed there. Install it (pip install . in a clone), or give --remote-command"
 )
-_UPGRADE = "its gputui is a different version, which cannot be watched from here. Upgrade it"
 # srun ends with the second after any failed look-up, a time-out included.
 _UNTELLING = re.compile(r"srun: error: \S+: task \d|srun: Check SLURM_JOB_ID")
 
 
+class _HangUp(Exception):
+    """With the reason."""
+
+
 class Link:
-    def __init__(self, command: list[str], interval: float, deliver: Emit) -> None:
+    def __init__(self, command: list[str], interval: float, deliver: Emit, least_gpus: int) -> None:
+        """It hangs up if its first sample has fewer than `least_gpus`."""
         self.heard = asyncio.Event()  # a sample, that is
         self.heard_at = time.monotonic()  # or when it began
         self.nonsense: str | None = None
-        self.tickets = Tickets(self.send)
+        self.is_greeted = False  # so gputui runs there
+        self.too_few_gpus: int | None = None  # how many it had, if that is why it ended
         self.command = command
+        self._least_gpus = least_gpus
         self._pacer = Pacer(interval, deliver)
-        self._child: Child | None = None
+        self._process: LinkProcess | None = None
+        self._tickets = count()
+        self._pending: dict[int, Reply] = {}
 
     async def run(self) -> str:
         """Returns why it ended. Cancel it to hang up."""
         try:
-            child = self._child = await Child.start(self.command)
+            process = self._process = await LinkProcess.start(self.command)
         except OSError as error:
             return f"cannot run {self.command[0]}: {error.strerror}"
         try:
-            child.send(codec.encode(protocol.PROBE))
-            if reason := await self._listen(child):
+            if reason := await self._listen(process):
                 return reason
-            status = await child.exit_status()
-            return self._explain(status, child.errors)
+            status = await process.exit_status()
+            return self._explain(status, process.errors)
         finally:
-            self._child = None
+            self._process = None
             self._pacer.flush()
-            self.tickets.fail_all()
-            await child.stop()
+            for ticket in list(self._pending):
+                self._answer(ticket, _NO_ANSWER)
+            await process.stop()
 
     @property
     def is_open(self) -> bool:
-        return self._child is not None and self.heard.is_set()
+        return self._process is not None and self.heard.is_set()
 
     def send(self, line: bytes) -> None:
-        if self._child:
-            self._child.send(line)
+        if self._process:
+            self._process.send(line)
 
-    async def _listen(self, child: Child) -> str | None:
+    def ask(self, request: Request, reply: Reply) -> None:
+        """Each request gets exactly one reply."""
+        ticket = next(self._tickets)
+        self._pending[ticket] = reply
+        self.send(codec.encode(Asked(ticket, request)))
+        timeout = getattr(request, "timeout_seconds", _ANSWER_SECONDS)
+        asyncio.get_running_loop().call_later(timeout, self._answer, ticket, _NO_ANSWER)
+
+    def _answer(self, ticket: int, answer: Answer) -> bool:
+        """False if nobody waits for it."""
+        reply = self._pending.pop(ticket, None)
+        if reply:
+            reply(answer)
+        return reply is not None
+
+    async def _listen(self, process: LinkProcess) -> str | None:
         """Returns why we gave up on the other end, or None if its output ended."""
         noise = 0
         try:
-            async for line in child.lines():
+            async for line in process.lines():
                 if self._take(line):
                     noise = 0
                     continue
@@ -77,32 +110,46 @@ class Link:
                 await asyncio.sleep(0.002 + len(line) / 1e7)
         except LineTooLong:
             return codec.LINE_TOO_LONG
-        except codec.TooNew as error:
+        except (codec.TooNew, _HangUp) as error:
             return str(error)
         return None
 
     def _take(self, line: bytes) -> bool:
         """False for noise."""
-        line = _without_banner(line)
+        kind = None
+        if start := _MESSAGE_START.search(line):
+            kind, line = start[1], line[start.start() :]
         try:
-            if line.startswith(_ANSWER_START):
-                return self.tickets.take(line)
+            if kind == b"protocol":
+                return self._take_greeting(codec.decode(line, Greeting))
+            if kind == b"ticket":
+                answered = codec.decode(line, Answered)
+                return self._answer(answered.ticket, answered.answer)
             snapshot = codec.decode_snapshot(line)
         except codec.TooNew:
             raise
         except codec.Unreadable as error:
             self.nonsense = f"it sends lines that are not gputui's ({error})"
             return False
+        if not self.heard.is_set() and (seen := usable_gpu_count(snapshot)) < self._least_gpus:
+            self.too_few_gpus = seen
+            raise _HangUp("it shows too few GPUs")
         self.heard_at = time.monotonic()
         self.nonsense = None
         self.heard.set()
         return self._pacer.add(snapshot)
 
+    def _take_greeting(self, greeting: Greeting) -> bool:
+        if greeting.protocol != PROTOCOL:
+            raise _HangUp(what_to_upgrade(PROTOCOL, greeting.protocol))
+        is_first, self.is_greeted = not self.is_greeted, True
+        return is_first
+
     def _explain(self, status: int | None, errors: str) -> str:
         if status == _NOT_INSTALLED:
             return _INSTALL
-        if "--attached" in errors:
-            return _UPGRADE
+        if status == BadUsage.status and "--protocol" in errors:
+            return what_to_upgrade(PROTOCOL, 1)  # which is not stated, since it had no number
         ours = theirs = ""
         for line in map(str.strip, errors.splitlines()):
             if line.startswith("gputui: "):
@@ -112,9 +159,53 @@ class Link:
         return clean(ours or theirs or self.nonsense or "the connection ended")[:300]
 
 
-def _without_banner(line: bytes) -> bytes:
-    """A login script may have printed something without ending its line."""
-    if line.startswith(b"{"):
-        return line
-    start = max(line.find(_SNAPSHOT_START), line.find(_ANSWER_START), 0)
-    return line[start:]
+def usable_gpu_count(snapshot: Snapshot) -> int:
+    """As Slurm counts them, with each MIG slice as one."""
+    allowed = [gpu for gpu in snapshot.gpus if gpu.error != NO_PERMISSION]
+    return sum(len(gpu.instances) or 1 for gpu in allowed)
+
+
+class Pacer:
+    """Thins samples that arrive bunched, as after a hiccup, without losing a fault.
+
+    A sample that comes too soon is held, and gives way to a later one, which takes its Xids.
+    """
+
+    def __init__(self, interval: float, deliver: Emit) -> None:
+        self._gap = interval * _LEAST_GAP
+        self._deliver = deliver
+        self._due = -math.inf
+        self._held: Snapshot | None = None
+
+    def add(self, snapshot: Snapshot) -> bool:
+        """False if it came too soon."""
+        if self._held:
+            self._held = _with_xids_of(self._held, snapshot)
+            return False
+        self._held = snapshot
+        wait = self._due - time.monotonic()
+        if wait > 0:
+            asyncio.get_running_loop().call_later(wait, self.flush)
+            return False
+        self.flush()
+        return True
+
+    def flush(self) -> None:
+        snapshot, self._held = self._held, None
+        if snapshot:
+            self._due = time.monotonic() + self._gap
+            self._deliver(snapshot)
+
+
+def _with_xids_of(earlier: Snapshot, later: Snapshot) -> Snapshot:
+    raised = {gpu.index: gpu.xids for gpu in earlier.gpus if gpu.xids}
+    if not raised:
+        return later
+    gpus = []
+    for gpu in later.gpus:
+        xids = raised.pop(gpu.index, ()) + gpu.xids
+        distinct = tuple(dict.fromkeys(xids))
+        gpus.append(replace(gpu, xids=distinct[:_MOST_XIDS]))
+    if raised:  # on a GPU that the later sample lacks
+        return earlier
+    return replace(later, gpus=tuple(gpus))

@@ -7,6 +7,8 @@ import shlex
 import sys
 from typing import NamedTuple
 
+from gputui.sources.remote.agent import PROTOCOL
+
 _SSH_OPTIONS = (
     # OpenSSH before 7.6 has no RemoteCommand. Naming only that would cancel the user's own list.
     "IgnoreUnknown=*",
@@ -19,21 +21,22 @@ _SSH_OPTIONS = (
 )
 
 
-class Target(NamedTuple):
+class HostRoutes(NamedTuple):
     host: str
     routes: tuple[list[str], ...]  # the later ones are for when the earlier are refused
     note: str = ""  # said after the reasons, if none of them works
+    gpu_count: int = 0  # that a route has to show
 
 
-class Launch(NamedTuple):
+class AgentCommand(NamedTuple):
     """How the user wants gputui started there."""
 
     interval: float
     remote_command: str | None
 
-    def agent(self, *options: str) -> list[str]:
-        """Every release must understand these arguments."""
-        arguments = ["--json", "--follow", f"--interval={self.interval:g}", "--attached", *options]
+    def words(self, *options: str) -> list[str]:
+        arguments = ["--json", "--follow", f"--interval={self.interval:g}", "--attached"]
+        arguments += [f"--protocol={PROTOCOL}", *options]
         return ["sh", "-c", self._script(), "sh", *arguments]
 
     def _script(self) -> str:
@@ -57,6 +60,6 @@ def over_ssh(host: str, command: list[str]) -> list[str]:
     return [*ssh, "--", host, shlex.join(command)]
 
 
-def host_target(host: str, interval: float, remote_command: str | None) -> Target:
-    agent = Launch(interval, remote_command).agent()
-    return Target(host, (over_ssh(host, agent),))
+def host_target(host: str, interval: float, remote_command: str | None) -> HostRoutes:
+    agent = AgentCommand(interval, remote_command).words()
+    return HostRoutes(host, (over_ssh(host, agent),))

@@ -11,29 +11,29 @@ from collections.abc import Sequence
 from gputui.base.clock import Steady
 from gputui.base.text import listed
 from gputui.model.requests import Answer, Request
-from gputui.sources.remote.host import Host
-from gputui.sources.remote.routes import Target
+from gputui.model.snapshot import Snapshot
+from gputui.sources.remote.host import RemoteHost
+from gputui.sources.remote.routes import HostRoutes
 from gputui.sources.source import Emit, Reply, Source
 
 _CONNECTING_AT_ONCE = 8
 _CHECK_SECONDS = 0.2
 _CLOSE_SECONDS = 0.7
-_OUTDATED = "Upgrade gputui on {} to see ranks, workers, limits and stacks."
 
 
-class Remote(Source):
+class RemoteSource(Source):
     can_inspect = can_signal = True
 
-    def __init__(self, targets: Sequence[Target], interval: float) -> None:
+    def __init__(self, targets: Sequence[HostRoutes], interval: float) -> None:
         super().__init__()
         self.hosts = tuple(target.host for target in targets)
         self.waiting_for = f"{listed(self.hosts, 3)} to answer"
         self._first_targets = targets
         self._interval = interval
         self._clock = Steady()
-        self._hosts: dict[str, Host] = {}
+        self._hosts: dict[str, RemoteHost] = {}
         self._tasks: list[asyncio.Future[None]] = []
-        self._outdated: list[str] = []
+        self._shortfalls: dict[str, str] = {}  # by host
         self._is_finished = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = threading.Event()
@@ -57,7 +57,7 @@ class Remote(Source):
         if known := self._hosts.get(host):
             link = known.link
         if self._loop and link and link.is_open and not self._closed.is_set():
-            self._loop.call_soon_threadsafe(link.tickets.ask, request, reply)
+            self._loop.call_soon_threadsafe(link.ask, request, reply)
         else:
             reply(Answer(error=f"{host} is not connected"))
 
@@ -71,15 +71,33 @@ class Remote(Source):
         if closing := asyncio.all_tasks() - {asyncio.current_task()}:
             await asyncio.wait(closing, timeout=_CLOSE_SECONDS / 2)
 
-    def _connect(self, targets: Sequence[Target], emit: Emit) -> None:
+    def _connect(self, targets: Sequence[HostRoutes], emit: Emit) -> None:
+        def note_and_emit(snapshot: Snapshot) -> None:
+            self._note_shortfall(snapshot.host)
+            emit(snapshot)
+
         turns = asyncio.Semaphore(_CONNECTING_AT_ONCE)
         hosts = {}
         for target in targets:
-            host = hosts[target.host] = Host(target, self._interval, self._clock, emit)
+            host = hosts[target.host] = RemoteHost(
+                target, self._interval, self._clock, note_and_emit
+            )
             host.on_lost_link = self._on_lost_link
             self._tasks.append(asyncio.ensure_future(host.watch(turns)))
         self._hosts = hosts
+        self._shortfalls = {}
+        self.notice = ""
         self.hosts = tuple(hosts)
+
+    def _note_shortfall(self, host: str) -> None:
+        if shortfall := self._hosts[host].shortfall:
+            self._shortfalls[host] = shortfall
+        elif not self._shortfalls.pop(host, None):
+            return
+        first, *others = sorted(self._shortfalls) or [""]
+        self.notice = self._shortfalls.get(first, "")
+        if others:
+            self.notice += f" Some are missing on {listed(others, 3)} too."
 
     def _on_lost_link(self) -> None:
         """The host connects again by itself."""
@@ -94,6 +112,3 @@ class Remote(Source):
                 task.result()  # it can only have failed
         for host in self._hosts.values():
             host.report_silence()
-            if host.is_outdated and host.name not in self._outdated:
-                self._outdated.append(host.name)
-                self.notice = _OUTDATED.format(listed(self._outdated, 3))

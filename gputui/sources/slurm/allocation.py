@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -11,6 +11,8 @@ from gputui.collect.proc import jobs
 from gputui.model.gpu import Gpu
 from gputui.model.query import allotted
 from gputui.model.snapshot import Snapshot
+from gputui.sources.local import Local
+from gputui.sources.source import Emit
 
 
 class Allocation:
@@ -67,3 +69,27 @@ class Allocation:
         if names is None:
             return False
         return not self._indices or len(names) == len(self._indices)
+
+
+class LocalWithJob(Local):
+    """This node, seen from inside a job or for the sake of one."""
+
+    def __init__(
+        self,
+        interval: float | None,
+        warm_up: float,
+        allocation: Allocation,
+        describe: Callable[[], str] | None = None,
+    ) -> None:
+        super().__init__(interval, warm_up)
+        self._allocation = allocation
+        self._describe = describe
+
+    @property
+    def title(self) -> str:
+        if self._describe is None:
+            return ""
+        return self._describe()
+
+    def produce(self, emit: Emit) -> None:
+        super().produce(lambda snapshot: emit(self._allocation.marked(snapshot)))

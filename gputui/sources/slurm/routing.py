@@ -12,45 +12,46 @@ from gputui.base.hostlist import expand
 from gputui.base.text import listed
 from gputui.collect.node import host_name
 from gputui.collect.proc import jobs
-from gputui.collect.scheduler import BRIEF_SECONDS, TIMEOUT_SECONDS, Unreachable
+from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
+from gputui.slurm import squeue
+from gputui.slurm.commands import BRIEF_SECONDS, TIMEOUT_SECONDS, SlurmUnreachable
+from gputui.slurm.facts import job_facts
+from gputui.slurm.follower import JobFollower
+from gputui.slurm.shares import NodeShare, shares_of
+from gputui.slurm.squeue import SlurmJob
 from gputui.sources.local import Local
-from gputui.sources.remote.routes import Launch
-from gputui.sources.slurm import squeue
-from gputui.sources.slurm.allocation import Allocation
-from gputui.sources.slurm.follower import Follower
-from gputui.sources.slurm.local import LocalWithJob
-from gputui.sources.slurm.refusals import why_not
-from gputui.sources.slurm.shares import Share, shares_of
-from gputui.sources.slurm.source import RemoteJob
-from gputui.sources.slurm.squeue import Job
+from gputui.sources.remote.link import usable_gpu_count
+from gputui.sources.remote.routes import AgentCommand
+from gputui.sources.slurm.allocation import Allocation, LocalWithJob
+from gputui.sources.slurm.remote_job import RemoteJob
 from gputui.sources.source import Source
 from gputui.sources.stream import Stream
 
 _MOST_JOBS_ASKED_ABOUT = 10
 
 
-class Reach(NamedTuple):
+class WatchSettings(NamedTuple):
     """How to watch a job."""
 
-    launch: Launch  # on other nodes
+    agent_command: AgentCommand  # on other nodes
     interval: float | None  # on this node, as is the next
     warm_up: float
     choose: Callable[[Sequence[str]], int] | None  # asks the user which of several jobs, if it can
 
 
-class Found(NamedTuple):
+class JobSource(NamedTuple):
     source: Source
     number: str
 
 
-def named_job(job_id: str, reach: Reach) -> Found | None:
+def named_job(job_id: str, settings: WatchSettings) -> JobSource | None:
     """None if it cannot be entered but may be visible from here, so that a plain filter will do."""
     here = _seen_from_here()
     runs_here = here is not None and any(process.in_job(job_id) for process in here.processes)
     try:
         found = squeue.find(job_id, BRIEF_SECONDS if runs_here else TIMEOUT_SECONDS)
-    except Unreachable:
+    except SlurmUnreachable:
         if here:
             return None
         raise
@@ -58,24 +59,24 @@ def named_job(job_id: str, reach: Reach) -> Found | None:
     if not mine:
         if runs_here and (not found or any(map(_runs_on_this_node, found))):
             return None
-        raise why_not(job_id, found)
-    job = _pick(mine, reach)
+        raise _why_not(job_id, found)
+    job = _pick(mine, settings)
     shares = shares_of(job)
     confined_elsewhere = jobs.own_job() not in (None, job.number) and not runs_here
     if here and not confined_elsewhere and _is_all_visible(job, shares, here):
-        return _local(job, shares, reach)
-    return _remote(job, shares, reach)
+        return _local(job, shares, settings)
+    return _remote(job, shares, settings)
 
 
-def own_job(no_gpu: NoGpu, reach: Reach) -> Found:
+def own_job(no_gpu: NoGpu, settings: WatchSettings) -> JobSource:
     try:
         candidates = _my_gpu_jobs()
-    except Unreachable:
+    except SlurmUnreachable:
         raise no_gpu from None
     if not candidates:
         raise NoGpu(f"you have no running GPU job, and {no_gpu}")
-    job = _pick(candidates, reach)
-    return _remote(job, shares_of(job), reach)
+    job = _pick(candidates, settings)
+    return _remote(job, shares_of(job), settings)
 
 
 def other_jobs_notice(current: str) -> str:
@@ -96,7 +97,7 @@ def _seen_from_here() -> Snapshot | None:
     return None
 
 
-def _can_enter(job: Job) -> bool:
+def _can_enter(job: SlurmJob) -> bool:
     return job.is_running and os.getuid() in (0, int(job.uid))
 
 
@@ -104,18 +105,18 @@ def _is_this_node(node: str) -> bool:
     return node.partition(".")[0] in (host_name(), os.environ.get("SLURMD_NODENAME"))
 
 
-def _runs_on_this_node(job: Job) -> bool:
+def _runs_on_this_node(job: SlurmJob) -> bool:
     return job.is_running and any(map(_is_this_node, expand(job.nodes)))
 
 
-def _is_all_visible(job: Job, shares: dict[str, Share], here: Snapshot) -> bool:
+def _is_all_visible(job: SlurmJob, shares: dict[str, NodeShare], here: Snapshot) -> bool:
     if len(shares) != 1 or job.numbers != [job.id]:
         return False
     ((node, share),) = shares.items()
-    return _is_this_node(node) and len(here.gpus) >= share.gpu_count
+    return _is_this_node(node) and usable_gpu_count(here) >= share.gpu_count
 
 
-def _my_gpu_jobs() -> list[Job]:
+def _my_gpu_jobs() -> list[SlurmJob]:
     running = squeue.my_running_jobs()
     if not running:
         return []
@@ -126,26 +127,63 @@ def _my_gpu_jobs() -> list[Job]:
     return list(filter(shares_of, running[:_MOST_JOBS_ASKED_ABOUT]))
 
 
-def _pick(candidates: Sequence[Job], reach: Reach) -> Job:
+def _pick(candidates: Sequence[SlurmJob], settings: WatchSettings) -> SlurmJob:
     if len(candidates) == 1:
         return candidates[0]
-    if reach.choose is None:
+    if settings.choose is None:
         ids = listed(job.id for job in candidates)
         raise Failure(f"several jobs are running: {ids}. Choose one with --job.")
     choices = [f"{job.describe()}  on {job.nodes}" for job in candidates]
-    return candidates[reach.choose(choices)]
+    return candidates[settings.choose(choices)]
 
 
-def _local(job: Job, shares: dict[str, Share], reach: Reach) -> Found:
+def _local(job: SlurmJob, shares: dict[str, NodeShare], settings: WatchSettings) -> JobSource:
     (share,) = shares.values()
-    follower = Follower(job, shares)
+    follower = JobFollower(job, shares)
     follower.start()
     allocation = Allocation(job.numbers, share.indices)
-    source = LocalWithJob(reach.interval, reach.warm_up, allocation, follower.describe)
-    return Found(source, job.number)
+    source = LocalWithJob(settings.interval, settings.warm_up, allocation, follower.describe)
+    return JobSource(source, job.number)
 
 
-def _remote(job: Job, shares: dict[str, Share], reach: Reach) -> Found:
+def _remote(job: SlurmJob, shares: dict[str, NodeShare], settings: WatchSettings) -> JobSource:
     if not shares:
         raise Failure(f"job {job.id} has no GPUs.")
-    return Found(RemoteJob(job, shares, reach.launch), job.number)
+    return JobSource(RemoteJob(job, shares, settings.agent_command), job.number)
+
+
+def _why_not(job_id: str, found: Sequence[SlurmJob]) -> Failure:
+    """And what to do instead."""
+    name = f"job {job_id}"
+    if not found:
+        if hint := _report_hint(job_id):
+            return Failure(f"{name} has finished.{hint}")
+        return Failure(f"{name} is unknown to Slurm. `squeue --me` lists yours.")
+    job = min(found, key=lambda element: element.has_ended)  # of an array, one that has a future
+    state = job.state.lower()
+    if job.is_running:
+        rule = "Slurm lets you enter only your own."
+        return Failure(f"{name} belongs to another user, {job.user}. {rule}")
+    if job.has_ended or job.state == "COMPLETING":
+        return Failure(f"{name} has finished ({state}).{_report_hint(job_id) or _log_hint(job)}")
+    return Failure(f"{name} is {state}. Try again when it is running.")
+
+
+def _log_hint(job: SlurmJob) -> str:
+    advice = " For a report next time, start its command with `gputui run --`."
+    with suppress(Failure):
+        facts = job_facts(job.number)
+        if facts and facts.stdout and os.path.isfile(facts.stdout):
+            return f" Its output is in {facts.stdout}.{advice}"
+    return advice
+
+
+def _report_hint(job_id: str) -> str:
+    from gputui.recording import catalog
+    from gputui.recording.format import default_folder
+
+    with suppress(Failure):
+        parts = catalog.open_parts(default_folder(), lambda _: None)
+        if catalog.entries(parts, catalog.Selection(Query(jobs=(job_id,)))):
+            return f" It was recorded: see `gputui report --job {job_id}`."
+    return ""

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 import pytest
 
-from gputui.collect.proc import slow_readings, slurm
+from gputui.collect.proc import slow_readings
 from gputui.collect.proc.stat import read_stat
 from gputui.model.requests import Identity
+from gputui.slurm import facts
 
 
 class Program(subprocess.Popen):
@@ -39,7 +40,7 @@ def brisk_surveys(monkeypatch):
     for name in ("_SURVEY_SECONDS", "_LOG_SECONDS", "_SLURM_SECONDS"):
         monkeypatch.setattr(slow_readings, name, 0.3)
     monkeypatch.setattr("gputui.collect.proc.periodic._LONGEST_REST_SECONDS", 0.3)
-    monkeypatch.setattr(slurm, "_replies", {})
+    monkeypatch.setattr(facts, "_replies", {})
 
 
 @pytest.fixture(autouse=True)

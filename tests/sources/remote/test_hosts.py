@@ -104,7 +104,7 @@ def test_inspecting_and_signalling_a_remote_process(hosts, gpu_node):
     with live("--host", "a,dead", env=gpu_node.env) as terminal:
         expect(terminal, gpu_node.pids[0], "No route", timeout=60)
         terminal.send("e")
-        expect(terminal, "SLURM_JOB_ID=8054170", "HF_TOKEN=•")
+        expect(terminal, "SLURM_JOB_ID=8054170", "HF_TOKEN=***")
         terminal.send("x")
         expect(terminal, "Send TERM")
         for _ in range(5):  # one that is typed in the instant that the dialog appears is ignored

@@ -46,20 +46,6 @@ def cancel_other_jobs(cluster):
 
 
 @pytest.fixture
-def wrapped(cluster, tmp_path):
-    """Gives a PATH on which a program first runs a script, which may exit."""
-
-    def wrap(**scripts):
-        for name, script in scripts.items():
-            real = shutil.which(name, path=cluster.env["PATH"])
-            (tmp_path / name).write_text(f'#!/bin/sh\n{script}\nexec {real} "$@"\n')
-            (tmp_path / name).chmod(0o755)
-        return f"{tmp_path}:{cluster.env['PATH']}"
-
-    return wrap
-
-
-@pytest.fixture
 def login_without_gpu(cluster, tmp_path):
     """The command on a login node with no driver, whose compute nodes have one."""
     wrapper = tmp_path / "on-node"
@@ -123,7 +109,7 @@ def test_ssh_takes_over_where_srun_is_refused(cluster, wrapped):
 
 @pytest.mark.parametrize(
     ("version", "reason"),
-    [("slurm 21.08.8-2", "on Slurm 21.08 it would hold up the job"), ("", "did not give Slurm's version")],
+    [("slurm 21.08.8-2", "on Slurm 21.08.8-2 it would hold up the job"), ("", "did not give Slurm's version")],
 )
 def test_no_step_is_started_where_it_might_take_the_gpus(cluster, wrapped, tmp_path, version, reason):
     path = wrapped(ssh=REFUSE_SSH, srun=f'echo "$@" >>{tmp_path}/calls; echo {version}; exit')

@@ -6,10 +6,9 @@ import time
 import pytest
 
 from gputui.base.hostlist import expand
-from gputui.collect import scheduler
-from gputui.sources.slurm import follower, squeue
-from gputui.sources.slurm.shares import parse_shares, shares_of
-from gputui.sources.slurm.squeue import Component
+from gputui.slurm import facts, follower, squeue
+from gputui.slurm.shares import parse_shares, shares_of
+from gputui.slurm.squeue import JobComponent
 
 
 @pytest.fixture
@@ -62,7 +61,7 @@ JobId=3 JobName=x
      Nodes=gpu04 CPU_IDs=0 Mem=1 GRES=shard:2(2/8,0/8)
      Nodes=cpu01 CPU_IDs=0 Mem=1 GRES=
 """
-    shares = parse_shares(text, Component("3"))
+    shares = parse_shares(text, JobComponent("3"))
     found = {node: (share.gpu_count, share.indices) for node, share in shares.items()}
     both = (4, (0, 1, 3, 5))
     assert found == {"gpu01": both, "gpu02": both, "gpu03": (1, (2,)), "gpu04": (0, ())}
@@ -79,8 +78,8 @@ def test_a_jobs_logs_and_times(slurm, limit, end_time):
 """
     slurm("scontrol", text)
     logs = ("/home/ada/my runs/7.out", "/home/ada/my runs/7.err")
-    assert scheduler.job_facts("7") == (*logs, 1000, end_time, "RUNNING")
-    assert scheduler.job_facts("8") is None
+    assert facts.job_facts("7") == (*logs, 1000, end_time, "RUNNING")
+    assert facts.job_facts("8") is None
 
 
 @pytest.fixture
@@ -88,7 +87,7 @@ def followed_job(slurm):
     slurm("squeue", row())
     slurm("scontrol", allocation("gpu01"))
     (job,) = squeue.find("7")
-    return follower.Follower(job, shares_of(job))
+    return follower.JobFollower(job, shares_of(job))
 
 
 @pytest.mark.parametrize(

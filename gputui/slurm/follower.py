@@ -7,10 +7,10 @@ import threading
 import time
 from typing import NamedTuple
 
-from gputui.collect.scheduler import Unreachable
-from gputui.sources.slurm import squeue
-from gputui.sources.slurm.shares import Share, shares_of
-from gputui.sources.slurm.squeue import Job
+from gputui.slurm import squeue
+from gputui.slurm.commands import SlurmUnreachable
+from gputui.slurm.shares import NodeShare, shares_of
+from gputui.slurm.squeue import SlurmJob
 
 ENDED = "ENDED"
 ENDING = "ENDING"
@@ -22,10 +22,10 @@ _BETWEEN_HINTS_SECONDS = 30.0
 _LONGEST_ENDING_SECONDS = 30.0
 
 
-class Status(NamedTuple):
+class JobStatus(NamedTuple):
     state: str  # Slurm's own, or one of the three above
-    job: Job  # as it last ran
-    shares: dict[str, Share]  # the same object for as long as it runs in the same place
+    job: SlurmJob  # as it last ran
+    shares: dict[str, NodeShare]  # the same object for as long as it runs in the same place
 
     @property
     def is_running(self) -> bool:
@@ -37,11 +37,11 @@ class Status(NamedTuple):
         return f"{self.job.heading}  {self.state}"
 
 
-class Follower:
+class JobFollower:
     """Asks once a minute, and more often for a little while after a hint or a change."""
 
-    def __init__(self, job: Job, shares: dict[str, Share]) -> None:
-        self.status = Status(job.state, job, shares)
+    def __init__(self, job: SlurmJob, shares: dict[str, NodeShare]) -> None:
+        self.status = JobStatus(job.state, job, shares)
         self._hint = threading.Event()
         self._hinted_at = -math.inf
         self._changed_at = time.monotonic()
@@ -65,7 +65,7 @@ class Follower:
         before = self.status
         try:
             self.status = self._next_status(before)
-        except Unreachable:
+        except SlurmUnreachable:
             return False
         if self.status.state == before.state:
             return False
@@ -81,7 +81,7 @@ class Follower:
             if self.look() or was_hinted:
                 pause = _SHORTEST_PAUSE_SECONDS
 
-    def _next_status(self, status: Status) -> Status:
+    def _next_status(self, status: JobStatus) -> JobStatus:
         job = self._find(status.job)
         if job is None or job.has_ended:
             return status._replace(state=ENDED)
@@ -96,18 +96,18 @@ class Follower:
             return status._replace(state=REQUEUED)
         return status._replace(state=job.state)
 
-    def _in_new_place(self, job: Job) -> Status | None:
+    def _in_new_place(self, job: SlurmJob) -> JobStatus | None:
         shares = shares_of(job)
         if not shares:  # it has stopped again meanwhile
             return None
-        return Status(job.state, job, shares)
+        return JobStatus(job.state, job, shares)
 
-    def _while_completing(self, status: Status) -> str:
+    def _while_completing(self, status: JobStatus) -> str:
         if status.state == ENDING and time.monotonic() - self._changed_at > _LONGEST_ENDING_SECONDS:
             return ENDED
         return ENDING
 
-    def _find(self, job: Job) -> Job | None:
+    def _find(self, job: SlurmJob) -> SlurmJob | None:
         for found in squeue.find(job.id):
             if found.number == job.number:
                 return found

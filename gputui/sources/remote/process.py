@@ -8,8 +8,8 @@ import signal
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from gputui.collect import scheduler
 from gputui.model import codec
+from gputui.slurm import commands
 
 # Also how far asyncio reads ahead, so that a flood stays in the pipe and out of our memory.
 _CHUNK_BYTES = 65536
@@ -21,7 +21,7 @@ class LineTooLong(Exception):
     pass
 
 
-class Child:
+class LinkProcess:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.errors = ""  # the end of its standard error
@@ -31,7 +31,7 @@ class Child:
         self._reading_errors = asyncio.ensure_future(self._keep_errors(process.stderr))
 
     @classmethod
-    async def start(cls, command: list[str]) -> Child:
+    async def start(cls, command: list[str]) -> LinkProcess:
         process = await asyncio.create_subprocess_exec(
             *command,
             stdin=asyncio.subprocess.PIPE,
@@ -39,7 +39,7 @@ class Child:
             stderr=asyncio.subprocess.PIPE,
             limit=_CHUNK_BYTES,
             start_new_session=True,  # so there is no terminal on which to ask for a password
-            env={**scheduler.environment(), "SSH_ASKPASS_REQUIRE": "never"},
+            env={**commands.environment(), "SSH_ASKPASS_REQUIRE": "never"},
         )
         return cls(process)
 

@@ -6,11 +6,12 @@ import os
 import re
 import time
 from collections import defaultdict
+from contextlib import suppress
 from typing import NamedTuple
 
 from gputui.base import units
 from gputui.base.text import clean
-from gputui.collect.scheduler import TIMEOUT_SECONDS, ask
+from gputui.slurm.commands import BRIEF_SECONDS, TIMEOUT_SECONDS, SlurmUnreachable, ask
 
 _JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
 _FORMAT = "%i|%A|%T|%U|%u|%S|%M|%L|%N|%j"  # the name comes last, since it may hold a |
@@ -29,17 +30,17 @@ _FINAL_STATES = {
 }
 
 
-class Component(NamedTuple):
+class JobComponent(NamedTuple):
     """An ordinary job is one component. Each of a heterogeneous job's has a number of its own."""
 
     number: str  # as scontrol and cgroups want it
     het_group: str | None = None
 
 
-class Job(NamedTuple):
+class SlurmJob(NamedTuple):
     id: str  # as users see it: 123, 123_4 or 123+1
     number: str  # as srun and SLURM_JOB_ID want it: for a heterogeneous job, its leader's
-    components: tuple[Component, ...]
+    components: tuple[JobComponent, ...]
     state: str
     uid: str
     user: str
@@ -75,7 +76,7 @@ class Job(NamedTuple):
         return f"{text}, {units.age(self.deadline - now)} left"
 
 
-def find(job_id: str, timeout: float = TIMEOUT_SECONDS) -> list[Job]:
+def find(job_id: str, timeout: float = TIMEOUT_SECONDS) -> list[SlurmJob]:
     """Several for an array's own number, and none for a job that Slurm does not know."""
     if not _JOB_ID.fullmatch(job_id):
         return []
@@ -85,7 +86,7 @@ def find(job_id: str, timeout: float = TIMEOUT_SECONDS) -> list[Job]:
     return _joined(rows)
 
 
-def my_running_jobs(timeout: float = TIMEOUT_SECONDS) -> list[Job]:
+def my_running_jobs(timeout: float = TIMEOUT_SECONDS) -> list[SlurmJob]:
     return _joined(_rows(["--states=RUNNING", f"--user={os.getuid()}"], timeout))
 
 
@@ -102,21 +103,21 @@ def _squeue(options: list[str], timeout: float) -> list[str]:
     return ask(["squeue", "--all", "--noheader", *options], timeout).split("\n")
 
 
-def _rows(options: list[str], timeout: float) -> list[Job]:
+def _rows(options: list[str], timeout: float) -> list[SlurmJob]:
     lines = _squeue([f"--format={_FORMAT}", *options], timeout)
     return list(filter(None, map(parse_row, lines)))
 
 
-def parse_row(line: str) -> Job | None:
+def parse_row(line: str) -> SlurmJob | None:
     separators = _FORMAT.count("|")
     fields = clean(line).split("|", separators)
     if len(fields) <= separators or not fields[1].isdecimal():
         return None
     job_id, number, state, uid, user, start, elapsed, left, nodes, name = fields
-    component = Component(number)
+    component = JobComponent(number)
     if "+" in job_id:
         leader, _, het_group = job_id.partition("+")
-        component, number = Component(number, het_group), leader
+        component, number = JobComponent(number, het_group), leader
     now = time.time()
     running_since = now - (_seconds(elapsed) or 0)
     deadline = None
@@ -124,7 +125,7 @@ def parse_row(line: str) -> Job | None:
         deadline = now + seconds_left
     elif left == "INVALID":  # past its limit, where the site allows some overtime
         deadline = now
-    return Job(
+    return SlurmJob(
         job_id,
         number,
         (component,),
@@ -147,7 +148,7 @@ def _seconds(text: str) -> int | None:
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
-def _joined(rows: list[Job]) -> list[Job]:
+def _joined(rows: list[SlurmJob]) -> list[SlurmJob]:
     """squeue gives a row to each component of a heterogeneous job."""
     jobs = []
     rows_of_leader = defaultdict(list)
@@ -159,7 +160,7 @@ def _joined(rows: list[Job]) -> list[Job]:
     return jobs + list(map(_as_one_job, rows_of_leader.values()))
 
 
-def _as_one_job(rows: list[Job]) -> Job:
+def _as_one_job(rows: list[SlurmJob]) -> SlurmJob:
     if len(rows) == 1:
         return rows[0]
     rows.sort(key=lambda row: int(row.components[0].number))
@@ -169,3 +170,12 @@ def _as_one_job(rows: list[Job]) -> Job:
         components = job.components + other.components
         job = job._replace(components=components, nodes=f"{job.nodes},{other.nodes}")
     return job._replace(id=job.number)
+
+
+def is_ending_at_its_time_limit(number: str) -> bool:
+    """Slurm sends the same SIGTERM for the time limit as for scancel."""
+    options = ["--states=all", f"--jobs={number}", "--format=%A %T %r"]
+    endings = (f"{number} TIMEOUT", f"{number} COMPLETING TimeLimit")
+    with suppress(SlurmUnreachable):
+        return any(line.startswith(endings) for line in _squeue(options, BRIEF_SECONDS))
+    return False

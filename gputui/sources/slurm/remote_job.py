@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import threading
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
-from gputui.model.requests import Inspect, Request
+from gputui.collect.logs.finder import Logs, find_logs_of_launcher
+from gputui.collect.proc.details import with_logs
+from gputui.model.requests import Answer, Details, Inspect, Request
 from gputui.model.snapshot import Snapshot
-from gputui.sources.remote.routes import Launch
-from gputui.sources.remote.source import Remote
-from gputui.sources.slurm.follower import ENDED, ENDING, Follower, Status
-from gputui.sources.slurm.shares import Share
-from gputui.sources.slurm.squeue import Job
-from gputui.sources.slurm.srun_log import SrunLog
-from gputui.sources.slurm.steps import job_targets
+from gputui.slurm import srun
+from gputui.slurm.follower import ENDED, ENDING, JobFollower, JobStatus
+from gputui.slurm.shares import NodeShare
+from gputui.slurm.squeue import SlurmJob
+from gputui.sources.remote.routes import AgentCommand, HostRoutes, over_ssh
+from gputui.sources.remote.source import RemoteSource
 from gputui.sources.source import Emit, Reply
 
 
-class RemoteJob(Remote):
-    def __init__(self, job: Job, shares: dict[str, Share], launch: Launch) -> None:
-        super().__init__(job_targets(job, shares, launch), launch.interval)
-        self._launch = launch
-        self._follower = Follower(job, shares)
+class RemoteJob(RemoteSource):
+    def __init__(
+        self, job: SlurmJob, shares: dict[str, NodeShare], agent_command: AgentCommand
+    ) -> None:
+        super().__init__(_targets(job, shares, agent_command), agent_command.interval)
+        self._agent_command = agent_command
+        self._follower = JobFollower(job, shares)
         self._status = self._follower.status  # the last that we acted on
         self._busy_hosts: set[str] = set()  # those with a process of the job
         self._busy_at: float | None = None  # the last picture with the job's processes in it
@@ -72,7 +77,7 @@ class RemoteJob(Remote):
         if status.state not in (ENDING, ENDED):  # then silence is no fault
             super()._check(emit)
 
-    def _act_on(self, status: Status, emit: Emit) -> None:
+    def _act_on(self, status: JobStatus, emit: Emit) -> None:
         self._hang_up()
         name = f"job {status.job.id}"
         if status.is_running:
@@ -87,14 +92,14 @@ class RemoteJob(Remote):
                 host.latest = None
                 host.error = f"{name} is {status.state.lower()}; waiting for it to run"
 
-    def _reconnect(self, status: Status, emit: Emit) -> None:
+    def _reconnect(self, status: JobStatus, emit: Emit) -> None:
         left = [host for host in self._hosts.values() if host.name not in status.shares]
-        self._connect(job_targets(status.job, status.shares, self._launch), emit)
+        self._connect(_targets(status.job, status.shares, self._agent_command), emit)
         for host in left:
             emit(host.without_data(f"job {status.job.id} no longer runs here"))
 
 
-def _under_one_number(snapshot: Snapshot, job: Job) -> Snapshot:
+def _under_one_number(snapshot: Snapshot, job: SlurmJob) -> Snapshot:
     """A heterogeneous job is one job, though each component's cgroup has a number of its own."""
     numbers = job.numbers
     gpus = list(snapshot.gpus)
@@ -106,3 +111,56 @@ def _under_one_number(snapshot: Snapshot, job: Job) -> Snapshot:
         if process.job in numbers:
             processes[place] = replace(process, job=job.number)
     return replace(snapshot, gpus=tuple(gpus), processes=tuple(processes))
+
+
+def _targets(
+    job: SlurmJob, shares: dict[str, NodeShare], agent_command: AgentCommand
+) -> list[HostRoutes]:
+    targets = []
+    for node, share in shares.items():
+        numbers = dict.fromkeys([share.component.number, *job.numbers])
+        indices = ",".join(map(str, share.indices))
+        agent = agent_command.words(f"--job={','.join(numbers)}", f"--given={indices}")
+        steps = [[*step, *agent] for step in srun.step_commands(node, job, share)]
+        routes = (*steps, over_ssh(node, agent))
+        targets.append(HostRoutes(node, routes, srun.why_no_steps(), share.gpu_count))
+    return targets
+
+
+class SrunLog:
+    """The log of `srun python train.py > log`, for the task that is being inspected.
+
+    That file is open on the login node, and not on the job's.
+    """
+
+    def __init__(self) -> None:
+        self._is_reading = threading.Lock()
+        self._port: str | None = None
+        self._logs: Logs | None = None
+
+    def add_to(self, search: str, reply: Reply, answer: Answer) -> None:
+        """Passes the answer on, with the log if the node found none. Never blocks."""
+        details = answer.details
+        lacks_a_log = details is not None and details.environment and not details.logs
+        if not lacks_a_log or not self._is_reading.acquire(blocking=False):
+            reply(answer)
+            return
+
+        def read() -> None:
+            assert details is not None
+            completed = self._completed(details, search)
+            self._is_reading.release()
+            reply(replace(answer, details=completed))
+
+        threading.Thread(target=read, name="srun's log", daemon=True).start()
+
+    def _completed(self, details: Details, search: str) -> Details:
+        environment = dict(details.environment or ())
+        port = environment.get(srun.PORT_VARIABLE)
+        if port != self._port:
+            self._port, self._logs = port, None
+            with suppress(OSError):
+                self._logs = find_logs_of_launcher(environment)
+        if self._logs is None:
+            return details
+        return with_logs(details, self._logs, search)
