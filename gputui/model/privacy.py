@@ -34,6 +34,7 @@ def _public(process: Process, hidepid: bool) -> Process:
         job_name=None,
         notebook=None,
         stacks_readable=None,
+        progress=process.progress and replace(process.progress, loss=None, bad_losses=None),
     )
     if not hidepid:
         return process

@@ -9,6 +9,7 @@ from msgspec.structs import force_setattr
 
 from gputui.base.secrets import mask_command
 from gputui.model.command import program_name, script_name, without_folder
+from gputui.model.progress import Progress
 from gputui.model.types import Amount, Count, Percent, Whole
 
 ProcessKey = tuple[int, Optional[int], int, Optional[int]]
@@ -60,6 +61,7 @@ class Process(Struct, frozen=True, gc=False):
     job_name: Optional[str] = None  # the scheduler's name for the job
     scheduler: Optional[str] = None  # slurm, pbs, lsf or sge
     parent_command: Optional[str] = None  # of a pool's worker, whose own command says nothing
+    progress: Optional[Progress] = None  # from its log, which its fellow ranks may share
 
     def __post_init__(self) -> None:
         """Runs on decoding too, so that no recording, log or remote host can bring a secret in."""

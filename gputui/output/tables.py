@@ -5,12 +5,13 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
+from itertools import chain
 
 from gputui.base.clock import Instant
 from gputui.model.gpu import Gpu
 from gputui.model.order import Order
 from gputui.model.process import Process
+from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
 
 # Scripts count on the columns' places. These come first, and other fields follow in their own order.
@@ -19,10 +20,23 @@ _FIRST_PROCESS_KEYS = [
     *("cpu_percent", "host_memory_bytes", "running_seconds", "command"),
 ]
 _NESTED_KEYS = ("instances", "mig_profiles")
-KEYS = {
+_KEYS = {
     "gpus": [key for key in Gpu.__struct_fields__ if key not in _NESTED_KEYS],
     "processes": list(dict.fromkeys([*_FIRST_PROCESS_KEYS, *Process.__struct_fields__])),
 }
+
+
+def _columns(key: str) -> list[str]:
+    if key == "progress":
+        return [f"progress_{part}" for part in Progress.__struct_fields__]
+    return [key]
+
+
+def _values(item: object, key: str) -> list[object]:
+    value = getattr(item, key)
+    if key == "progress":
+        return [getattr(value, part, None) for part in Progress.__struct_fields__]
+    return [value]
 
 
 def _cell(value: object) -> object:
@@ -44,12 +58,16 @@ def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
 
 
 def csv_header(table: str) -> bytes:
-    return csv_bytes([["time", "host", *KEYS[table]]])
+    columns = chain.from_iterable(map(_columns, _KEYS[table]))
+    return csv_bytes([["time", "host", *columns]])
 
 
 def csv_rows(snapshot: Snapshot, table: str, order: Order) -> bytes:
     items: Sequence[object] = snapshot.gpus
     if table == "processes":
         items = [row.process for row in order.rows([snapshot])]
-    values_of = attrgetter(*KEYS[table])
-    return csv_bytes([snapshot.time, snapshot.host, *values_of(item)] for item in items)
+    rows = []
+    for item in items:
+        values = chain.from_iterable(_values(item, key) for key in _KEYS[table])
+        rows.append([snapshot.time, snapshot.host, *values])
+    return csv_bytes(rows)

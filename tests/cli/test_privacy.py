@@ -14,6 +14,7 @@ import pytest
 
 from gputui.model.privacy import public
 from gputui.model.process import Process
+from gputui.model.progress import Progress
 from gputui.recording.format import summary_path
 from tests.commands import GPUTUI, eventually, gputui, json_of
 from tests.standin import node as standin
@@ -156,3 +157,9 @@ def test_a_new_text_field_is_not_shared_unawares(hidepid):
     our_own_words = {"type", "error", "state", "scheduler"}
     as_in_ps = set() if hidepid else {"user", "command", "parent_command"}
     assert {name for name in texts if getattr(shared, name) == "x"} == our_own_words | as_in_ps
+
+
+def test_progress_is_shared_without_its_loss():
+    progress = Progress(step=40, total=2000, loss=0.25, bad_losses=0)
+    (shared,) = public(snapshot(0, processes=[process(progress=progress)])).processes
+    assert shared.progress == Progress(step=40, total=2000)
