@@ -28,8 +28,6 @@ _WORDING = re.compile(r"[A-Za-z%|\[\]()]")
 
 def thinned(text: bytes) -> bytes:
     """Without the redraws that were drawn over. Parts of a log can be thinned, joined and thinned again."""
-    if b"\r" not in text:
-        return text
     if _UP in text:
         text = _LOWER_REDRAW.sub(_moved_to_the_first_line, _DRAWN_OVER.sub(b"", text))
     lines = text.split(b"\n")
@@ -68,7 +66,7 @@ def _with_pieces_joined(lines: list[bytes]) -> list[bytes]:
     for place, line in enumerate(lines):
         if found := _LABEL.match(line):
             label, piece = found[0], line[found.end() :]
-            if len(piece) == _SRUN_PIECE_BYTES and b"\r" in piece:
+            if len(piece) == _SRUN_PIECE_BYTES:
                 piece = piece.removesuffix(_UNFINISHED) + _UNFINISHED
             start = label
             if label in unfinished:
@@ -108,10 +106,11 @@ def _bars(redraws: list[bytes]) -> list[list[bytes]]:
 
 def _rows(line: bytes, is_ended: bool) -> list[str]:
     """The line as it was last drawn, and then the bars below it."""
+    may_be_cut = not is_ended or line.endswith(_UNFINISHED)
+    line = line.removesuffix(_UNFINISHED)
     if b"\r" not in line:
         return [_decoded(line)]
-    may_be_cut = not is_ended or line.endswith(_UNFINISHED)
-    redraws = list(filter(None, line.removesuffix(_UNFINISHED).split(b"\r")))
+    redraws = list(filter(None, line.split(b"\r")))
     label = ""
     if redraws and _LABEL.fullmatch(redraws[0]):
         label = redraws.pop(0).decode()

@@ -134,3 +134,8 @@ def test_a_search_shows_its_match_wherever_in_a_line_that_is(log, column):
     about = ProcessDetails(process(), details, "", False, 2000)
     (line,) = about.log_lines(details.logs[0], "nan-HERE")
     assert ("NaN-here", REVERSE) in line
+
+
+def test_a_search_finds_what_srun_has_cut_in_two(log):
+    shown = log(b"".join(labelled(f"{'x' * 2045}needle\nstep 2", 0)))
+    assert shown.search("needle") == (f"…{'x' * 100}needle",)
