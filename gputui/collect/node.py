@@ -19,7 +19,7 @@ from gputui.collect.nvml.calls import Call, CallTimer
 from gputui.collect.nvml.contexts import Context
 from gputui.collect.nvml.device import Device, Reading, Wanted
 from gputui.collect.proc.files import hidepid_in, read_text
-from gputui.collect.proc.processes import ProcessReader
+from gputui.collect.processes import ProcessReader
 from gputui.model.gpu import Gpu
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot

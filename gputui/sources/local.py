@@ -7,11 +7,11 @@ import time
 
 from gputui.base import units
 from gputui.base.text import clean
+from gputui.collect.details import DetailsReader
 from gputui.collect.node import Node
 from gputui.collect.nvml.contexts import UNRELIABLE
 from gputui.collect.nvml.on_demand import measure_pcie
 from gputui.collect.proc import signals
-from gputui.collect.proc.details import Inspector
 from gputui.model.requests import Answer, MeasurePcie, Request, SendSignal
 from gputui.model.snapshot import Snapshot
 from gputui.sources.source import Emit, Reply, Source
@@ -41,7 +41,7 @@ class Local(Source):
         self._latest: Snapshot | None = None
         self._own_notice = ""
         self._woken = threading.Event()
-        self._inspector = Inspector()
+        self._details = DetailsReader()
         self._request_slots = threading.Semaphore(_MOST_REQUESTS)
 
     def answered_at(self) -> float:
@@ -126,7 +126,7 @@ class Local(Source):
             return self._signal(request)
         if isinstance(request, MeasurePcie):
             return self._measure_pcie(request.gpu)
-        return self._inspector.answer(request)
+        return self._details.answer(request)
 
     def _measure_pcie(self, index: int) -> Answer:
         if not self._node or not 0 <= index < len(self._node.gpus.devices):

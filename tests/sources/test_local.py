@@ -1,7 +1,7 @@
 import queue
 import threading
 
-from gputui.collect.proc.details import Inspector
+from gputui.collect.details import DetailsReader
 from gputui.model.requests import Inspect, MeasurePcie
 from gputui.sources.local import Local
 
@@ -19,7 +19,7 @@ def answers(source, request, count):
 
 def test_a_request_that_fails_is_answered_and_gives_its_slot_back(monkeypatch):
     source = Local(1)
-    monkeypatch.setattr(Inspector, "answer", refuse)
+    monkeypatch.setattr(DetailsReader, "answer", refuse)
     errors = [answer.error for answer in answers(source, Inspect(1, 1), 10)]
     with monkeypatch.context() as patch:
         patch.setattr(threading.Thread, "start", refuse)

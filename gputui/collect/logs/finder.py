@@ -20,7 +20,7 @@ _NAMES = {OUTPUT: "standard output", ERROR: "standard error"}
 _LONGEST_PIPELINE = 8
 
 
-class Place(Struct, frozen=True):
+class LogPlace(Struct, frozen=True):
     """Where a log can be reached: a descriptor under /proc, or the path that Slurm gave."""
 
     path: str
@@ -78,7 +78,7 @@ def find_logs_of_launcher(task_environment: Mapping[str, str]) -> Logs | None:
     return open_logs(places, reasons)
 
 
-def open_logs(places: dict[int, Place], reasons: dict[int, str]) -> Logs:
+def open_logs(places: dict[int, LogPlace], reasons: dict[int, str]) -> Logs:
     files = {}
     for stream, place in places.items():
         try:
@@ -134,9 +134,9 @@ class LogFinder:
     """For one round of searches, which share at most one look at all processes."""
 
     def __init__(self) -> None:
-        self._destinations: dict[tuple[str, int, int, str | None], Place | None] = {}
+        self._destinations: dict[tuple[str, int, int, str | None], LogPlace | None] = {}
 
-    def find(self, pid: int, stream: int, job: str | None, may_ask_slurm: bool = True) -> Place:
+    def find(self, pid: int, stream: int, job: str | None, may_ask_slurm: bool = True) -> LogPlace:
         """Raises NoLog or OSError."""
         link = _link(pid, stream)
         target = clean(os.readlink(link))
@@ -144,7 +144,7 @@ class LogFinder:
         if uid is None:
             raise NoLog("it has ended")
         if _writes_to_a_file(link):
-            return Place(link, uid)
+            return LogPlace(link, uid)
         nowhere = f"its {_NAMES[stream]} is not a file ({target})"
         if not _is_passed_on(pid, link):
             raise NoLog(nowhere)
@@ -158,7 +158,7 @@ class LogFinder:
             return _named_by_slurm(job, stream, uid, nowhere)
         raise NoLog(f"{nowhere}, and what reads it writes to none")
 
-    def _follow(self, pid: int, stream: int, uid: int) -> Place | None:
+    def _follow(self, pid: int, stream: int, uid: int) -> LogPlace | None:
         """A launcher passes on its children's output as its own."""
         for writer in [pid, *ancestors(pid)]:
             if writer == 1 or uid_of(writer) != uid:
@@ -170,15 +170,15 @@ class LogFinder:
                 break
         return None
 
-    def _end_of_pipeline(self, link: str, uid: int) -> Place | None:
+    def _end_of_pipeline(self, link: str, uid: int) -> LogPlace | None:
         for _ in range(_LONGEST_PIPELINE):
             if _writes_to_a_file(link):
-                return Place(link, uid)
+                return LogPlace(link, uid)
             reader = self._reader_of(link, uid)
             if reader is None:
                 return None
             if files := _files_opened_by(reader):
-                return Place(files[0], uid)  # as tee does
+                return LogPlace(files[0], uid)  # as tee does
             link = _link(reader, OUTPUT)
         return None
 
@@ -194,7 +194,7 @@ class LogFinder:
                 return reader
         return None
 
-    def _through_srun(self, task: int, job: str | None, stream: int, uid: int) -> Place | None:
+    def _through_srun(self, task: int, job: str | None, stream: int, uid: int) -> LogPlace | None:
         """If the task's srun runs on this host, it shows where the output goes."""
         if job is None:
             return None
@@ -214,14 +214,14 @@ class LogFinder:
             return None
         return places.popitem()[1]
 
-    def written_by_srun(self, pid: int, stream: int, uid: int) -> Place | None:
+    def written_by_srun(self, pid: int, stream: int, uid: int) -> LogPlace | None:
         """It opens the file of --output and then that of --error, or else prints what its tasks do."""
         files = _files_opened_by(pid)
         if not files:
             return self._follow(pid, stream, uid)
         if stream == OUTPUT:
-            return Place(files[0], uid)
-        return Place(files[-1], uid)
+            return LogPlace(files[0], uid)
+        return LogPlace(files[-1], uid)
 
     def sruns_of(self, uid: int) -> list[int]:
         return [pid for pid in self._sruns if uid_of(pid) == uid]
@@ -243,7 +243,7 @@ class LogFinder:
         return srun.sruns_among(self._pids)
 
 
-def _named_by_slurm(job: str, stream: int, uid: int, nowhere: str) -> Place:
+def _named_by_slurm(job: str, stream: int, uid: int, nowhere: str) -> LogPlace:
     reply = facts.ask(job)
     if reply.facts is None and reply.error:
         raise NoLog(f"{nowhere}, and {reply.error}")
@@ -255,4 +255,4 @@ def _named_by_slurm(job: str, stream: int, uid: int, nowhere: str) -> Place:
         path = reply.facts.stderr or path
     if not os.path.isfile(path):
         raise NoLog(f"{nowhere}, and Slurm's {clean(path)} is not a file on this host")
-    return Place(path, uid, is_descriptor=False)
+    return LogPlace(path, uid, is_descriptor=False)

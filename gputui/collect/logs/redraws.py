@@ -43,7 +43,10 @@ def shown_lines(text: bytes, most: int) -> list[str]:
         return []
     if text.endswith(_UP):
         text += b"\r"  # no part follows
-    *earlier, last = thinned(text).rstrip(b"\n").split(b"\n")
+    text = thinned(text)
+    if b"\r" not in text and _UNFINISHED not in text:  # much quicker to search in one piece
+        return _decoded(text).rstrip("\n").split("\n")[-most:]
+    *earlier, last = text.rstrip(b"\n").split(b"\n")
     lines = [_rows(line, is_ended=True)[0] for line in earlier[-most:]]
     first, *lower = _rows(last, is_ended=text.endswith(b"\n"))
     return [*lines, first, *filter(str.strip, lower)][-most:]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from gputui.collect.logs.file import NoLog, age_of
-from gputui.collect.logs.finder import ERROR, OUTPUT, LogFinder, Logs, Place, open_logs
+from gputui.collect.logs.finder import ERROR, OUTPUT, LogFinder, LogPlace, Logs, open_logs
 from gputui.collect.proc.tracked import Fields, KnownProcess
 from gputui.model.requests import Identity
 
@@ -21,7 +21,7 @@ _MOST_KEPT = 64  # each takes up to two descriptors
 
 
 class _Found(Struct, frozen=True):
-    places: dict[int, Place]
+    places: dict[int, LogPlace]
     searches: int
     searched_at: float
 
@@ -40,7 +40,7 @@ class _Kept(Struct, frozen=True):
     seen_at: float
 
 
-class Round(Struct, frozen=True):
+class LogRound(Struct, frozen=True):
     subjects: list[KnownProcess]
     slurm_jobs: set[str]  # those that the controller may be asked about
 
@@ -61,7 +61,7 @@ class LogWatch:
     def __init__(self) -> None:
         self._found: dict[Identity, _Found] = {}
 
-    def look(self, this_round: Round) -> dict[Identity, Fields]:
+    def look(self, this_round: LogRound) -> dict[Identity, Fields]:
         earlier, self._found = self._found, {}
         due = []
         for subject in this_round.subjects:
@@ -104,7 +104,7 @@ class LogWatch:
                 _kept.pop(identity, None)
 
 
-def _youngest(places: dict[int, Place]) -> int | None:
+def _youngest(places: dict[int, LogPlace]) -> int | None:
     ages = []
     for place in places.values():
         with suppress(NoLog, OSError):

@@ -8,8 +8,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from gputui.collect.details import with_logs
 from gputui.collect.logs.finder import Logs, find_logs_of_launcher
-from gputui.collect.proc.details import with_logs
 from gputui.model.requests import Answer, Details, Inspect, Request
 from gputui.model.snapshot import Snapshot
 from gputui.slurm import srun

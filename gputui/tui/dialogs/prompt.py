@@ -18,7 +18,7 @@ from gputui.tui.terminal.app import LONGEST_INPUT
 from gputui.tui.terminal.strips import rich_text
 
 
-class _Field(Input, inherit_bindings=False):
+class _PromptInput(Input, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         *with_priority(Input.BINDINGS),
         key("ctrl+h", "delete_left"),
@@ -49,7 +49,7 @@ class Prompt(Dialog):
         self._use = use
         self._first_text = text
         self._as_typed = as_typed
-        self._field = _Field(
+        self._field = _PromptInput(
             text,
             example,
             max_length=LONGEST_INPUT,

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
+from gputui.collect.details import DetailsReader
 from gputui.collect.logs.finder import OUTPUT, find_logs
-from gputui.collect.proc.details import Inspector
-from gputui.collect.proc.processes import ProcessReader
+from gputui.collect.processes import ProcessReader
 from gputui.model.requests import Inspect
 from tests.collect.proc.programs import NOBODY, as_nobody, descendants, details_of, identity_of, needs_root, sampled
 from tests.commands import eventually
@@ -143,7 +143,7 @@ def test_progress_bars_colours_and_controls(spawn, tmp_path):
 def test_a_search_goes_far_behind_the_lines_that_are_shown(spawn, tmp_path):
     (tmp_path / "out").write_text("loss is NaN\n" + "step\n" * 100_000)
     with open(tmp_path / "out", "a", buffering=1) as log:
-        pid, inspector = spawn(stdout=log).pid, Inspector()
+        pid, inspector = spawn(stdout=log).pid, DetailsReader()
         assert details_of(pid, inspector).log == ("step",) * 200
         assert details_of(pid, inspector, search="nan").log == ("loss is NaN",)
         log.write("nan again\n")
@@ -185,7 +185,7 @@ def test_a_file_system_that_hangs_makes_the_age_unknown_and_holds_up_nothing(spa
 @pytest.mark.parametrize("was_inspected", [True, False])
 def test_after_the_end_only_the_file_that_was_open_is_read(spawn, tmp_path, was_inspected):
     (tmp_path / "secret").write_text("secret\n")
-    inspector = Inspector()
+    inspector = DetailsReader()
     with open(tmp_path / "out", "w", buffering=1) as log:
         program = spawn(stdout=log)
         request = Inspect(*program.identity)
@@ -224,7 +224,7 @@ def test_an_ordinary_user_follows_their_own_pipe_and_is_told_why_not_anothers(sp
     (own,) = descendants(script, "sleep")
     eventually(lambda: as_nobody(lambda: logs_of(own)) == BOTH)
     other = identity_of(spawn().pid)
-    unreadable = as_nobody(lambda: Inspector().answer(Inspect(*other)).details.unreadable)
+    unreadable = as_nobody(lambda: DetailsReader().answer(Inspect(*other)).details.unreadable)
     assert unreadable == dict.fromkeys(
         ["disk", "environment", "directory", "log", "error_log"], "not readable: permission denied"
     )

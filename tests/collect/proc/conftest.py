@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from gputui.collect.proc import slow_readings
+from gputui.collect import slow_readings
 from gputui.collect.proc.stat import read_stat
 from gputui.model.requests import Identity
 from gputui.slurm import facts

@@ -7,9 +7,9 @@ import sys
 import psutil
 import pytest
 
-from gputui.collect.proc.details import Inspector
-from gputui.collect.proc.processes import ProcessReader
+from gputui.collect.details import DetailsReader
 from gputui.collect.proc.stat import read_stat
+from gputui.collect.processes import ProcessReader
 from gputui.model.process import Process
 from gputui.model.requests import Identity, Inspect
 from tests.commands import ROOT, eventually
@@ -54,7 +54,7 @@ def sampled(pids, until=lambda *rows: all(row.cores for row in rows), reader=Non
 
 
 def details_of(pid, inspector=None, **options):
-    return (inspector or Inspector()).answer(Inspect(*identity_of(pid), **options)).details
+    return (inspector or DetailsReader()).answer(Inspect(*identity_of(pid), **options)).details
 
 
 def as_nobody(work):

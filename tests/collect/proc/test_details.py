@@ -2,8 +2,8 @@
 
 import os
 
+from gputui.collect.details import DetailsReader
 from gputui.collect.proc import holders
-from gputui.collect.proc.details import Inspector
 from gputui.collect.proc.stat import ancestors
 from gputui.model.requests import Inspect, ListHolders
 from tests.collect.proc.programs import as_nobody, descendants, details_of, needs_root
@@ -24,7 +24,7 @@ def test_a_process_and_its_family(spawn, tmp_path):
 
 def test_another_process_of_the_same_pid_is_not_shown(spawn):
     pid, ticks = spawn().identity
-    answer = Inspector().answer(Inspect(pid, ticks - 1))
+    answer = DetailsReader().answer(Inspect(pid, ticks - 1))
     assert (answer.details, answer.error.split(";")[0]) == (None, f"PID {pid} has ended or is not visible from here")
 
 
@@ -34,7 +34,7 @@ def test_who_has_a_device_open(spawn, tmp_path, monkeypatch):
     for name in ("1", "12", "ctl"):
         with open(tmp_path / f"nvidia{name}", "w") as device:
             pids[name] = spawn(stdin=device).pid
-    inspector = Inspector()
+    inspector = DetailsReader()
     (holder,) = inspector.answer(ListHolders(1)).holders.processes
     assert (holder.pid, holder.command) == (pids["1"], "sleep 600")
     assert {holder.pid for holder in inspector.answer(ListHolders(None)).holders.processes} == {pids["1"], pids["12"]}

@@ -6,7 +6,7 @@ import pytest
 
 from gputui.collect.proc import jobs
 from gputui.collect.proc.files import environment_of
-from gputui.collect.proc.processes import ProcessReader
+from gputui.collect.processes import ProcessReader
 from tests.collect.proc.programs import as_nobody, descendants, needs_root, python, read, sampled
 from tests.timelines import gpu
 

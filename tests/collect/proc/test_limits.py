@@ -8,7 +8,7 @@ import pytest
 from gputui.base.units import GIB
 from gputui.collect.proc import cgroups, jobs
 from gputui.collect.proc.cgroups import CgroupLimits, read_limits
-from gputui.collect.proc.processes import ProcessReader
+from gputui.collect.processes import ProcessReader
 from tests.collect.proc.programs import descendants, python, read, sampled
 
 V1_NO_LIMIT = 9223372036854771712

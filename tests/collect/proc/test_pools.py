@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from gputui.collect.proc import launch
-from gputui.collect.proc.processes import ProcessReader
 from gputui.collect.proc.stat import BLOCKED, read_stat
+from gputui.collect.processes import ProcessReader
 from tests.collect.proc.programs import read, sampled
 from tests.commands import eventually
 

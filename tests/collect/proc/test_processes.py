@@ -7,9 +7,10 @@ import time
 import psutil
 import pytest
 
-from gputui.collect.proc import family, processes, signals
-from gputui.collect.proc.processes import ProcessReader
+from gputui.collect import processes
+from gputui.collect.proc import family, signals
 from gputui.collect.proc.stat import read_stat
+from gputui.collect.processes import ProcessReader
 from gputui.model.requests import SendSignal
 from tests.collect.proc.programs import descendants, python, read, sampled
 from tests.commands import eventually

@@ -4,8 +4,8 @@ import pytest
 
 from gputui.collect.proc import ranks
 from gputui.collect.proc.launch import is_reaper
-from gputui.collect.proc.processes import ProcessReader
 from gputui.collect.proc.stat import ancestors, read_stat
+from gputui.collect.processes import ProcessReader
 from tests.collect.proc.programs import descendants, read, sampled
 
 STEP = "SLURM_PROCID=1 SLURM_STEP_ID=2 SLURM_STEP_NUM_TASKS=4"

@@ -6,7 +6,7 @@ import time
 import psutil
 import pytest
 
-from gputui.collect.proc.details import Inspector
+from gputui.collect.details import DetailsReader
 from gputui.collect.proc.family import ProcessTree
 from gputui.collect.proc.stat import read_stat
 from gputui.collect.proc.workers import Workers
@@ -96,7 +96,7 @@ open("/proc/self/comm", "w").write("done"); time.sleep(600)
     trainer = spawn("sh", "-c", '"$@"; true', "sh", *python(code), cwd=tmp_path)
     with open(tmp_path / "go", "w"):
         (worker,) = psutil.Process(trainer.pid).children()
-        inspector = Inspector()
+        inspector = DetailsReader()
         details_of(trainer.pid, inspector)
         before, then = workers_of(trainer.pid), worker.io_counters()
         time.sleep(0.05)

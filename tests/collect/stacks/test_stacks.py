@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from gputui.collect.details import DetailsReader
 from gputui.collect.proc import ptrace
-from gputui.collect.proc.details import Inspector
 from gputui.collect.proc.files import read_text
 from gputui.collect.stacks import frames
 from gputui.collect.stacks import reader as stacks
@@ -59,7 +59,7 @@ def script(spawn, tmp_path):
 
 
 def stacks_of(*programs, native=False):
-    return Inspector().answer(ReadStacks(tuple(program.identity for program in programs), native)).stacks
+    return DetailsReader().answer(ReadStacks(tuple(program.identity for program in programs), native)).stacks
 
 
 def switches(pid):

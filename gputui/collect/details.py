@@ -44,7 +44,7 @@ _LOG_PARTS = {OUTPUT: "log", ERROR: "error_log"}
 _Values = dict[str, Any]  # fields of Details
 
 
-class Inspector:
+class DetailsReader:
     def __init__(self) -> None:
         self._subject: _Subject | None = None
         self._holders: dict[int | None, Holders] = {}

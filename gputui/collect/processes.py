@@ -9,9 +9,9 @@ from gputui.base.background import BackgroundCalls
 from gputui.collect.proc.files import user_name
 from gputui.collect.proc.holders import has_gpu_open
 from gputui.collect.proc.launch import Launch, LaunchReader, ProcessOwner, read_owner
-from gputui.collect.proc.slow_readings import SlowReadings
 from gputui.collect.proc.stat import BLOCKED, Stat, read_cpu_clock, read_stat, uptime
 from gputui.collect.proc.tracked import Fields, KnownProcess, Tracked
+from gputui.collect.slow_readings import SlowReadings
 
 _WAIT_SECONDS = 0.25
 _STATS_A_SECOND = 40  # where more processes than this run, they take turns

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from itertools import filterfalse
 
-from gputui.collect.logs.watch import LogWatch, Round
+from gputui.collect.logs.watch import LogRound, LogWatch
 from gputui.collect.proc import cgroups, jobs
 from gputui.collect.proc.family import Descendants, ProcessTree
 from gputui.collect.proc.files import numbers_in
@@ -80,7 +80,7 @@ class SlowReadings:
             if self._ticks > 1:
                 self._survey.wait(wait_seconds)
         if self._logs.is_due and self._ticks != 2:
-            self._logs.start(Round(subjects, slurm_jobs))
+            self._logs.start(LogRound(subjects, slurm_jobs))
 
     def _slurm_jobs(self, subjects: list[KnownProcess]) -> set[str]:
         """Inside a job only that one, or each of an array's recorders would ask about all the others."""
