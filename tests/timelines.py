@@ -4,13 +4,15 @@ import gzip
 
 from gputui.base.clock import Instant
 from gputui.base.units import GIB
-from gputui.findings.analysis import Analysis
+from gputui.history.gpu import REPORT
 from gputui.model import codec
 from gputui.model.gpu import Gpu
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
+from gputui.pipeline import Pipeline
 from gputui.recording.format import Header
 from gputui.recording.writer import Writer
+from gputui.report.builder import ReportBuilder
 
 START = 1_769_817_600  # 2026-01-31 00:00 UTC
 ME = 1000
@@ -41,10 +43,23 @@ def snapshot(seconds, gpus=None, processes=None, host="gpu01", interval=1, **val
 
 
 def watched(snapshots, patience=120):
-    watch = Analysis(patience)
+    pipeline = Pipeline(patience)
     for sample in snapshots:
-        watch.add(sample)
-    return watch
+        pipeline.add(sample)
+    return pipeline
+
+
+def built(snapshots, patience=120):
+    """The builder of a report on them."""
+    builder = ReportBuilder(Pipeline(patience, REPORT, is_live=False))
+    for sample in snapshots:
+        builder.pipeline.add(sample)
+    return builder
+
+
+def story(snapshots, patience=120):
+    """The findings of their report."""
+    return built(snapshots, patience).build(None).findings
 
 
 def record(folder, snapshots, header=None):

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from gputui.base.units import GIB, MIB
-from gputui.model import thresholds
 from gputui.model.gpu import EMPTY_BYTES, Gpu
+from gputui.model.job import only_draws
 
 # A desktop keeps a card at a few percent and takes up to 2 GiB. A game takes more.
 _DESKTOP_MOST_PERCENT = 20
@@ -32,13 +32,6 @@ class GpuClient(Protocol):
 
 def is_usable(gpu: Gpu) -> bool:
     return not (gpu.has_memory_fault or gpu.needs_recovery or gpu.compute_mode == "prohibited")
-
-
-def only_draws(kind: str, memory_bytes: int | None) -> bool:
-    """A desktop's programs are listed as C+G too, with less memory than a CUDA context takes."""
-    if kind == "C+G" and memory_bytes is not None:
-        return memory_bytes < thresholds.CONTEXT_BYTES
-    return kind == "G"
 
 
 def gpu_is_free(gpu: Gpu, clients: Sequence[GpuClient]) -> bool:

@@ -6,13 +6,13 @@ import math
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from gputui.availability.free import only_draws
 from gputui.base import units
 from gputui.base.text import listed
 from gputui.findings import xids
-from gputui.findings.speed import slowdowns
+from gputui.findings.rules.throttled import slowdowns
 from gputui.model import thresholds
 from gputui.model.gpu import DRIVER_NOT_RESPONDING, EMPTY_BYTES, NOT_RESPONDING, Gpu, Instance
+from gputui.model.job import only_draws
 from gputui.model.process import Process
 from gputui.model.query import names_gpu
 from gputui.model.snapshot import Snapshot

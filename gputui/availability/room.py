@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from gputui.base import units
-from gputui.history.tracks import GpuTrack
+from gputui.history.gpu import GpuHistory
 from gputui.model import metrics, thresholds
 from gputui.model.gpu import Gpu
 
 _MEAN_SECONDS = 60
 
 
-def room_for_more(track: GpuTrack, gpu: Gpu, moment: float) -> str:
+def room_for_more(track: GpuHistory, gpu: Gpu, moment: float) -> str:
     """The room in memory and in compute, whatever the findings."""
     free = gpu.memory_free_bytes
     memory = "Free memory is unknown" if free is None else f"{units.size(free)} of memory is free"
@@ -19,7 +19,7 @@ def room_for_more(track: GpuTrack, gpu: Gpu, moment: float) -> str:
     return f"{room} {verdict}" if verdict else room
 
 
-def _verdict(track: GpuTrack, gpu: Gpu, moment: float) -> str | None:
+def _verdict(track: GpuHistory, gpu: Gpu, moment: float) -> str | None:
     """On one more job like those that are there."""
     start = moment - _MEAN_SECONDS
     busy = track.series.between(metrics.SM_ACTIVITY, start, moment).mean
@@ -38,7 +38,7 @@ def _verdict(track: GpuTrack, gpu: Gpu, moment: float) -> str | None:
     return verdict + "."
 
 
-def _compute_room(track: GpuTrack, gpu: Gpu, moment: float) -> str:
+def _compute_room(track: GpuHistory, gpu: Gpu, moment: float) -> str:
     def mean(metric: metrics.Metric) -> float | None:
         return track.series.between(metric, moment - _MEAN_SECONDS, moment).mean
 

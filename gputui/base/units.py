@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 
 UNKNOWN = "–"
 MIB = 2**20
 GIB = 2**30
 _UNIT_PAIRS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
+
+
+def mean_of(values: Iterable[float]) -> float:
+    """Importing `statistics` would add to every command's start-up."""
+    numbers = list(values)
+    return sum(numbers) / len(numbers)
 
 
 def number(value: float | None, unit: str = "") -> str:

@@ -11,11 +11,11 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from gputui.base.errors import Failure
-from gputui.cli.options.filters import check_filters
 from gputui.cli.options.screen import LiveOptions, ScreenOptions
+from gputui.cli.options.source import check_filters
 from gputui.cli.subject import Subject, mention_other_jobs
-from gputui.model.arrangement import Arrangement
 from gputui.model.query import Query
+from gputui.model.table import TableSettings
 from gputui.tui import settings
 from gputui.tui.feed import Feed
 from gputui.tui.layout import first_frame
@@ -35,20 +35,20 @@ def _load_textual() -> None:
     import gputui.tui.app  # noqa: F401
 
 
-def _saved_arrangement() -> tuple[Arrangement, str]:
+def _saved_arrangement() -> tuple[TableSettings, str]:
     """And a warning, if there is one."""
     try:
         return settings.load(), ""
     except Failure as failure:
-        return Arrangement(), str(failure)
+        return TableSettings(), str(failure)
 
 
 def _may_start(feed: Feed, query: Query) -> bool:
     """Refuses a filter that the first sample, if that has come, shows to be wrong."""
     if not feed.source.hosts:
         with feed.lock:
-            for host in feed.analysis.history.hosts.values():
-                check_filters(query, host.snapshot)
+            for snapshot in feed.pipeline.latest.values():
+                check_filters(query, snapshot)
     return feed.source.failure is None
 
 
@@ -73,14 +73,12 @@ def _run_app(
 
 
 def _start_background_work(feed: Feed, query: Query) -> None:
-    from gputui.tui.earlier import load_earlier
-
     def work() -> None:
         if not feed.source.label:  # it is real
-            load_earlier(feed, query.jobs[0] if feed.source.title else None)
+            feed.backfill(query.jobs[0] if feed.source.title else None)
         mention_other_jobs(feed.source)
 
-    threading.Thread(target=work, name="earlier", daemon=True).start()
+    threading.Thread(target=work, name="backfill", daemon=True).start()
 
 
 def _first_frame_shown(state: ViewState, options: ScreenOptions) -> AbstractContextManager[None]:
@@ -94,7 +92,7 @@ def _start(state: ViewState, options: ScreenOptions, live: LiveOptions | None, w
     feed = state.feed
     if feed.source.recorded:
         _load_textual()  # first, since reading at full speed would slow it
-    feed.start(will_recall=not feed.source.label)
+    feed.start(will_backfill=not feed.source.label)
     is_local = not feed.source.hosts
     if is_local:
         feed.settled.wait(_QUICK_SAMPLE_SECONDS)

@@ -8,18 +8,17 @@ from pathlib import Path
 
 from gputui.base.errors import BadUsage, Failure
 from gputui.base.text import counted
-from gputui.cli.reporting import Reporting
 from gputui.output import console
-from gputui.output.html.curves import Curves
 from gputui.output.html.index import Listed, index_html
 from gputui.output.html.markup import GENERATOR
-from gputui.output.html.page import Page
+from gputui.output.html.page import JobPage
 from gputui.recording.by_job import parts_by_job
-from gputui.recording.catalog import Progress
+from gputui.recording.catalog import ShowProgress
 from gputui.recording.format import safe_name
 from gputui.recording.selection import Selection
 from gputui.recording.spool import scratch_file
 from gputui.recording.summary import Entry
+from gputui.report.recorded import Recorded
 
 MOST_PAGES = 2000
 _STANDARD_OUTPUT = "-"
@@ -54,10 +53,10 @@ class Pages:
             )
         return bool(jobs) and not self._is_file
 
-    def write_one(self, reporting: Reporting, selection: Selection, progress: Progress) -> None:
-        page = self._page(reporting, selection, progress)
+    def write_one(self, recorded: Recorded, selection: Selection, progress: ShowProgress) -> None:
+        page = self._page(recorded, selection, progress)
         if page is None:
-            raise selection.no_match(reporting.place)
+            raise selection.no_match(recorded.place)
         if self._target == _STANDARD_OUTPUT:
             console.write(page.html())
         else:
@@ -65,7 +64,11 @@ class Pages:
             console.warn(f"wrote {self._first_page()}")
 
     def write_list(
-        self, reporting: Reporting, selection: Selection, jobs: Sequence[Entry], progress: Progress
+        self,
+        recorded: Recorded,
+        selection: Selection,
+        jobs: Sequence[Entry],
+        progress: ShowProgress,
     ) -> None:
         if len(jobs) > MOST_PAGES:
             problem = f"{len(jobs):,} jobs are more than {MOST_PAGES:,} pages"
@@ -75,27 +78,26 @@ class Pages:
             _check_replaceable(self._path / name)
         listed = []
         with scratch_file() as scratch:
-            parts = parts_by_job(
-                reporting.parts, selection, jobs, scratch, reporting.warn, progress
-            )
+            parts = parts_by_job(recorded.parts, selection, jobs, scratch, recorded.warn, progress)
             for done, (job, name) in enumerate(zip(jobs, names)):
                 progress(done / len(jobs))
-                own = reporting._replace(parts=parts[job.id])
+                own = recorded._replace(parts=parts[job.id])
                 page = self._page(own, selection.only(job), lambda _: None)
                 if page:
                     _write(self._path / name, page._replace(list_address=_INDEX).html())
-                    listed.append(Listed(job, name, page.report.findings))
+                    listed.append(Listed(job, name, page.reported.report.findings))
         if not listed:
-            raise selection.no_match(reporting.place)
+            raise selection.no_match(recorded.place)
         _write(self._path / _INDEX, index_html(self._marked("GPU jobs"), listed))
         console.warn(f"wrote {self._path / _INDEX} and {counted(len(listed), 'page')}")
 
-    def _page(self, reporting: Reporting, selection: Selection, progress: Progress) -> Page | None:
-        curves = Curves()
-        reported = reporting.of(selection, progress, curves.add)
+    def _page(
+        self, recorded: Recorded, selection: Selection, progress: ShowProgress
+    ) -> JobPage | None:
+        reported = recorded.build_report(selection, progress, for_a_page=True)
         if reported is None:
             return None
-        return Page(self._marked(reported.title), reported.report, curves)
+        return JobPage(reported._replace(title=self._marked(reported.title)))
 
     def _marked(self, title: str) -> str:
         if self._is_demo:

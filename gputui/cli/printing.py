@@ -9,43 +9,75 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from gputui.base.errors import Failure
-from gputui.cli.commands.monitor import Options
-from gputui.cli.options.filters import check_filters
+from gputui.cli.options.screen import LiveOptions
+from gputui.cli.options.source import SourceOptions, check_filters
 from gputui.cli.subject import Subject, mention_other_jobs
 from gputui.model import codec
 from gputui.model.snapshot import Snapshot
-from gputui.notify.warnings import NewWarnings
 from gputui.output import console
 from gputui.sources.stream import START_LIMIT_SECONDS, Stream
 
 if TYPE_CHECKING:
-    from gputui.findings.analysis import Analysis
+    from gputui.pipeline import Pipeline
 
 _PIPE_WIDTH = 240
 
 
-def print_snapshots(options: Options, subject: Subject) -> int:
+class MonitorOptions(SourceOptions, LiveOptions):
+    """Those of plain `gputui`."""
+
+    once: bool
+    json: bool
+    csv: str | None
+    prometheus: bool
+    follow: bool
+    count: int | None
+    attached: bool
+    protocol: int
+    given: str
+
+    @property
+    def prints_data(self) -> bool:
+        return bool(self.json or self.csv or self.prometheus)
+
+    @property
+    def samples_wanted(self) -> int | None:
+        """From each host. None has no end."""
+        if self.follow:
+            return self.count
+        return self.count or 1
+
+    @property
+    def repeats(self) -> bool:
+        return self.follow or self.samples_wanted != 1
+
+    @property
+    def is_live(self) -> bool:
+        prints = self.prints_data or self.once or self.follow or self.count
+        return not prints and os.isatty(0) and console.is_terminal(1)
+
+
+def print_snapshots(options: MonitorOptions, subject: Subject) -> int:
     return _Printer(options, subject).run()
 
 
 class _Printer:
-    def __init__(self, options: Options, subject: Subject) -> None:
+    def __init__(self, options: MonitorOptions, subject: Subject) -> None:
         self._options = options
         self._source, self._query = subject
         self._warn = console.WarnOnce()
         self._notifier = options.notifier(console.warn)
-        self._new_warnings = NewWarnings()
         self._printed: Counter[str] = Counter()
         self._round: dict[str, Snapshot] = {}  # text shows all the hosts together
 
     @cached_property
-    def _analysis(self) -> Analysis:
-        from gputui.findings.analysis import Analysis
+    def _pipeline(self) -> Pipeline:
+        from gputui.pipeline import Pipeline
 
-        return Analysis(self._options.patience)
+        return Pipeline(self._options.patience)
 
     def _import_ahead(self) -> None:
-        import_module("gputui.findings.analysis")
+        import_module("gputui.pipeline")
         if not self._options.prints_data:
             import_module("gputui.output.snapshot")
 
@@ -54,7 +86,9 @@ class _Printer:
         source.while_warming_up = self._import_ahead
         source.brief = not self._options.prints_data and not self._options.repeats
         for earlier in source.earlier():
-            self._analysis.add(earlier)
+            self._pipeline.add(earlier)
+        if self._notifier:
+            self._pipeline.sinks.append(self._notifier.watch(self._query))
         try:
             answered = self._print_all()
         finally:
@@ -74,28 +108,20 @@ class _Printer:
         for snapshot in Stream(source, self._warn).read(start_limit=limit):
             if not self._printed and not source.hosts:
                 check_filters(self._query, snapshot)
-            self._analysis.add(snapshot)
+            snapshot = self._pipeline.add(snapshot) or snapshot
             if self._printed[snapshot.host] == wanted:
                 continue
             answered = answered or not snapshot.error
             self._print(snapshot)
-            self._notify(snapshot)
             self._printed[snapshot.host] += 1
             if all(self._printed[host] == wanted for host in source.hosts or [snapshot.host]):
                 break
         return answered
 
-    def _shown(self, snapshot: Snapshot) -> Snapshot:
-        return self._analysis.shown(snapshot, self._query)
-
-    def _notify(self, snapshot: Snapshot) -> None:
-        if self._notifier:
-            self._notifier.tell(self._new_warnings.among(self._shown(snapshot).findings))
-
     def _print(self, snapshot: Snapshot) -> None:
         options = self._options
         if options.json:
-            console.write(codec.encode(self._shown(snapshot)))
+            console.write(codec.encode(self._query.shown(snapshot)))
             return
         if snapshot.error and options.prints_data:
             self._warn(f"{snapshot.host}: {snapshot.error}")
@@ -124,17 +150,17 @@ class _Printer:
     def _print_for_prometheus(self, snapshots: list[Snapshot]) -> None:
         from gputui.output.prometheus.exposition import exposition
 
-        console.write(exposition(map(self._shown, snapshots)))
+        console.write(exposition(map(self._query.shown, snapshots)))
 
     def _print_text(self, snapshots: list[Snapshot]) -> None:
         from gputui.output.snapshot import snapshot_lines
-        from gputui.render.scene import Scene
+        from gputui.render.frame import Frame
 
         options = self._options
         source = self._source
-        scene = Scene(snapshots, self._analysis.ledger.active(), self._query)
+        frame = Frame(snapshots, self._pipeline.log.active(), self._query)
         width = console.width(_PIPE_WIDTH)
-        lines = snapshot_lines(scene, options.arrangement(), width, source.label, source.title)
+        lines = snapshot_lines(frame, options.arrangement(), width, source.label, source.title)
         is_series = options.follow or options.count
         if is_series:
             lines.append([])

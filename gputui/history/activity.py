@@ -14,7 +14,6 @@ from gputui.model.gpu import Gpu
 
 
 class Activity(Enum):
-    STARTING = "starting"
     WORKING = "working"
     SPINNING = "spinning"
     IDLE = "idle"
@@ -80,8 +79,9 @@ class ActivityReader:
 
     def _learn_idle_power(self, watts: float, limit: float | None) -> None:
         """Takes the first level of a rest. Power lags behind utilization, and later the card dozes off."""
-        readings = self._resting_watts = [*self._resting_watts[-2:], watts]
-        if len(readings) < 3 or max(readings) > min(readings) * thresholds.LEVEL_POWER_SPREAD:
+        readings = self._resting_watts = [*self._resting_watts, watts][-thresholds.LEVEL_READINGS :]
+        is_level = max(readings) <= min(readings) * thresholds.LEVEL_POWER_SPREAD
+        if len(readings) < thresholds.LEVEL_READINGS or not is_level:
             return
         if limit and watts > limit * thresholds.HIGHEST_IDLE_SHARE:
             return

@@ -38,6 +38,23 @@ class Tally(NamedTuple):
         return Tally(self.seconds + other.seconds, self.integral + other.integral, peak)
 
 
+class Stretch(NamedTuple):
+    """A metric over the time of one sample, or of several in a row."""
+
+    start: float
+    end: float
+    seconds: float  # that were observed
+    integral: float
+    low: float
+    high: float
+
+    @property
+    def mean(self) -> float:
+        if not self.seconds:
+            return self.high
+        return self.integral / self.seconds
+
+
 def _tally(values: Sequence[float], spans: Sequence[float]) -> Tally:
     peak = max(values, default=_MISSING)
     if peak < 0:
@@ -95,6 +112,7 @@ class Series:
         capacity: int,
         horizon: float = math.inf,
         exact: bool = False,
+        ranges: bool = False,
     ) -> None:
         self.metrics = metrics
         self._places, self._read = _layout(metrics)
@@ -107,6 +125,10 @@ class Series:
         self._room = min(_UNPACKED_ROWS, capacity)  # in rows, until it must be tidied
         self._thinned_rows = 0  # at the front
         self._thinned_totals: dict[Metric, Tally] = {}  # their true sums and peaks
+        # The lowest and highest sample behind each of them, if `ranges` asks for that.
+        self._thinned_ranges: dict[Metric, list[tuple[float, float]]] | None = None
+        if ranges:
+            self._thinned_ranges = {metric: [] for metric in metrics}
 
     def __len__(self) -> int:
         return len(self._ends)
@@ -159,6 +181,28 @@ class Series:
             return None
         return self._ends[row], value
 
+    def _ranges(self, metric: Metric, first: int, stop: int) -> list[tuple[float, float]]:
+        values = self._slice(metric, first, stop)
+        thinned = (self._thinned_ranges or {}).get(metric, [])[first:]
+        rest = values[len(thinned) :]
+        return [*thinned, *zip(rest, rest)]
+
+    def stretches(self, metric: Metric, step: float = 0) -> list[Stretch]:
+        """The rows in which it is known. With a `step`, at most one for each that many seconds."""
+        rows = zip(self._ends, self._spans, self._slice(metric, 0, len(self)))
+        stretches: list[Stretch] = []
+        for (end, span, value), (low, high) in zip(rows, self._ranges(metric, 0, len(self))):
+            if value < 0:
+                continue
+            stretch = Stretch(end - span, end, span, span * value, low, high)
+            if step and stretches and end // step == stretches[-1].end // step:
+                before = stretches.pop()
+                seconds, integral = before.seconds + span, before.integral + stretch.integral
+                low, high = min(low, before.low), max(high, before.high)
+                stretch = Stretch(before.start, end, seconds, integral, low, high)
+            stretches.append(stretch)
+        return stretches
+
     def columns(self, metric: Metric, end: float, seconds: float, count: int) -> list[float | None]:
         """A value for each of a graph's `count` columns up to `end`; None where nothing was seen.
 
@@ -204,10 +248,18 @@ class Series:
             values = self._slice(metric, first, old).tolist()
             summed_up = _summed_up(metric, values, spans, buckets)
             thinned[place::width] = array(thinned.typecode, summed_up)
+            if self._thinned_ranges:
+                ranges = self._ranges(metric, first, old)
+                self._thinned_ranges[metric] = [_widest(ranges[bucket]) for bucket in buckets]
         self._thinned_rows = len(buckets)
         self._values[: old * width] = thinned
         self._spans[:old] = array("d", map(sum, map(spans.__getitem__, buckets)))
         self._ends[:old] = array("d", [ends[bucket.stop - 1] for bucket in buckets])
+
+
+def _widest(ranges: list[tuple[float, float]]) -> tuple[float, float]:
+    lows, highs = zip(*ranges)
+    return min((low for low in lows if low >= 0), default=_MISSING), max(highs)
 
 
 def _buckets(ends: Sequence[float], most: float) -> list[slice]:

@@ -91,3 +91,7 @@ class Finding(Struct, frozen=True, gc=False):
                 gpus, pids = place.gpus, place.pids
                 return replace(self, host=host, gpus=gpus, pids=pids, other_hosts=others)
         return self
+
+
+def by_seriousness(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda each: (-each.rank, each.since, each.host, each.gpus))

@@ -1,4 +1,7 @@
-"""Each figure that is kept over time, declared once. History, graphs and reports read these lists."""
+"""Each figure of a GPU or a process that is kept or exported, declared once.
+
+History, panes, graphs, reports, pages and Prometheus all read these lists.
+"""
 
 from __future__ import annotations
 
@@ -10,28 +13,113 @@ from gputui.base import units
 
 
 class Metric(Struct, frozen=True, eq=False, kw_only=True):
-    key: str  # the field of a Gpu or a Process that holds it
-    title: str
-    show: Callable[[float | None], str]
+    key: str  # the field of a Gpu or a Process that holds it; it ends in the unit
+    # With a title it is kept over time, drawn and summed up.
+    title: str = ""
+    long_title: str = ""  # where there is room for one
+    show: Callable[[float | None], str] = units.number
     # A stretch of time is drawn as its mean. What must not be exceeded is drawn as its peak.
     is_peak: bool = False
     # The top of its graph: a number, or the field of the Gpu that holds it. None fits the values.
     scale: float | str | None = None
+    exported: str = ""  # its name in Prometheus, after gputui_gpu_
+    meaning: str = ""
+
+    @property
+    def full_title(self) -> str:
+        return self.long_title or self.title
+
+    def top(self, gpu: object) -> float | None:
+        if isinstance(self.scale, str):
+            return getattr(gpu, self.scale, None)
+        return self.scale
 
 
-UTILIZATION = Metric(key="utilization_percent", title="util", show=units.percent, scale=100)
+def _only_exported(key: str, exported: str, meaning: str) -> Metric:
+    return Metric(key=key, exported=exported, meaning=meaning)
+
+
+UTILIZATION = Metric(
+    key="utilization_percent",
+    title="util",
+    long_title="Utilization",
+    show=units.percent,
+    scale=100,
+    exported="utilization_ratio",
+    meaning="Share of the time that a kernel ran.",
+)
 MEMORY = Metric(
     key="memory_used_bytes",
     title="mem",
+    long_title="Memory",
     show=units.size,
     is_peak=True,
     scale="memory_total_bytes",
+    exported="memory_used_bytes",
+    meaning="GPU memory in use.",
 )
-POWER = Metric(key="power_watts", title="power", show=units.watts, scale="power_limit_watts")
-SM_ACTIVITY = Metric(key="sm_activity_percent", title="SM activity", show=units.percent, scale=100)
-OF_GPUS = (UTILIZATION, MEMORY, POWER, SM_ACTIVITY)
-# Derived, and so read from a GPU's track: 1 while it spins, and otherwise 0.
-SPINNING = Metric(key="spins", title="spinning", show=units.number, scale=1)
+POWER = Metric(
+    key="power_watts",
+    title="power",
+    long_title="Power",
+    show=units.watts,
+    scale="power_limit_watts",
+    exported="power_watts",
+    meaning="Power drawn.",
+)
+SM_ACTIVITY = Metric(
+    key="sm_activity_percent",
+    title="SMs",
+    long_title="SM activity",
+    show=units.percent,
+    scale=100,
+    exported="sm_activity_ratio",
+    meaning="Share of the multiprocessors at work.",
+)
+TENSOR_ACTIVITY = Metric(
+    key="tensor_activity_percent",
+    title="tensor",
+    long_title="Tensor cores",
+    show=units.percent,
+    scale=100,
+    exported="tensor_activity_ratio",
+    meaning="Share of the tensor cores at work.",
+)
+MEMORY_BUSY = Metric(
+    key="memory_bandwidth_percent",
+    title="traffic",
+    long_title="Memory traffic",
+    show=units.percent,
+    scale=100,
+    exported="memory_busy_ratio",
+    meaning="Share of the time that memory was busy.",
+)
+OF_GPUS = (
+    UTILIZATION,
+    MEMORY,
+    POWER,
+    SM_ACTIVITY,
+    TENSOR_ACTIVITY,
+    MEMORY_BUSY,
+    _only_exported("memory_total_bytes", "memory_total_bytes", "GPU memory in all."),
+    _only_exported("power_limit_watts", "power_limit_watts", "The power limit in force."),
+    _only_exported("temperature_celsius", "temperature_celsius", "Temperature of the chip."),
+    _only_exported("fan_percent", "fan_ratio", "Fan speed, as a share of its maximum."),
+    _only_exported("clock_mhz", "clock_hertz", "The clock."),
+    _only_exported("clock_max_mhz", "clock_max_hertz", "The highest clock."),
+    _only_exported("process_count", "processes", "Processes on the GPU."),
+    _only_exported("ecc_corrected", "ecc_corrected_total", "Corrected memory errors."),
+    _only_exported("ecc_uncorrected", "ecc_uncorrected_total", "Uncorrected memory errors."),
+    _only_exported(
+        "stale_seconds", "stale_seconds", "Age of the GPU's figures, when they are late."
+    ),
+)
+KEPT_OF_GPUS = tuple(metric for metric in OF_GPUS if metric.title)
+# These have places of their own everywhere. The others follow where they are known and there is room.
+MAIN = (UTILIZATION, MEMORY, POWER)
+FURTHER = tuple(metric for metric in KEPT_OF_GPUS if metric not in MAIN)
+# Derived, and so read from a GPU's history: 1 while it spins, and otherwise 0.
+SPINNING = Metric(key="spins", title="spinning", scale=1)
 
 PROCESS_UTILIZATION = Metric(key="utilization_percent", title="GPU", show=units.percent, scale=100)
 PROCESS_MEMORY = Metric(
@@ -45,8 +133,8 @@ CPU = Metric(key="cpu_percent", title="CPU", show=units.percent, scale=100)
 HOST_MEMORY = Metric(key="host_memory_bytes", title="RAM", show=units.size, is_peak=True)
 WORKER_CPU = Metric(key="worker_cpu_percent", title="workers' CPU", show=units.percent)
 WORKER_READ = Metric(key="worker_read_bytes_per_second", title="workers' reads", show=units.rate)
-WORKERS_ACTIVE = Metric(key="workers_active", title="workers active", show=units.number)
-WORKERS_BLOCKED = Metric(key="workers_blocked", title="workers blocked", show=units.number)
+WORKERS_ACTIVE = Metric(key="workers_active", title="workers active")
+WORKERS_BLOCKED = Metric(key="workers_blocked", title="workers blocked")
 OF_PROCESSES = (
     PROCESS_UTILIZATION,
     PROCESS_MEMORY,
@@ -56,4 +144,21 @@ OF_PROCESSES = (
     WORKER_READ,
     WORKERS_ACTIVE,
     WORKERS_BLOCKED,
+)
+
+# Of all the jobs on a host together.
+CORES = Metric(key="cores", title="CPU cores", show=lambda cores: f"{round(cores or 0, 1):g}")
+JOBS_MEMORY = Metric(key="memory_bytes", title="RAM", show=units.size, is_peak=True)
+OF_HOSTS = (CORES, JOBS_MEMORY)
+
+# Of a Job. In Prometheus their names follow gputui_job_.
+OF_JOBS = (
+    _only_exported("gpu_count", "gpus", "GPUs that the job uses or was given."),
+    _only_exported("process_count", "processes", "The job's GPU processes."),
+    _only_exported(
+        "utilization_percent", "gpu_utilization_ratio", "The job's mean use of its GPUs."
+    ),
+    _only_exported("gpu_memory_bytes", "gpu_memory_bytes", "GPU memory that the job holds."),
+    _only_exported("cpu_percent", "cpu_cores", "Cores that its GPU processes keep busy."),
+    _only_exported("host_memory_bytes", "host_memory_bytes", "RAM that its GPU processes hold."),
 )

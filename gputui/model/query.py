@@ -128,6 +128,14 @@ class Query(Struct, frozen=True):
                 indices.add(gpu.index)
         return only_gpus(snapshot, indices)
 
+    def shown(self, snapshot: Snapshot) -> Snapshot:
+        """The snapshot as it is printed: narrowed, with its jobs, and the findings that concern them."""
+        return replace(self.narrow(snapshot), findings=self.findings_in(snapshot)).with_jobs()
+
+    def findings_in(self, snapshot: Snapshot) -> tuple[Finding, ...]:
+        narrowed = self.narrow(snapshot)
+        return tuple(each for each in snapshot.findings if self.admits_finding(each, narrowed))
+
     def admits_finding(self, finding: Finding, narrowed: Snapshot) -> bool:
         if self.gpus and finding.gpus and not _is_about_a_gpu_of(finding, narrowed):
             return False

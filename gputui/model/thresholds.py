@@ -29,17 +29,32 @@ NEAR_IDLE_SHARE = 0.15  # of the way from idle to the limit
 SPINNING_POWER_SHARE = 0.33
 STILL_MEMORY_POWER_SHARE = 0.45  # it also moves no memory; the TITAN X waited at 40%
 STOPPED_MEMORY_POWER_SHARE = 0.6  # and it did before
-# Idle power is taken from three readings in a row that agree this well.
+# Idle power is taken from this many readings in a row that agree this well.
+LEVEL_READINGS = 3
 LEVEL_POWER_SPREAD = 1.05
 HIGHEST_IDLE_SHARE = 0.5
 # About the least that a CUDA context takes.
 CONTEXT_BYTES = 200 * MIB
 # Drivers before 510 report up to this much of their own as used, and a context with its libraries stays under it.
 MORE_THAN_A_CONTEXT_BYTES = 1 * GIB
+# A context on a GPU that a process never uses is small beside what it holds elsewhere.
+STRAY_CONTEXT_SHARE = 0.25
+# A desktop's programs are listed as C+G too, and seldom hold this much.
+RENDERING_JOB_BYTES = 4 * GIB
 # A desktop alone keeps a card under this.
 IN_USE_PERCENT = 10
 # Links and clocks drop at idle, and loading a model reads up to 15% in the traces.
 LOADED_PERCENT = 20
+
+# Which job has a GPU
+
+# Where no process is listed: the load of one that has ended lingers for a sample or two.
+LEAST_LOADED_SAMPLES = 3
+LET_GO_SHARE = 0.25  # of its peak memory, under which such a job has ended
+JOINING_PATIENCES = 0.5  # within which GPUs that come into use are one job
+REASSIGN_PATIENCES = 0.25  # between two looks, while no process comes or goes
+# Hosts' samples arrive a little apart, and their clocks differ.
+LATE_HOST_SECONDS = 30
 
 # Start-up. Lengths are in patiences, so that `check` can judge in half a minute.
 
@@ -48,6 +63,10 @@ YOUNG_PATIENCES = 3  # of the process's age
 NEW_ON_THE_GPU_PATIENCES = 2  # of its time on the GPU, which follows its imports
 WORK_PATIENCES = 1 / 24  # of full load; the traces' blips add up to less than half of that
 WARM_UP_PATIENCES = 0.2  # shorter work, followed by a long pause, may still be part of the set-up
+MOST_WORK_FROM_A_SAMPLE = 0.6  # of that, however long the sample stands for
+LIGHT_WORK_PATIENCES = 0.5  # of any load without a break
+LOADING_PATIENCES = 0.25  # since its memory last grew by this factor
+LOADING_FACTOR = 1.01
 LEAST_BURSTS = 5
 # A set-up that took longer gets a note.
 LONG_SET_UP_PATIENCES = 5
@@ -56,12 +75,23 @@ LONG_SET_UP_PATIENCES = 5
 
 # Means span this long, so that one checkpoint does not decide them.
 WINDOW_PATIENCES = 5
+WINDOW_SAMPLES = 40
+SEGMENT_PATIENCES = 0.25  # the grain of a timeline
 CHANCE_OF_A_FALSE_STALL = 1e-5
 # A job works in rare bursts if it is busy for less than this share of its time, and this long at a go.
 RARE_BURSTS_SHARE = 0.25
 BURST_PATIENCES = 2
 # Such a job has stalled only after this many times its longest earlier pause.
 UNUSUAL_PAUSE_FACTOR = 3
+# One GPU that rests for this share of the time seen has stopped, even before a window has passed.
+LONG_REST_SHARE = 0.5
+# Samples that end in a pause of this length may have caught the start of a stall.
+DOUBTFUL_PAUSE_PATIENCES = 0.5
+LIVE_LOG_PATIENCES = 0.5  # since it was last written
+# A log that is nearly as old as its process only ever held its first lines.
+FIRST_LINES_SHARE = 0.9
+LOG_SLACK_SECONDS = 10  # it is looked at every few seconds
+DOING_PATIENCES = 0.5  # over which a process is called asleep or spinning
 # Shares of one core.
 SPINNING_CPU_PERCENT = 50
 ASLEEP_CPU_PERCENT = 0.5
@@ -73,6 +103,8 @@ LEFTOVER_WITH_RESERVED_BYTES = 2 * GIB
 
 WAITING_NOTE_SHARE = 0.2
 WAITING_WARNING_SHARE = 0.5
+# A rank is named only if it was awaited for this share of the waiting.
+BLAME_SHARE = 0.125
 # Healthy ranks in the traces read 72 to 100% in the same second.
 SLOW_RANK_PERCENT = 70
 FAST_RANK_PERCENT = 90
@@ -83,6 +115,11 @@ AT_THE_LIMIT_SHARE = 0.9
 MAIN_TROUBLE_SHARE = 0.2
 # A note that held for less of a job's time than this was about a phase, and is left out of its report.
 PASSING_SHARE = 0.1
+# A finding that hovers around its threshold is held for this long after it last held.
+HELD_PATIENCES = 0.25
+HELD_SAMPLES = 5
+# A trouble that comes back is announced again once it has lasted this many times as long as before.
+MUCH_WORSE_FACTOR = 2
 
 # Sizing
 
@@ -94,12 +131,22 @@ HEADROOM = 1.2
 # The next size of GPU down has about this share of the memory.
 SMALLER_GPU_SHARE = 0.6
 NEARLY_FULL_SHARE = 0.95
+# By their manuals, JAX reserves 75% of a GPU's memory, vLLM 90% and TensorFlow nearly all. A context comes on top.
+JAX_SHARES = (0.74, 0.78)
+RESERVED_NEARLY_ALL_SHARE = 0.88
+FLAT_MEMORY_SHARE = 0.99  # of its peak, which it had before it worked
+# A shorter run says little about what a whole one needs.
+RELIABLE_SECONDS = 60
+# A shorter look at a job that goes on cuts nothing from its request.
+TELLING_SECONDS = 300
+RAN_OUT_FACTOR = 2  # since by how much it ran out is unknown
 # The example of Princeton's Job Defense Shield: utilization of at least 60% with SM activity of at most 30%.
 HIGH_UTILIZATION_PERCENT = 60
 LOW_SM_ACTIVITY_PERCENT = 30
 LOW_POWER_SHARE = 0.5
 # Above this, memory is the limit, however little the SMs do.
 MEMORY_BOUND_PERCENT = 60
+SHALLOW_WAITING_SHARE = 0.05  # at most
 
 # Why a GPU is starved
 
@@ -108,6 +155,7 @@ BUSY_CORES_SHARE = 0.85
 CROWDED_WORKERS_PER_CORE = 2
 CROWDED_CORES_SHARE = 0.3
 BLOCKED_SHARE = 0.4
+BLOCKED_SAMPLES = 12  # over which a process's own share is smoothed
 ONE_CORE_PERCENT = (90, 115)
 
 # Speed
@@ -128,6 +176,7 @@ STRAGGLER_POWER_LIMIT_SHARE = 0.9
 GROWTH_PATIENCES = (1, 5, 25)  # the longer windows catch a leak that comes once an epoch
 GROWTH_PARTS = 4
 GROWTH_EVENNESS = 0.4
+GROWTH_SEEN_SHARE = 0.99  # of the window, since memory may have jumped in a gap
 GROWTH_LEAST_BYTES = 16 * MIB
 GROWTH_FULL_WITHIN_SECONDS = 2 * 86400
 

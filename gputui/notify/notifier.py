@@ -11,6 +11,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gputui.model.finding import Finding
+from gputui.model.query import Query
+from gputui.model.snapshot import Snapshot
 from gputui.notify.command import run_command
 from gputui.notify.event import Event
 
@@ -22,6 +24,27 @@ class Limits(NamedTuple):
 
 
 LIMITS = Limits()
+_REMEMBERED = 10_000
+
+
+class NewWarnings:
+    """Picks each warning once, and once more if it turns critical. Notes are never picked."""
+
+    def __init__(self) -> None:
+        self._told: dict[str, int] = {}  # by id, the gravest rank; the longest unseen come first
+
+    def among(self, active: Iterable[Finding]) -> list[Finding]:
+        news = []
+        for finding in active:
+            if not finding.is_trouble:
+                continue
+            told_rank = self._told.pop(finding.id, -1)
+            self._told[finding.id] = max(told_rank, finding.rank)
+            if finding.rank > told_rank:
+                news.append(finding)
+        while len(self._told) > _REMEMBERED:
+            del self._told[next(iter(self._told))]
+        return news
 
 
 class Notifier:
@@ -45,6 +68,11 @@ class Notifier:
             with self._changed:
                 self._admit_or_hold(finding)
                 self._changed.notify()
+
+    def watch(self, query: Query) -> Callable[[Snapshot], None]:
+        """A sink that tells of each new warning that the filters admit."""
+        new_warnings = NewWarnings()
+        return lambda snapshot: self.tell(new_warnings.among(query.findings_in(snapshot)))
 
     def send(self, event: Event) -> None:
         """Exempt from the rate limit."""

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from gputui.base.text import clean
-from gputui.render.line import Line, Look, escaped, text_of, to_ascii
+from gputui.render.line import Line, TerminalStyle, escaped, text_of, to_ascii
 
 _ERASE_LINE = "\r\x1b[K"
 _BAR_CELLS = 24
@@ -26,7 +26,7 @@ def width(otherwise: int) -> int:
     return shutil.get_terminal_size((otherwise, 24)).columns
 
 
-def rendered(lines: Iterable[Line], look: Look, styled: bool) -> str:
+def rendered(lines: Iterable[Line], look: TerminalStyle, styled: bool) -> str:
     as_text = escaped if styled else text_of
     return "".join(as_text(look.apply(line)).rstrip() + "\n" for line in lines)
 
@@ -38,7 +38,7 @@ def write(data: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def print_lines(lines: Iterable[Line], look: Look) -> None:
+def print_lines(lines: Iterable[Line], look: TerminalStyle) -> None:
     write(rendered(lines, look, look.color and is_terminal(1)).encode())
 
 
@@ -53,7 +53,7 @@ def write_to_stderr(text: str) -> None:
 
 def warning_line(message: str) -> str:
     text = f"gputui: {clean(message)}"
-    if Look.of_terminal(False, False).ascii:
+    if TerminalStyle.of_terminal(False, False).ascii:
         text = to_ascii(text)
     return text + "\n"
 
@@ -78,7 +78,7 @@ class WarnOnce:
 class ProgressBar:
     """On a terminal's standard error, once the work has taken longer than `delay`."""
 
-    def __init__(self, label: str, look: Look, delay: float = 1.0) -> None:
+    def __init__(self, label: str, look: TerminalStyle, delay: float = 1.0) -> None:
         self._label = label
         self._look = look
         self._shown = False

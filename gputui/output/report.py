@@ -6,15 +6,14 @@ from collections.abc import Sequence
 
 from gputui.base import units
 from gputui.base.text import listed
-from gputui.history.tracks import GpuTrack
+from gputui.history.gpu import GpuHistory
 from gputui.model import metrics
 from gputui.model.process import Process
 from gputui.render.findings import in_full
 from gputui.render.graph import SPINNING_GLYPH, sparkline_spans
 from gputui.render.line import BOLD, DIM, MEMORY, PLAIN, SPINNING, WORK, Line, paragraph
 from gputui.render.text_table import text_table
-from gputui.report import sentences
-from gputui.report.figures import GpuUse, ProcessUse, Report
+from gputui.report.figures import GpuSummary, ProcessSummary, Report
 
 _PROCESSES_SHOWN = 12
 _JOBS_SHOWN = 12
@@ -23,7 +22,9 @@ _FIGURE_TITLES = ">MEAN|>PEAK?|>PEAK MEMORY|>POWER|>IDLE?"
 _WIDTH_BESIDE_A_GRAPH = 36
 
 
-def report_lines(report: Report, tracks: Sequence[GpuTrack], title: str, width: int) -> list[Line]:
+def report_lines(
+    report: Report, tracks: Sequence[GpuHistory], title: str, width: int
+) -> list[Line]:
     lines = [*_heading(report, title), *_job_lines(report, width)]
     for use, track in zip(report.gpus, tracks):
         lines += [*_gpu_lines(use, track, report, width), []]
@@ -68,7 +69,7 @@ def _has_several_hosts(report: Report) -> bool:
     return report.gpus[0].host != report.gpus[-1].host
 
 
-def _named(use: GpuUse, report: Report) -> str:
+def _named(use: GpuSummary, report: Report) -> str:
     if _has_several_hosts(report):
         return f"{use.host} {use.index}"
     return str(use.index)
@@ -88,7 +89,7 @@ def _heading(report: Report, title: str) -> list[Line]:
         lines.append([(f" The figures leave out {units.duration(missing)} with {reason}.", PLAIN)])
     if report.ending:
         style = BOLD if report.ending.failed else PLAIN
-        lines.append([(f" {sentences.how_it_ended(report.ending)}", style)])
+        lines.append([(f" The command {report.ending.phrase}.", style)])
     return [*lines, []]
 
 
@@ -96,8 +97,8 @@ def _job_lines(report: Report, width: int) -> list[Line]:
     longest = sorted(report.per_job, key=lambda use: use.start - use.end)[:_JOBS_SHOWN]
     lines = []
     for use in sorted(longest, key=lambda use: use.start):
-        facts = list(filter(None, [sentences.time_spent(use), sentences.limits(use)]))
-        lead = f" {sentences.job_title(use)}: "
+        facts = list(filter(None, [use.time_in_words(), use.limits_in_words()]))
+        lead = f" {use.title}: "
         for fact in facts:
             lines += paragraph(fact, width, [(lead, BOLD)])
             lead = " " * len(lead)
@@ -127,7 +128,7 @@ def _finding_lines(report: Report, width: int) -> list[Line]:
     return lines
 
 
-def _figures(use: GpuUse) -> list[str]:
+def _figures(use: GpuSummary) -> list[str]:
     return [
         units.percent(use.utilization_mean_percent),
         units.percent(use.utilization_peak_percent),
@@ -137,7 +138,7 @@ def _figures(use: GpuUse) -> list[str]:
     ]
 
 
-def _clock(use: GpuUse) -> str | None:
+def _clock(use: GpuSummary) -> str | None:
     if use.clock_mean_mhz is None:
         return None
     if use.clock_max_mhz:
@@ -145,7 +146,7 @@ def _clock(use: GpuUse) -> str | None:
     return f"{use.clock_mean_mhz} MHz"
 
 
-def _gpu_lines(use: GpuUse, track: GpuTrack, report: Report, width: int) -> list[Line]:
+def _gpu_lines(use: GpuSummary, track: GpuHistory, report: Report, width: int) -> list[Line]:
     columns = max(width - _WIDTH_BESIDE_A_GRAPH, 10)
     seconds = max(report.end - report.start, 1) * columns / (columns - 1)
     utilization = track.series.columns(metrics.UTILIZATION, report.end, seconds, columns)
@@ -163,6 +164,12 @@ def _gpu_lines(use: GpuUse, track: GpuTrack, report: Report, width: int) -> list
         [("   util ", DIM), *utilization_graph, (f"  {busy}", PLAIN)],
         [("   mem  ", DIM), *memory_graph, (f"  {full}", PLAIN)],
     ]
+    further = []
+    for metric in metrics.FURTHER:
+        if (mean := use.metrics[metric.key].mean) is not None:
+            further.append(f"{metric.title} {metric.show(mean)}")
+    if further:
+        lines += paragraph(", ".join(further), width, [("   mean ", DIM)])
     if use.shared_seconds:
         shared = units.duration(use.shared_seconds)
         note = f"It was shared with other processes for {shared}; these figures include them."
@@ -170,7 +177,7 @@ def _gpu_lines(use: GpuUse, track: GpuTrack, report: Report, width: int) -> list
     return lines
 
 
-def _gpu_heading(use: GpuUse, report: Report) -> Line:
+def _gpu_heading(use: GpuSummary, report: Report) -> Line:
     host = f"{use.host} " if _has_several_hosts(report) else ""
     totals = f"  idle {units.duration(use.idle_seconds)}, energy {units.energy(use.energy_joules)}"
     line = [(f" {host}GPU {use.index} ", BOLD), (use.name or "", PLAIN), (totals, DIM)]
@@ -194,7 +201,7 @@ def _process_lines(report: Report, width: int) -> list[Line]:
     return [*table, [(legend, DIM)], []]
 
 
-def _process_row(use: ProcessUse, report: Report) -> list[object]:
+def _process_row(use: ProcessSummary, report: Report) -> list[object]:
     return [
         use.pid,
         use.user,

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from gputui.base import units
-from gputui.model.arrangement import Arrangement
+from gputui.model.table import TableSettings
 from gputui.render.findings import in_full
+from gputui.render.frame import Frame
 from gputui.render.gpu_rows import GpuRows
 from gputui.render.hosts import host_title
 from gputui.render.line import DIM, WARNING, Line, paragraph
 from gputui.render.listing import Listing
-from gputui.render.scene import Scene
 from gputui.render.shown_gpu import ShownGpu
 from gputui.render.table import Table
 
@@ -17,24 +17,24 @@ _WIDEST_TEXT = 120
 
 
 def snapshot_lines(
-    scene: Scene, arrangement: Arrangement, width: int, label: str, title: str
+    frame: Frame, arrangement: TableSettings, width: int, label: str, title: str
 ) -> list[Line]:
-    about = [label, title, units.date_and_time(scene.now)]
-    filtered = scene.query.describe(with_jobs=not title)
+    about = [label, title, units.date_and_time(frame.now)]
+    filtered = frame.query.describe(with_jobs=not title)
     if filtered:
         about.append(f"filter: {filtered}")
     lines: list[Line] = [[(" " + "  ".join(filter(None, about)), DIM)]]
-    rows = GpuRows(scene, width, graphs=False)
-    for snapshot in scene.whole:
+    rows = GpuRows(frame, width, graphs=False)
+    for snapshot in frame.whole:
         lines.append(host_title(snapshot))
-        lines += _gpu_lines(rows, scene.gpus_by_host[snapshot.host], width)
+        lines += _gpu_lines(rows, frame.gpus_by_host[snapshot.host], width)
         lines.append([])
-    for finding in scene.findings:
-        lines += in_full(finding, scene.now, min(width, _WIDEST_TEXT), scene.several_hosts)
+    for finding in frame.findings:
+        lines += in_full(finding, frame.now, min(width, _WIDEST_TEXT), frame.several_hosts)
         lines.append([])
-    listing = Listing(scene, arrangement)
+    listing = Listing(frame, arrangement)
     if listing.rows:
-        table = Table(listing, arrangement, width, scene.several_hosts)
+        table = Table(listing, arrangement, width, frame.several_hosts)
         return [*lines, table.titles(), *map(table.line, range(len(listing.rows)))]
     if filtered:
         return [*lines, [(" No process matches.", DIM)]]

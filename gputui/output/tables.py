@@ -9,10 +9,10 @@ from itertools import chain
 
 from gputui.base.clock import Instant
 from gputui.model.gpu import Gpu
-from gputui.model.order import Order
 from gputui.model.process import Process
 from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
+from gputui.model.table import Order
 
 # Scripts count on the columns' places. These come first, and other fields follow in their own order.
 _FIRST_PROCESS_KEYS = [

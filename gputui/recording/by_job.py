@@ -9,7 +9,7 @@ from typing import IO
 from msgspec.structs import replace
 
 from gputui.model.snapshot import Snapshot
-from gputui.recording.catalog import Part, Progress, Warn
+from gputui.recording.catalog import Part, ShowProgress, Warn
 from gputui.recording.selection import Selection
 from gputui.recording.spool import Spool
 from gputui.recording.summary import Entry
@@ -21,7 +21,7 @@ def parts_by_job(
     jobs: Sequence[Entry],
     scratch: IO[bytes],
     warn: Warn,
-    progress: Progress,
+    progress: ShowProgress,
 ) -> dict[str, list[Part]]:
     """The parts must have their summaries. A file of several jobs is cut into a spool for each."""
     selections = {job.id: selection.only(_alone(job)) for job in jobs}

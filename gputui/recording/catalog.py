@@ -28,7 +28,7 @@ from gputui.recording.summary import Entry, Summary
 __all__ = ["Catalog", "Part", "Selection", "entries", "open_parts"]
 
 Warn = Callable[[str], None]
-Progress = Callable[[float], None]
+ShowProgress = Callable[[float], None]
 
 
 class Part(NamedTuple):
@@ -60,7 +60,7 @@ class Catalog:
         self._warn = warn
         self._log_hosts: dict[str, Path] = {}
 
-    def parts(self, summarize: bool = True, progress: Progress = lambda _: None) -> list[Part]:
+    def parts(self, summarize: bool = True, progress: ShowProgress = lambda _: None) -> list[Part]:
         """In order of their start.
 
         One bad file in a folder is a warning; nothing but bad files is a failure.
@@ -98,7 +98,7 @@ class Catalog:
         if fatal:
             raise refusals[0]
 
-    def parts_of(self, file: Extent, progress: Progress = lambda _: None) -> list[Part]:
+    def parts_of(self, file: Extent, progress: ShowProgress = lambda _: None) -> list[Part]:
         """Those without a stored summary have no start until they are `looked_into`."""
         try:
             size = file.size()
@@ -121,7 +121,7 @@ class Catalog:
             raise Failure(f"cannot read {file.name}: {error.strerror}") from None
 
     def looked_into(
-        self, part: Part, summarize: bool, progress: Progress = lambda _: None
+        self, part: Part, summarize: bool, progress: ShowProgress = lambda _: None
     ) -> list[Part]:
         """The part with its start, or nothing if it has no samples."""
         if part.summary:

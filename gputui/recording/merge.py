@@ -40,9 +40,13 @@ class Merger:
         self._arrivals = count()
         self._endings: dict[str, Endings] = defaultdict(Endings)  # by run
 
+    @property
+    def is_one_run(self) -> bool:
+        return len(self._endings) == 1
+
     def ending(self) -> Ending | None:
         """If what was read is one job or run."""
-        if len(self._endings) != 1:
+        if not self.is_one_run:
             return None
         (endings,) = self._endings.values()
         return endings.of_job()

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from gputui.base import units
 from gputui.history.series import Series
 from gputui.model.metrics import Metric
+from gputui.render.graph import AXIS_WIDTH, Plot
 from gputui.render.line import BOLD, DIM, PLAIN, Line, line_width, paragraph, side_by_side, spread
-from gputui.render.plot import AXIS_WIDTH, Plot
 
 _TWO_COLUMNS_FROM = 76
 _TALLEST = 10

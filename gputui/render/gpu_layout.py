@@ -7,11 +7,11 @@ from itertools import chain
 from typing import NamedTuple
 
 from gputui.render import gpu_panes
+from gputui.render.frame import Frame
 from gputui.render.gpu_panes import Pane
 from gputui.render.gpu_rows import GpuRows, one_cell_each, packed_gpu
 from gputui.render.hosts import folded_host, host_title
 from gputui.render.line import DIM, Line, highlighted, side_by_side
-from gputui.render.scene import Scene
 
 _TALLEST_BODY = 24
 _GOOD_BODY = 8
@@ -28,7 +28,7 @@ class Item(NamedTuple):
     gpu: int | None  # None for a folded host
 
 
-class Place(NamedTuple):
+class GpuPlace(NamedTuple):
     item: Item
     x: int
     y: int
@@ -36,7 +36,7 @@ class Place(NamedTuple):
 
 class Layout(NamedTuple):
     lines: list[Line]
-    places: list[Place]  # in reading order
+    places: list[GpuPlace]  # in reading order
     columns: int = 1
 
 
@@ -54,16 +54,16 @@ class _Grid(NamedTuple):
 
 
 class GpuLayouts:
-    def __init__(self, scene: Scene, width: int, room: int, selected: Item | None) -> None:
-        self._scene = scene
+    def __init__(self, frame: Frame, width: int, room: int, selected: Item | None) -> None:
+        self._frame = frame
         self._width = width
         self._room = room
         self._selected = selected
-        self._names_hosts = len(scene.whole) > 1 or any(snapshot.error for snapshot in scene.whole)
-        self._host_lines = len(scene.whole) * self._names_hosts
+        self._names_hosts = len(frame.whole) > 1 or any(snapshot.error for snapshot in frame.whole)
+        self._host_lines = len(frame.whole) * self._names_hosts
 
     def best(self) -> Layout:
-        if self._room < 1 or not self._scene.whole:
+        if self._room < 1 or not self._frame.whole:
             return Layout([], [])
         if layout := self._panes() or self._rows():
             return layout
@@ -78,8 +78,8 @@ class GpuLayouts:
 
     def _grids(self) -> list[_Grid]:
         """Those that fit."""
-        gpus = self._scene.gpus
-        sizes = list(map(len, self._scene.gpus_by_host.values()))
+        gpus = self._frame.gpus
+        sizes = list(map(len, self._frame.gpus_by_host.values()))
         most_slices = max((len(shown.gpu.instances) for shown in gpus), default=0)
         least = max(gpu_panes.LEAST_BODY_LINES, 1 + most_slices)
         tallest = max(_TALLEST_BODY if len(gpus) <= 2 else _GOOD_BODY, least)
@@ -97,47 +97,49 @@ class GpuLayouts:
         if grid is None:
             return None
         layout = Layout([], [], grid.columns)
-        for snapshot in self._scene.whole:
+        for snapshot in self._frame.whole:
             if self._names_hosts:
                 layout.lines.append(host_title(snapshot))
-            gpus = self._scene.gpus_by_host[snapshot.host]
+            gpus = self._frame.gpus_by_host[snapshot.host]
             for first in range(0, len(gpus), grid.columns):
                 panes = []
                 for column, shown in enumerate(gpus[first : first + grid.columns]):
                     item = Item(*shown.key)
-                    layout.places.append(Place(item, column * grid.pane_width, len(layout.lines)))
-                    pane = Pane(self._scene, shown, grid.pane_width)
+                    layout.places.append(
+                        GpuPlace(item, column * grid.pane_width, len(layout.lines))
+                    )
+                    pane = Pane(self._frame, shown, grid.pane_width)
                     panes.append(pane.lines(grid.body_lines, item == self._selected))
                 for parts in zip(*panes):
                     layout.lines.append(list(chain.from_iterable(parts)))
         return layout
 
     def _rows(self) -> Layout | None:
-        scene = self._scene
-        spare = self._room - len(scene.gpus) - self._host_lines
+        frame = self._frame
+        spare = self._room - len(frame.gpus) - self._host_lines
         if spare < 0 or self._width < _LEAST_ROW_WIDTH:
             return None
-        slices = sum(len(shown.gpu.instances) for shown in scene.gpus)
+        slices = sum(len(shown.gpu.instances) for shown in frame.gpus)
         with_slices = slices <= spare
         if with_slices:
             spare -= slices
-        rows = GpuRows(scene, self._width, titled=spare > 0)
+        rows = GpuRows(frame, self._width, titled=spare > 0)
         layout = Layout([], [])
-        if spare and scene.gpus:
+        if spare and frame.gpus:
             layout.lines.append(rows.titles())
-        for snapshot in scene.whole:
+        for snapshot in frame.whole:
             if self._names_hosts:
                 layout.lines.append(host_title(snapshot))
-            for shown in scene.gpus_by_host[snapshot.host]:
+            for shown in frame.gpus_by_host[snapshot.host]:
                 item = Item(*shown.key)
-                layout.places.append(Place(item, 0, len(layout.lines)))
+                layout.places.append(GpuPlace(item, 0, len(layout.lines)))
                 layout.lines.append(self._marked(rows.gpu(shown), item, self._width))
                 if with_slices:
                     layout.lines.extend(rows.slice(shown, part) for part in shown.gpu.instances)
         return layout
 
     def _packed(self) -> Layout:
-        gpus = self._scene.gpus
+        gpus = self._frame.gpus
         columns = max(math.ceil(len(gpus) / self._room), 1)
         each = self._width // columns
         if each < _LEAST_PACKED_WIDTH:
@@ -147,27 +149,27 @@ class GpuLayouts:
             cells = []
             for column, shown in enumerate(gpus[first : first + columns]):
                 item = Item(*shown.key)
-                layout.places.append(Place(item, column * each, len(layout.lines)))
-                cell = self._marked(packed_gpu(self._scene, shown, each - 1), item, each - 1)
+                layout.places.append(GpuPlace(item, column * each, len(layout.lines)))
+                cell = self._marked(packed_gpu(self._frame, shown, each - 1), item, each - 1)
                 cells.append([[*cell, ("│", DIM)]])
             layout.lines.extend(side_by_side(cells, each))
         return layout
 
     def _in_one_line(self) -> Layout:
-        gpus = self._scene.gpus
+        gpus = self._frame.gpus
         label = " GPU "
         line: Line = [(label, DIM)]
         places = []
-        for x, (shown, cell) in enumerate(zip(gpus, one_cell_each(self._scene, gpus)), len(label)):
-            places.append(Place(Item(*shown.key), x, 0))
+        for x, (shown, cell) in enumerate(zip(gpus, one_cell_each(self._frame, gpus)), len(label)):
+            places.append(GpuPlace(Item(*shown.key), x, 0))
             line += self._marked([cell], Item(*shown.key), 1)
         return Layout([line], places)
 
     def _folded_hosts(self) -> Layout:
         """A line each, with trouble first, and a page at a time."""
-        scene = self._scene
+        frame = self._frame
         gravity = self._gravity()
-        hosts = sorted(scene.whole, key=lambda snapshot: -gravity[snapshot.host])
+        hosts = sorted(frame.whole, key=lambda snapshot: -gravity[snapshot.host])
         items = [Item(snapshot.host, None) for snapshot in hosts]
         page = self._room
         if len(hosts) > self._room > 1:
@@ -176,22 +178,22 @@ class GpuLayouts:
         if self._selected in items:
             top = items.index(self._selected) // page * page
         name_width = min(max(map(len, gravity)), _LONGEST_HOST_NAME)
-        most_gpus = max(map(len, scene.gpus_by_host.values()))
+        most_gpus = max(map(len, frame.gpus_by_host.values()))
         lines = []
         for snapshot in hosts[top : top + page]:
-            line = folded_host(scene, snapshot, name_width, most_gpus)
+            line = folded_host(frame, snapshot, name_width, most_gpus)
             lines.append(self._marked(line, Item(snapshot.host, None), self._width))
         if page < self._room:
             shown = f" hosts {top + 1} to {top + len(lines)} of {len(hosts)}"
             lines += [[]] * (page - len(lines))
             lines.append([(f"{shown}; tab and the arrows reach them, enter opens one", DIM)])
-        return Layout(lines, [Place(item, 0, y - top) for y, item in enumerate(items)])
+        return Layout(lines, [GpuPlace(item, 0, y - top) for y, item in enumerate(items)])
 
     def _gravity(self) -> dict[str, int]:
         gravity = {}
-        for snapshot in self._scene.whole:
+        for snapshot in self._frame.whole:
             gravity[snapshot.host] = _UNREACHABLE if snapshot.error else -1
-        for finding in self._scene.findings:
+        for finding in self._frame.findings:
             for place in finding.places:
                 if place.host in gravity:
                     gravity[place.host] = max(gravity[place.host], finding.rank)

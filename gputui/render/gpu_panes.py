@@ -6,7 +6,8 @@ from gputui.base import units
 from gputui.base.text import fit, shorten, width_of
 from gputui.model import metrics
 from gputui.model.metrics import Metric
-from gputui.render.graph import gauge, style_of, thin_gauge
+from gputui.render.frame import Frame
+from gputui.render.graph import AXIS_WIDTH, gauge, style_of, thin_gauge
 from gputui.render.line import (
     BOLD,
     CRITICAL,
@@ -22,8 +23,6 @@ from gputui.render.line import (
     sized,
     spread,
 )
-from gputui.render.plot import AXIS_WIDTH
-from gputui.render.scene import Scene
 from gputui.render.shown_gpu import (
     ShownGpu,
     free_slices_text,
@@ -39,7 +38,7 @@ BORDER_LINES = 2
 WIDE = 56  # from here on the bars stand beside the graph, and not under it
 _LINES_FOR_THREE_GRAPHS = 6
 _NOTABLE_SPINNING = 0.05  # of the time
-_LABEL_WIDTH = 6
+_LABEL_WIDTH = 1 + max(len(metric.title) for metric in metrics.KEPT_OF_GPUS)
 _FIGURE_WIDTH = 10
 _RULE: Span = ("─", DIM)
 _LEFT_EDGE: Span = ("│", DIM)
@@ -47,13 +46,13 @@ _RIGHT_EDGE: Span = (" │", DIM)
 
 
 class Pane:
-    def __init__(self, scene: Scene, shown: ShownGpu, width: int) -> None:
-        self._scene = scene
+    def __init__(self, frame: Frame, shown: ShownGpu, width: int) -> None:
+        self._frame = frame
         self._shown = shown
         self._gpu = shown.gpu
         self._width = width
         self._inner = width - 3
-        self._is_spinning = scene.is_spinning(shown)
+        self._is_spinning = frame.is_spinning(shown)
 
     def lines(self, body_lines: int, selected: bool) -> list[Line]:
         body = self._body(body_lines)
@@ -74,10 +73,7 @@ class Pane:
         return self._graphs_beside_bars(height)
 
     def _bar(self, metric: Metric, width: int) -> Line:
-        scale = metric.scale
-        if isinstance(scale, str):
-            scale = getattr(self._gpu, scale)
-        assert not isinstance(scale, str)
+        scale = metric.top(self._gpu)
         style = style_of(metric)
         if metric is metrics.UTILIZATION and self._is_spinning:
             style = SPINNING
@@ -87,7 +83,7 @@ class Pane:
         return gauge(value, scale, width, style)
 
     def _graph_over_bars(self, height: int) -> list[Line]:
-        plot = self._scene.plot(self._shown, metrics.UTILIZATION, self._inner - AXIS_WIDTH)
+        plot = self._frame.plot(self._shown, metrics.UTILIZATION, self._inner - AXIS_WIDTH)
         memory = memory_text(self._gpu)
         bar_width = max((self._inner - 17 - max(len(memory), _FIGURE_WIDTH)) // 2, 0)
         label: Span = (" util ", DIM)
@@ -104,6 +100,9 @@ class Pane:
             metrics.MEMORY: memory_text(self._gpu),
             metrics.POWER: power_text(self._gpu),
         }
+        for metric in metrics.FURTHER:
+            if (value := getattr(self._gpu, metric.key)) is not None:
+                figures[metric] = metric.show(value)
         if self._is_spinning:
             figures[metrics.UTILIZATION] += " spins"
         return figures
@@ -115,11 +114,14 @@ class Pane:
         side_width = 2 + _LABEL_WIDTH + bar_width + 1 + figure_width
         columns = max(self._inner - AXIS_WIDTH - side_width, 1)
         graphs: list[Line] = []
-        bar_lines = dict(zip(figures, range(height)))
+        bar_lines = dict(zip(metrics.MAIN, range(height)))
         for metric, lines in _graph_heights(height).items():
             if height >= _LINES_FOR_THREE_GRAPHS:
                 bar_lines[metric] = len(graphs)
-            graphs += self._scene.plot(self._shown, metric, columns).lines_with_axis(lines)
+            graphs += self._frame.plot(self._shown, metric, columns).lines_with_axis(lines)
+        spare_lines = [y for y in range(height) if y not in bar_lines.values()]
+        further = [metric for metric in metrics.FURTHER if metric in figures]
+        bar_lines.update(zip(further, spare_lines))
         for metric, y in bar_lines.items():
             label = (f"  {metric.title:<{_LABEL_WIDTH}}", DIM)
             graphs[y] += [label, *self._bar(metric, bar_width), (f" {figures[metric]}", BOLD)]
@@ -139,7 +141,7 @@ class Pane:
         name = shorten(self._gpu.short_name, self._width - 22)
         title = f" {self._gpu.index} {name} "
         room = self._width - width_of(title) - 5
-        users, style = self._shown.users(self._scene.short_user_names(min(room, 16)))
+        users, style = self._shown.users(self._frame.short_user_names(min(room, 16)))
         job = self._shown.only_job
         if job and width_of(f"{users}, job {job}") <= room:
             users += f", job {job}"
@@ -148,11 +150,11 @@ class Pane:
 
     def _foot(self) -> Line:
         left: Line = [("╰", DIM)]
-        mean = self._scene.mean_utilization(self._shown)
+        mean = self._frame.mean_utilization(self._shown)
         if mean is not None:
-            span = units.duration(self._scene.graphs.span)
+            span = units.duration(self._frame.graphs.span)
             left += [(f" {span}, mean ", DIM), (f"{units.percent(mean)} ", BOLD)]
-        share = self._scene.spinning_share(self._shown)
+        share = self._frame.spinning_share(self._shown)
         if share >= _NOTABLE_SPINNING and self._width >= WIDE:
             left.append((f"spun {share:.0%} ", SPINNING))
         if self._shown.findings:

@@ -8,6 +8,7 @@ from gputui.base import units
 from gputui.base.text import fit, shorten, width_of
 from gputui.model import metrics
 from gputui.model.gpu import Instance
+from gputui.render.frame import Frame
 from gputui.render.graph import SPINNING_GLYPH, sparkline, thin_gauge
 from gputui.render.line import (
     BOLD,
@@ -22,7 +23,6 @@ from gputui.render.line import (
     Span,
     sized,
 )
-from gputui.render.scene import Scene
 from gputui.render.shown_gpu import (
     ShownGpu,
     free_slices_text,
@@ -59,13 +59,13 @@ class _Room:
 class GpuRows:
     """Shares a width out between the columns. One of width 0 is left out."""
 
-    def __init__(self, scene: Scene, width: int, graphs: bool = True, titled: bool = True) -> None:
-        self._scene = scene
+    def __init__(self, frame: Frame, width: int, graphs: bool = True, titled: bool = True) -> None:
+        self._frame = frame
         self._mean_label = "" if titled else "mean"
         self._index = 1
         self._memory = 10
         longest_name = longest_users = 0
-        for shown in scene.gpus:
+        for shown in frame.gpus:
             gpu = shown.gpu
             self._index = max(self._index, len(str(gpu.index)))
             self._memory = max(self._memory, len(memory_text(gpu)))
@@ -82,11 +82,11 @@ class GpuRows:
         if longest_name:
             self._name = room.take(min(longest_name, 11 if width < 100 else 22))
         self._temperature = self._power = self._clock = 0
-        if _is_known(scene, "temperature_celsius"):
+        if _is_known(frame, "temperature_celsius"):
             self._temperature = room.take(4)
-        if _is_known(scene, "power_watts"):
+        if _is_known(frame, "power_watts"):
             self._power = room.take(9) or room.take(5)
-        has_clock = _is_known(scene, "clock_mhz")
+        has_clock = _is_known(frame, "clock_mhz")
         if self._graph:
             self._graph += room.take_up_to(min(_GOOD_GRAPH - _LEAST_GRAPH, room.cells - 5))
             share_for_users = max(room.cells // 3, 5)
@@ -99,7 +99,7 @@ class GpuRows:
             if has_clock:
                 self._clock = room.take(8)
             self._users += room.take_up_to(longest_users - self._users)
-        self._short_names = scene.short_user_names(min(self._users, _LONGEST_USER_NAME))
+        self._short_names = frame.short_user_names(min(self._users, _LONGEST_USER_NAME))
 
     def _lead(self, index: str, name: str) -> Line:
         lead: Line = [(f" {index:>{self._index}} ", BOLD)]
@@ -124,10 +124,10 @@ class GpuRows:
         return [(text, DIM)]
 
     def _graph_title(self) -> str:
-        scene = self._scene
-        span = units.duration(scene.graphs.span)
+        frame = self._frame
+        span = units.duration(frame.graphs.span)
         titles = [f"UTILIZATION, {span}", f"UTIL, {span}"]
-        if any(map(scene.is_spinning, scene.gpus)):
+        if any(map(frame.is_spinning, frame.gpus)):
             legend = f"{SPINNING_GLYPH} spins"
             titles = [f"{titles[0]}, {legend}", f"{titles[1]}, {legend}", f"{span}, {legend}"]
         for title in titles:
@@ -164,11 +164,11 @@ class GpuRows:
             return [(now, PLAIN)]
         if gpu.mig_mode and gpu.utilization_percent is None:
             return [(fit(free_slices_text(gpu), self._utilization_width), PLAIN)]
-        (graph,) = self._scene.plot(shown, metrics.UTILIZATION, self._graph).lines(1)
-        mean = units.percent(self._scene.mean_utilization(shown))
+        (graph,) = self._frame.plot(shown, metrics.UTILIZATION, self._graph).lines(1)
+        mean = units.percent(self._frame.mean_utilization(shown))
         mean = self._mean_label + mean.rjust(_PERCENT_WIDTH)
         style = PLAIN
-        if self._scene.is_spinning(shown):
+        if self._frame.is_spinning(shown):
             style = SPINNING
             if self._mean_label:  # with no titles, nothing else explains the glyph
                 mean = "spins".ljust(len(mean))
@@ -189,8 +189,8 @@ class GpuRows:
         return [(text, PLAIN), *self._users_cell(shown.users_of_slice(part, self._short_names))]
 
 
-def _is_known(scene: Scene, key: str) -> bool:
-    return any(getattr(shown.gpu, key) is not None for shown in scene.gpus)
+def _is_known(frame: Frame, key: str) -> bool:
+    return any(getattr(shown.gpu, key) is not None for shown in frame.gpus)
 
 
 def _cell(text: str, width: int) -> str:
@@ -199,7 +199,7 @@ def _cell(text: str, width: int) -> str:
     return " " + fit(text, width, right=True)
 
 
-def packed_gpu(scene: Scene, shown: ShownGpu, width: int) -> Line:
+def packed_gpu(frame: Frame, shown: ShownGpu, width: int) -> Line:
     """One GPU in whatever width is left when several share a line."""
     gpu = shown.gpu
     index: Span = (f"{gpu.index:>2} ", BOLD)
@@ -210,16 +210,16 @@ def packed_gpu(scene: Scene, shown: ShownGpu, width: int) -> Line:
     if room.take(5, gap=0, leaving=11):
         tail.append((fit(units.size(gpu.memory_used_bytes), 5, right=True), PLAIN))
     if room.take(8, leaving=9):
-        users, style = shown.users(scene.short_user_names(8))
+        users, style = shown.users(frame.short_user_names(8))
         tail.append((" " + fit(users, 8), style))
     if gpu.mig_mode and gpu.utilization_percent is None:
         free = free_slices_text(gpu).removeprefix("MIG ")
         return sized([index, (fit(free, room.cells), PLAIN), *tail], width)
-    (graph,) = scene.plot(shown, metrics.UTILIZATION, room.cells).lines(1)
+    (graph,) = frame.plot(shown, metrics.UTILIZATION, room.cells).lines(1)
     return sized([index, *graph, *tail], width)
 
 
-def one_cell_each(scene: Scene, gpus: Sequence[ShownGpu]) -> Line:
+def one_cell_each(frame: Frame, gpus: Sequence[ShownGpu]) -> Line:
     """For each GPU its trouble if it has any, else its utilization."""
     line: Line = []
     for shown in gpus:
@@ -228,7 +228,7 @@ def one_cell_each(scene: Scene, gpus: Sequence[ShownGpu]) -> Line:
             line.append(shown.mark)
         elif utilization is None:
             line.append(("?", DIM))
-        elif utilization > 90 and scene.is_spinning(shown):
+        elif utilization > 90 and frame.is_spinning(shown):
             line.append((SPINNING_GLYPH, SPINNING))
         else:
             line.append((sparkline([utilization], 100), WORK))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from gputui.base import units
 from gputui.model import metrics
@@ -36,13 +36,10 @@ def style_of(metric: Metric) -> str:
 
 def scale_of(metric: Metric, gpu: Gpu | None, values: Values) -> float:
     """The value at the top of a graph."""
-    declared = metric.scale
-    if isinstance(declared, str):
-        declared = getattr(gpu, declared, None)
     peak = max(filter(None, values), default=0)
     if metric.show is units.percent:  # in whole hundreds, since for CPU that is one core
         return 100 * max(math.ceil(peak / 100), 1)
-    return float(declared or _round_above(peak))
+    return float(metric.top(gpu) or _round_above(peak))
 
 
 def _round_above(peak: float) -> float:
@@ -144,3 +141,37 @@ def thin_gauge(value: float | None, scale: float | None, width: int, style: str)
         return [(" " * width, DIM)]
     filled, rest = bar(value / scale, width)
     return [(filled, style), ("·" * len(rest), DIM)]
+
+
+AXIS_WIDTH = 5
+
+
+class Plot(NamedTuple):
+    metric: Metric
+    values: Values  # one for each column
+    scale: float
+    spinning: Values = ()  # the share of each column's time
+
+    def lines(self, height: int) -> list[Line]:
+        return graph(self.values, self.scale, height, style_of(self.metric), self.spinning)
+
+    def lines_with_axis(self, height: int) -> list[Line]:
+        """AXIS_WIDTH wider than `lines`."""
+        labels = [""] * height
+        labels[-1] = "0"
+        labels[0] = self._top_label()
+        lines = []
+        for label, line in zip(labels, self.lines(height)):
+            lines.append([(f"{label:>{AXIS_WIDTH - 1}}┤", DIM), *line])
+        return lines
+
+    def _top_label(self) -> str:
+        """In fewer digits, where the usual form is too wide."""
+        label = self.metric.show(self.scale).removesuffix("/s")
+        if len(label) < AXIS_WIDTH:
+            return label
+        if label.endswith("G"):
+            return units.number(self.scale / units.GIB, "G")
+        if label[-1] in "%W" and self.scale < 99_500:
+            return f"{self.scale / 1000:.2g}k"
+        return ""

@@ -6,9 +6,9 @@ from gputui.base import units
 from gputui.base.text import fit, shorten_middle
 from gputui.model.snapshot import Snapshot
 from gputui.render.findings import mark_of
+from gputui.render.frame import Frame
 from gputui.render.gpu_rows import one_cell_each
 from gputui.render.line import BOLD, CRITICAL, DIM, PLAIN, Line
-from gputui.render.scene import Scene
 from gputui.render.shown_gpu import ShownGpu
 
 
@@ -46,11 +46,11 @@ def host_title(snapshot: Snapshot) -> Line:
     return line
 
 
-def folded_host(scene: Scene, snapshot: Snapshot, name_width: int, most_gpus: int) -> Line:
+def folded_host(frame: Frame, snapshot: Snapshot, name_width: int, most_gpus: int) -> Line:
     """A whole host in one line."""
-    gpus = scene.gpus_by_host[snapshot.host]
+    gpus = frame.gpus_by_host[snapshot.host]
     name = fit(shorten_middle(snapshot.host, name_width), name_width)
-    line = [(f" {name} ", BOLD), *one_cell_each(scene, gpus)]
+    line = [(f" {name} ", BOLD), *one_cell_each(frame, gpus)]
     if snapshot.error:
         return line + _error(snapshot)
     padding = " " * (most_gpus - len(gpus))

@@ -30,14 +30,14 @@ _ASCII = str.maketrans(
 )
 
 
-class Look(NamedTuple):
+class TerminalStyle(NamedTuple):
     """What the terminal can show."""
 
     ascii: bool = False
     color: bool = True
 
     @classmethod
-    def of_terminal(cls, ascii: bool, no_color: bool) -> Look:
+    def of_terminal(cls, ascii: bool, no_color: bool) -> TerminalStyle:
         charset = locale.nl_langinfo(locale.CODESET)
         if sys.flags.utf8_mode:
             # Python turns to UTF-8 in the C locale, and in one that the node lacks.

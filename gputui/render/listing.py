@@ -6,16 +6,15 @@ from collections.abc import Hashable
 
 from msgspec.structs import replace
 
-from gputui.history.grouping import computes
-from gputui.history.tracks import ProcessTrack
+from gputui.history.gpu import ProcessHistory
 from gputui.model import metrics
-from gputui.model.arrangement import Arrangement, Grouping
 from gputui.model.columns import Row, RowKey
-from gputui.model.order import rows_of
+from gputui.model.job import computes
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
+from gputui.model.table import Grouping, TableSettings, rows_of
+from gputui.render.frame import Frame
 from gputui.render.groups import Group, group_key, grouped
-from gputui.render.scene import Scene
 
 ENDED = "ended"  # the state of a process that is gone, but still listed
 ENDED_SHOWN_SECONDS = 60
@@ -24,27 +23,29 @@ ENDED_SHOWN_SECONDS = 60
 class Listing:
     """Its rows are processes or, if `groups` has any, the totals of those groups."""
 
-    def __init__(self, scene: Scene, arrangement: Arrangement, opened: Group | None = None) -> None:
+    def __init__(
+        self, frame: Frame, arrangement: TableSettings, opened: Group | None = None
+    ) -> None:
         """With an `opened` group, it lists that group's processes."""
         self.groups: list[Group] = []
-        self._scene = scene
+        self._frame = frame
         self._desktop: set[RowKey] = set()
         grouping = arrangement.grouping
         lists_groups = grouping is not Grouping.NONE and opened is None
         rows = []
-        for snapshot in scene.narrowed:
+        for snapshot in frame.narrowed:
             self._find_desktop_programs(snapshot)
             rows += rows_of(snapshot if lists_groups else self._with_ended(snapshot))
         if opened:
             rows = [row for row in rows if group_key(row, grouping) == opened.key]
         if lists_groups:
-            self._list_groups(grouped(rows, grouping), arrangement)
+            self._list_groups(grouped(rows, grouping, frame.whole), arrangement)
             return
         self.rows = arrangement.order.sorted(rows)
         if self._desktop and arrangement.order.column is None:
             self.rows.sort(key=self._is_desktop)
 
-    def _list_groups(self, groups: list[Group], arrangement: Arrangement) -> None:
+    def _list_groups(self, groups: list[Group], arrangement: TableSettings) -> None:
         by_row = {id(group.totals): group for group in groups}
         for totals in arrangement.order.sorted([group.totals for group in groups]):
             self.groups.append(by_row[id(totals)])
@@ -56,7 +57,7 @@ class Listing:
         for process in snapshot.processes:
             if process.type == "C":
                 continue
-            shown = self._scene.gpu_at(snapshot.host, process.gpu)
+            shown = self._frame.gpu_at(snapshot.host, process.gpu)
             if shown and not computes(process, shown.gpu):
                 self._desktop.add((snapshot.host, process.key))
 
@@ -65,7 +66,7 @@ class Listing:
 
     def _with_ended(self, snapshot: Snapshot) -> Snapshot:
         """Your own processes stay for a while, so that you can see how they ended."""
-        host = self._scene.graphs.history.hosts.get(snapshot.host)
+        host = self._frame.graphs.history.hosts.get(snapshot.host)
         if host is None:
             return snapshot
         ended = []
@@ -75,7 +76,7 @@ class Listing:
                 ended.append(_as_ended(track))
         if not ended:
             return snapshot
-        admitted = self._scene.query.narrow(replace(snapshot, processes=tuple(ended)))
+        admitted = self._frame.query.narrow(replace(snapshot, processes=tuple(ended)))
         return replace(snapshot, processes=snapshot.processes + admitted.processes)
 
     def key_at(self, place: int) -> Hashable:
@@ -102,7 +103,7 @@ class Listing:
         return bool(self._desktop) and all(map(self._is_desktop, self.processes_at(place)))
 
 
-def _as_ended(track: ProcessTrack) -> Process:
+def _as_ended(track: ProcessHistory) -> Process:
     """With its peaks of memory, and without the figures that have stopped."""
     last = track.process
     return replace(
@@ -118,7 +119,7 @@ def _as_ended(track: ProcessTrack) -> Process:
     )
 
 
-def _peak(track: ProcessTrack, metric: metrics.Metric) -> int | None:
+def _peak(track: ProcessHistory, metric: metrics.Metric) -> int | None:
     peak = track.series.total(metric).peak
     if peak is None:
         return None

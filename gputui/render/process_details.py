@@ -7,9 +7,15 @@ from typing import NamedTuple
 from gputui.base import units
 from gputui.base.secrets import mask_variable
 from gputui.base.text import counted, shorten, shorten_middle
+from gputui.history.gpu import ProcessHistory
+from gputui.model import metrics
+from gputui.model.columns import Row
+from gputui.model.metrics import Metric
 from gputui.model.process import Process
 from gputui.model.requests import Details, Log, Usage
-from gputui.render.charts import facts
+from gputui.render.charts import Charts, facts
+from gputui.render.frame import Frame
+from gputui.render.graph import Plot, Values, scale_of
 from gputui.render.limits import limits_text
 from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, REVERSE, Line, paragraph, spread
 
@@ -193,3 +199,40 @@ def _with_match_marked(text: str, search: str) -> Line:
         return [(text, PLAIN)]
     stop = start + len(search)
     return [(text[:start], PLAIN), (text[start:stop], REVERSE), (text[stop:], PLAIN)]
+
+
+# The others are left out while they have never been above zero.
+_ALWAYS_DRAWN = (
+    metrics.PROCESS_UTILIZATION,
+    metrics.PROCESS_MEMORY,
+    metrics.CPU,
+    metrics.HOST_MEMORY,
+)
+
+
+def process_charts(
+    frame: Frame, row: Row, track: ProcessHistory, span: float, has_ended: bool
+) -> Charts:
+    shown = frame.gpu_at(row.host, row.process.gpu)
+    gpu_track = shown and frame.track(shown)
+    end = min(track.last_seen, frame.now)
+
+    def plot(metric: Metric, columns: int) -> Plot:
+        values = track.series.columns(metric, end, span, columns)
+        spinning: Values = ()
+        if gpu_track and metric is metrics.PROCESS_UTILIZATION:
+            shares = gpu_track.spinning_shares(end, span, columns)
+            spinning = [share if value else None for share, value in zip(shares, values)]
+        scale = scale_of(metric, shown.gpu if shown else None, values)
+        return Plot(metric, values, scale, spinning)
+
+    drawn = []
+    for metric in metrics.OF_PROCESSES:
+        if metric is metrics.WORKERS_ACTIVE:
+            continue  # the rules need it, and the workers' CPU says the same to the eye
+        if metric in _ALWAYS_DRAWN or track.series.total(metric).peak:
+            drawn.append(metric)
+    present = row.process
+    if has_ended:
+        present = Process(present.pid, present.gpu)  # it has no present values
+    return Charts(track.series, drawn, present, plot, end, span)

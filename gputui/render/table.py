@@ -8,8 +8,8 @@ from operator import attrgetter, is_not
 from gputui.base import units
 from gputui.base.text import ELLIPSIS, fit, shorten, shorten_apart, shorten_middle, width_of
 from gputui.model import columns
-from gputui.model.arrangement import Arrangement
 from gputui.model.columns import COLUMNS, ESSENTIAL, Column, Row
+from gputui.model.table import TableSettings
 from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, WARNING, Line
 from gputui.render.listing import ENDED, Listing
 
@@ -35,7 +35,7 @@ def command_of(row: Row) -> str:
 
 class Table:
     def __init__(
-        self, listing: Listing, arrangement: Arrangement, width: int, several_hosts: bool
+        self, listing: Listing, arrangement: TableSettings, width: int, several_hosts: bool
     ) -> None:
         self._listing = listing
         self._order = arrangement.order
@@ -57,7 +57,7 @@ class Table:
     def columns(self) -> list[Column]:
         return [*self._widths, columns.COMMAND]
 
-    def _is_wanted(self, column: Column, arrangement: Arrangement, several_hosts: bool) -> bool:
+    def _is_wanted(self, column: Column, arrangement: TableSettings, several_hosts: bool) -> bool:
         if column is columns.COMMAND:
             return False  # it gets whatever is left
         if self._listing.groups and column in _NOT_FOR_GROUPS:

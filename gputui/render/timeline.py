@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from gputui.base import units
 from gputui.base.text import listed, shorten
-from gputui.history.hosts import Event
+from gputui.history.host import ProcessEvent
 from gputui.model.finding import Finding
 from gputui.render.findings import headline
+from gputui.render.frame import Frame
 from gputui.render.line import DIM, PLAIN, WORK, Line, line_width
-from gputui.render.scene import Scene
 
 
 class _Entry(NamedTuple):
@@ -23,27 +23,27 @@ class _Entry(NamedTuple):
     line: Line
 
 
-def timeline(scene: Scene, findings: Iterable[Finding], width: int) -> list[Line]:
+def timeline(frame: Frame, findings: Iterable[Finding], width: int) -> list[Line]:
     """Newest first."""
-    history = scene.graphs.history
+    history = frame.graphs.history
     if not history.hosts:
         return []
     entries = [_Entry(history.start, [("   first sample", DIM)])]
     for finding in findings:
-        if _is_shown(scene, finding):
-            entries += _of_finding(finding, scene.several_hosts, width)
-    entries += _of_processes(scene)
+        if _is_shown(frame, finding):
+            entries += _of_finding(finding, frame.several_hosts, width)
+    entries += _of_processes(frame)
     entries.sort(key=attrgetter("time"))
     lines = []
     for entry in reversed(entries):
-        lines.append([(f" {units.time_of_day(entry.time, scene.now)}", DIM), *entry.line])
+        lines.append([(f" {units.time_of_day(entry.time, frame.now)}", DIM), *entry.line])
     return lines
 
 
-def _is_shown(scene: Scene, finding: Finding) -> bool:
-    query = scene.query
+def _is_shown(frame: Frame, finding: Finding) -> bool:
+    query = frame.query
     for place in finding.places:
-        host = scene.graphs.history.hosts.get(place.host)
+        host = frame.graphs.history.hosts.get(place.host)
         if host is None or not query.admits_host(place.host):
             continue
         if not query.gpus:
@@ -66,21 +66,21 @@ def _of_finding(finding: Finding, with_host: bool, width: int) -> Iterator[_Entr
         yield _Entry(finding.until, line)
 
 
-def _is_admitted(scene: Scene, event: Event) -> bool:
-    query = scene.query
-    alone = replace(scene.graphs.history.hosts[event.host].snapshot, processes=(event.process,))
+def _is_admitted(frame: Frame, event: ProcessEvent) -> bool:
+    query = frame.query
+    alone = replace(frame.graphs.history.hosts[event.host].snapshot, processes=(event.process,))
     return query.admits_host(event.host) and bool(query.narrow(alone).processes)
 
 
-def _of_processes(scene: Scene) -> Iterator[_Entry]:
+def _of_processes(frame: Frame) -> Iterator[_Entry]:
     """Ranks that start or end together share a line."""
-    events = [event for event in scene.graphs.history.events if _is_admitted(scene, event)]
+    events = [event for event in frame.graphs.history.events if _is_admitted(frame, event)]
     for _, group in groupby(events, attrgetter("time", "host", "started", "process.program")):
         together = list(group)
         first = together[0]
         pids = listed(dict.fromkeys(event.process.pid for event in together), 3)
         text = f"PID {pids} ({first.process.user or 'unknown'})"
-        if scene.several_hosts:
+        if frame.several_hosts:
             text += f" on {first.host}"
         verb = "started" if first.started else "ended"
         line = [(f"   {verb:<8}", DIM), (f"{text}: {first.process.program}", PLAIN)]

@@ -1,4 +1,4 @@
-"""What to do next time. Memory that others held on a shared GPU does not count."""
+"""What to do next time. It follows from the findings, and so cannot contradict them."""
 
 from __future__ import annotations
 
@@ -6,93 +6,59 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gputui.base import units
-from gputui.findings.ledger import by_seriousness
-from gputui.findings.sizing import is_bursty
-from gputui.findings.stalled import unfinished_pause
-from gputui.history.jobs import JobTrack
 from gputui.model import ending as causes
 from gputui.model import thresholds
 from gputui.model.ending import Ending
-from gputui.model.finding import Finding
+from gputui.model.job import Role
 from gputui.model.mig import smaller_gpu
-from gputui.report.gpu_account import GpuAccount
-from gputui.report.job_account import JobAccount
+from gputui.report.story import Story
+from gputui.report.tallies import GpuTally
 
-_RELIABLE_SECONDS = 60
 _AFTER = {
     causes.GPU_MEMORY: "It ran out of GPU memory: use a smaller batch or lower precision, or a GPU with more memory.",
     causes.HOST_MEMORY: "It ran out of RAM: give it more, or use fewer workers or less prefetching.",
     causes.TIME_LIMIT: "It reached its time limit: ask for more time, or save checkpoints and resume from them.",
     causes.GPU_FAULT: "A GPU failed under it, which says nothing about the job: run it again on another GPU.",
 }
+_SAY_LITTLE = "these figures say little about the size it needs"
 
 
 class Run(NamedTuple):
     """What the advice is about."""
 
-    gpus: list[GpuAccount]
-    jobs: list[JobAccount]
-    findings: list[Finding]
+    gpus: list[GpuTally]
+    stories: list[Story]
     ending: Ending | None
     is_on_a_workstation: bool
 
     @property
-    def job(self) -> JobTrack | None:
+    def story(self) -> Story | None:
         """The longest, where one program was run several times."""
-        if not self.jobs:
-            return None
-        return max(self.jobs, key=lambda account: account.seconds).job
+        return max(self.stories, key=lambda story: story.seconds, default=None)
 
     @property
     def has_several_programs(self) -> bool:
         """One that came and went in passing does not count."""
-        longest = max((account.seconds for account in self.jobs), default=0)
+        longest = max((story.seconds for story in self.stories), default=0)
         programs = set()
-        for account in self.jobs:
-            if account.seconds >= longest * thresholds.PASSING_SHARE:
-                programs.add((account.job.name, account.use().user))
+        for story in self.stories:
+            if story.seconds >= longest * thresholds.PASSING_SHARE:
+                programs.add((story.summary.job or story.summary.name, story.summary.user))
         return len(programs) > 1
 
     @property
-    def used_gpus(self) -> list[GpuAccount]:
-        """Those that worked, or whose utilization is unknown and that held memory."""
-        used = []
-        for account in self.gpus:
-            if account.idle < account.observed or not account.observed:
-                used.append(account)
-        of_jobs = {track for job in self.jobs for track in job.gpus}
-        in_jobs = [account for account in used if account.track in of_jobs]
-        return in_jobs or used
-
-    @property
-    def stoppage(self) -> Finding | None:
-        """A trouble that took so much of the time that the figures say little about what the job needs."""
-        seconds = max((account.seconds for account in self.jobs), default=0)
-        end = max(account.end for account in self.gpus)
-        kinds = ["stalled", "waiting", "leftover"]
-        if self.job and self.job.progress.began_at is None:
-            kinds.append("idle")  # otherwise it is about spare GPUs
-        for finding in by_seriousness(self.findings):
-            held = sum((period.until or end) - period.since for period in finding.held)
-            is_main = finding.until is None or held >= seconds * thresholds.MAIN_TROUBLE_SHARE
-            if finding.kind in kinds and is_main:
-                return finding
-        return None
-
-    @property
-    def ends_in_a_pause(self) -> bool:
-        """With no word of how the run ended."""
-        return self.ending is None and any(unfinished_pause(account.job) for account in self.jobs)
-
-    @property
-    def cause(self) -> str | None:
-        return next((finding.cause for finding in self.findings if finding.cause), None)
+    def used_gpus(self) -> list[GpuTally]:
+        """Those that worked, or whose utilization is unknown."""
+        used = [each for each in self.gpus if each.idle < each.observed or not each.observed]
+        of_jobs = {history for story in self.stories for history in story.gpus}
+        return [each for each in used if each.history in of_jobs] or used
 
 
 def advice(run: Run) -> Iterator[str]:
-    observed = max(account.observed for account in run.gpus)
-    if observed < _RELIABLE_SECONDS:
+    observed = max(each.observed for each in run.gpus)
+    if observed < thresholds.RELIABLE_SECONDS:
         yield f"Only {units.duration(observed)} was observed, so a longer run may need more than this one."
+    story = run.story
     if run.ending and run.ending.cause in _AFTER:
         yield _AFTER[run.ending.cause]
         if run.ending.cause != causes.TIME_LIMIT:
@@ -103,16 +69,19 @@ def advice(run: Run) -> Iterator[str]:
         return
     if run.has_several_programs:
         yield "These figures cover several jobs. Choose one with --job or --pid for advice on its size."
-    elif not run.used_gpus:
+    elif not run.used_gpus and (story is None or story.role is Role.BATCH):
         yield "No GPU did any work in the time observed. Check that the program uses one."
-    elif run.stoppage:
-        yield f"Deal with the {run.stoppage.kind} finding first: these figures say little about the size it needs."
+    elif story and story.stoppage:
+        if story.stoppage.is_trouble or story.stoppage.kind == "waiting":
+            yield f"Deal with the {story.stoppage.kind} finding first: {_SAY_LITTLE}."
+        else:
+            yield f"Given the {story.stoppage.kind} finding, {_SAY_LITTLE}."
         yield from _if_nearly_full(run)
-    elif run.ends_in_a_pause:
+    elif story and story.doubt:
         yield "It was not working when last seen: check that it goes on before judging its size."
-    elif run.jobs:
+    elif story and run.used_gpus:
         yield from _on_count(run)
-        yield from _on_size(run)
+        yield from _on_size(run, story)
 
 
 def _on_count(run: Run) -> Iterator[str]:
@@ -120,21 +89,22 @@ def _on_count(run: Run) -> Iterator[str]:
     if used == count or run.is_on_a_workstation:
         return
     spare = count - used
-    if all(account.gpu.allocated_to for account in run.gpus):
+    if all(each.gpu.allocated_to for each in run.gpus):
         yield f"Only {used} of its {count} GPUs did any work: ask for {spare} fewer."
     else:
         yield f"Only {used} of these {count} GPUs did any work: if the job had them all, ask for {spare} fewer."
 
 
-def _fullest(run: Run) -> GpuAccount:
-    return max(run.used_gpus or run.gpus, key=lambda account: account.own_memory_peak)
+def _fullest(run: Run) -> GpuTally:
+    return max(run.used_gpus or run.gpus, key=lambda each: each.own_memory_peak)
 
 
-def _peaked(account: GpuAccount) -> str:
-    whose = "Its share of GPU memory" if account.shared else "GPU memory"
-    peaked = f"{whose} peaked at {units.size(account.own_memory_peak)}"
-    if account.own_memory_total:
-        peaked += f" of {units.size(account.own_memory_total)}"
+def _peaked(gpu: GpuTally) -> str:
+    """Memory that others held on a shared GPU does not count."""
+    whose = "Its share of GPU memory" if gpu.shared else "GPU memory"
+    peaked = f"{whose} peaked at {units.size(gpu.own_memory_peak)}"
+    if gpu.own_memory_total:
+        peaked += f" of {units.size(gpu.own_memory_total)}"
     return peaked
 
 
@@ -143,61 +113,67 @@ def _if_nearly_full(run: Run) -> list[str]:
     total = fullest.own_memory_total
     if not total or fullest.own_memory_peak < total * thresholds.NEARLY_FULL_SHARE:
         return []
-    risk = "a larger batch or a longer input may not fit"
-    return [f"{_peaked(fullest)}, which is nearly full: {risk}."]
+    if reserved := _if_reserved(run):
+        return reserved
+    return [
+        f"{_peaked(fullest)}, which is nearly full: a larger batch or a longer input may not fit."
+    ]
 
 
-def _on_size(run: Run) -> list[str]:
+def _if_reserved(run: Run) -> list[str]:
+    reservation, fullest = run.story and run.story.reservation, _fullest(run)
+    if not reservation or (fullest.shared and not reservation.is_certain):
+        return []
+    says_nothing = "whatever it needs, and it says nothing about the size to ask for"
+    if reservation.is_certain:
+        return [f"{_peaked(fullest)}, but {reservation.library} reserves that {says_nothing}."]
+    under = f"Under {reservation.library}, that is what the library reserves"
+    return [f"{_peaked(fullest)}, and never grew. {under} {says_nothing}."]
+
+
+def _on_size(run: Run, story: Story) -> list[str]:
     fullest = _fullest(run)
     if not fullest.own_memory_peak:
         return []
-    peaked = _peaked(fullest)
-    utilization = _utilization(run)
-    if _is_starved(run, utilization):
+    if story.is_starved:
         starved = "Its GPUs were starved of work, as smaller ones would be too: mend that first."
         return [starved, *_if_nearly_full(run)]
-    if _if_nearly_full(run):
-        return _if_nearly_full(run)
+    if on_memory := _if_reserved(run) or _if_nearly_full(run):
+        return on_memory
+    peaked = _peaked(fullest)
     total = fullest.own_memory_total
     if not total or run.is_on_a_workstation:
         return [f"{peaked}."]
     if len(run.used_gpus) > 1:
-        return [_on_several(run, peaked, utilization)]
-    smaller = smaller_gpu(fullest.gpu, fullest.own_memory_peak, total, utilization)
+        return [_on_several(story, f"{peaked} on the fullest of {len(run.used_gpus)} GPUs")]
+    load = story.mean_load
+    smaller = smaller_gpu(fullest.gpu, fullest.own_memory_peak, total, load)
     if smaller is None:
         return [f"{peaked}: a much smaller GPU would not hold that."]
-    if utilization is None:
+    if not story.summary.times:
         doubt = "utilization is unknown, so a smaller GPU may be slower"
         return [f"{peaked}, which fits {smaller}; but {doubt}."]
-    at_this_load = f"at {utilization:.0f}% mean utilization"
-    if utilization >= thresholds.HALF_UTILIZATION_PERCENT:
+    at_this_load = f"at {units.percent(load)} mean utilization"
+    if story.may_be_starved:
+        return [f"{peaked}, {at_this_load}: check that its input keeps up."]
+    if story.is_underused:
+        return [f"{peaked}, {at_this_load}: ask for {smaller}, which holds that with headroom."]
+    if _is_well_used(story):
         return [f"{peaked}, but {at_this_load} a smaller GPU may be slower: keep this size."]
-    if any(account.workers for account in run.jobs):
-        return [f"{peaked}, {at_this_load}: check that its workers keep up."]
-    return [f"{peaked}, {at_this_load}: ask for {smaller}, which holds that with headroom."]
+    return [f"{peaked}."]
 
 
-def _on_several(run: Run, peaked: str, utilization: float | None) -> str:
-    peaked += f" on the fullest of {len(run.used_gpus)} GPUs"
-    if utilization is None:
+def _on_several(story: Story, peaked: str) -> str:
+    if not story.summary.times:
         return f"{peaked}. Their utilization is unknown."
-    if utilization < thresholds.HALF_UTILIZATION_PERCENT:
-        return f"{peaked}, at {utilization:.0f}% mean utilization: compare a run on fewer."
-    return f"{peaked}, at {utilization:.0f}% mean utilization: keep this size."
+    at_this_load = f"at {units.percent(story.mean_load)} mean utilization"
+    if story.is_underused:
+        return f"{peaked}, {at_this_load}: compare a run on fewer."
+    if _is_well_used(story):
+        return f"{peaked}, {at_this_load}: keep this size."
+    return f"{peaked}."
 
 
-def _utilization(run: Run) -> float | None:
-    """Without start-up, where the job got past it."""
-    job = run.job
-    if job and job.progress.began_at is not None and job.progress.account.whole.load_integral:
-        return job.progress.account.whole.mean_load
-    # Video work has no kernels, so its 0% says nothing.
-    means = [account.use().utilization_mean_percent for account in run.used_gpus]
-    return max(filter(None, means), default=None)
-
-
-def _is_starved(run: Run, utilization: float | None) -> bool:
-    if utilization is None or utilization >= thresholds.HALF_UTILIZATION_PERCENT:
-        return False
-    peak = max(account.use().utilization_peak_percent or 0 for account in run.used_gpus)
-    return run.cause is not None or is_bursty(utilization, peak)
+def _is_well_used(story: Story) -> bool:
+    is_shallow = any(finding.kind == "shallow" for finding in story.findings)
+    return (story.mean_load or 0) >= thresholds.HALF_UTILIZATION_PERCENT and not is_shallow

@@ -5,15 +5,24 @@ from __future__ import annotations
 from typing import Optional
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
+from gputui.base import units
 from gputui.base.clock import Instant
+from gputui.base.text import counted
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
 from gputui.model.snapshot import VERSION
 from gputui.model.stacks import StackGroup
+from gputui.model.thresholds import HALF_UTILIZATION_PERCENT
 
 
-class GpuUse(Struct):
+class MeanAndPeak(Struct):
+    mean: Optional[float]
+    peak: Optional[float]
+
+
+class GpuSummary(Struct):
     host: str
     index: int
     uuid: Optional[str]
@@ -32,9 +41,19 @@ class GpuUse(Struct):
     spinning_seconds: Optional[float] = None
     clock_mean_mhz: Optional[int] = None
     clock_max_mhz: Optional[int] = None
+    metrics: dict[str, MeanAndPeak] = {}  # those that have no keys of their own above
+
+    def columns(self) -> dict[str, object]:
+        """For CSV."""
+        columns = asdict(self)
+        del columns["metrics"]
+        for key, figures in self.metrics.items():
+            columns[f"mean_{key}"] = figures.mean
+            columns[f"peak_{key}"] = figures.peak
+        return columns
 
 
-class ProcessUse(Struct):
+class ProcessSummary(Struct):
     host: str
     pid: int
     gpu: int
@@ -51,20 +70,22 @@ class ProcessUse(Struct):
     worker_cpu_mean_percent: Optional[float] = None
 
 
-class JobUse(Struct, kw_only=True):
+class JobSummary(Struct, kw_only=True):
     """Cores and RAM are those of the node that used the most."""
 
     job: Optional[str]
+    array_job: Optional[str] = None
+    scheduler: Optional[str] = None
     name: str
-    user: Optional[str]
+    user: Optional[str] = None
     pid: Optional[int] = None  # one of its processes
     start: Instant
     end: Instant
     gpu_count: int
-    working_seconds: Optional[float]
-    waiting_seconds: Optional[float]
-    idle_seconds: Optional[float]
-    starting_seconds: Optional[float]
+    working_seconds: Optional[float] = None
+    waiting_seconds: Optional[float] = None
+    idle_seconds: Optional[float] = None
+    starting_seconds: Optional[float] = None
     utilization_mean_percent: Optional[float] = None  # without start-up and stalls
     cores: Optional[float] = None
     cores_used_mean: Optional[float] = None
@@ -85,18 +106,62 @@ class JobUse(Struct, kw_only=True):
         }
         return times if any(times.values()) else {}
 
+    @property
+    def title(self) -> str:
+        number = self.array_job or self.job
+        if number and self.name != self.job:
+            return f"Job {number} ({self.name})"
+        if number:
+            return f"Job {number}"
+        if self.pid is not None:
+            return f"{self.name} (PID {self.pid})"
+        return self.name
+
+    def time_in_words(self) -> str | None:
+        """As in "working 6m (65%), waiting 3m (32%), starting 17s (3%)"."""
+        total = sum(self.times.values())
+        parts = []
+        for activity, seconds in self.times.items():
+            if seconds:
+                parts.append(f"{activity} {units.duration(seconds)} ({seconds / total:.0%})")
+        spent = ", ".join(parts)
+        mean = self.utilization_mean_percent
+        if (
+            mean is not None and mean < HALF_UTILIZATION_PERCENT
+        ):  # or light work would read as health
+            spent += f", at a mean utilization of {mean:.0f}%"
+        return spent or None
+
+    def limits_in_words(self) -> str | None:
+        """As in "3.9 of 4 cores, RAM peak 12.0G of 64.0G, 2h of its 8h"."""
+        parts = []
+        if self.cores and self.cores_used_mean is not None:
+            parts.append(f"{self.cores_used_mean:.1f} of {self.cores:g} cores in use")
+        if self.memory_peak_bytes is not None:
+            memory = f"RAM peak {units.size(self.memory_peak_bytes)}"
+            if self.memory_limit_bytes:
+                memory += f" of {units.size(self.memory_limit_bytes)}"
+            parts.append(memory)
+        if self.oom_kills:
+            parts.append(f"{counted(self.oom_kills, 'process')} killed for lack of RAM")
+        if self.time_limit_seconds and self.time_left_seconds is not None:
+            used = max(self.time_limit_seconds - self.time_left_seconds, 0)
+            limit = units.duration(self.time_limit_seconds)
+            parts.append(f"{units.duration(used)} of its {limit} time limit")
+        return ", ".join(parts) or None
+
 
 class Report(Struct, kw_only=True):
     version: int = VERSION
     job: Optional[str]
     start: Instant
     end: Instant
-    gpus: list[GpuUse]
-    processes: list[ProcessUse]
+    gpus: list[GpuSummary]
+    processes: list[ProcessSummary]
     findings: list[Finding]
     advice: list[str]
-    intervals: list[GpuUse]
-    per_job: list[JobUse] = []
+    intervals: list[GpuSummary]
+    per_job: list[JobSummary] = []
     ending: Optional[Ending] = None
     request: Optional[str] = None  # the scheduler's flags for next time
     not_judged: list[str] = []

@@ -14,7 +14,7 @@ from gputui.output import console
 from gputui.output.report import advice_lines, summary_lines
 from gputui.recording.format import Header
 from gputui.render.line import DIM, PLAIN, Line, to_ascii
-from gputui.report.reporter import Reporter
+from gputui.report.builder import ReportBuilder
 from gputui.run.plan import Plan
 
 _WIDEST = 100
@@ -55,11 +55,11 @@ class Messages:
         words = ["gputui", "report", self._plan.named_folder, "--job", self._header.run_id]
         return clean(shlex.join(filter(None, words)))
 
-    def summarize(self, reporter: Reporter, ending: Ending | None, saved: bool) -> None:
+    def summarize(self, builder: ReportBuilder, ending: Ending | None, saved: bool) -> None:
         name = self._header.run_id
-        report = reporter.report(name, ending)
+        report = builder.build(name, ending)
         if report is None:
-            self.say_briefly(ending, sampled=bool(reporter.analysis.history.hosts))
+            self.say_briefly(ending, sampled=bool(builder.pipeline.latest))
             return
         title = f"gputui summary of {name}"
         if self._header.job:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gputui.render.line import Look
+from gputui.render.line import TerminalStyle
 
 
 class Plan(NamedTuple):
@@ -20,7 +20,7 @@ class Plan(NamedTuple):
     interval: float
     patience: float
     notify: str | None
-    look: Look
+    look: TerminalStyle
 
 
 class Start(NamedTuple):

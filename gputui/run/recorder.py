@@ -23,16 +23,17 @@ from gputui.base.secrets import mask_arguments
 from gputui.base.text import clean
 from gputui.collect.node import host_name
 from gputui.collect.proc import jobs
+from gputui.history.gpu import REPORT
 from gputui.model.command import program_name
 from gputui.model.ending import TIME_LIMIT, Ending, most_telling
 from gputui.model.snapshot import Snapshot
 from gputui.notify.event import Event
-from gputui.notify.notifier import Notifier
-from gputui.notify.warnings import NewWarnings
+from gputui.notify.notifier import NewWarnings, Notifier
+from gputui.pipeline import Pipeline
 from gputui.recording.format import Header
 from gputui.recording.retention import expire_runs
 from gputui.recording.writer import Writer, sync
-from gputui.report.reporter import Reporter
+from gputui.report.builder import ReportBuilder
 from gputui.run import sharing
 from gputui.run.evidence import Evidence, may_be_the_scheduler
 from gputui.run.messages import Messages
@@ -65,7 +66,8 @@ class Recorder:
         self._source = Local(plan.interval, eager=True)
         self._scope = Scope(header.job, self._name, self._messages.warn_once)
         self._writer = Writer(plan.folder, header, plan.shared, self._messages.warn)
-        self._reporter = Reporter(plan.patience)
+        self._pipeline = Pipeline(plan.patience, REPORT, [self._announce])
+        self._report_builder = ReportBuilder(self._pipeline)
         self._warnings = NewWarnings()
         self._evidence = Evidence(header.job, own.about, self._later(self._on_time_limit))
         self._tasks = Tasks(self._later(self._on_exit))
@@ -131,9 +133,11 @@ class Recorder:
         self._writer.add(snapshot)
         if self._is_overtime:
             self._writer.flush()
-        self._reporter.add(snapshot)
+        self._pipeline.add(snapshot)
         self._evidence.add_sample(snapshot, self._scope.descendants)
-        news = self._warnings.among(self._reporter.analysis.ledger.active())
+
+    def _announce(self, snapshot: Snapshot) -> None:
+        news = self._warnings.among(snapshot.findings)
         for finding in news:
             self._messages.announce(finding)
         if self._notifier:
@@ -203,7 +207,7 @@ class Recorder:
             sharing.stop_admitting(self._listener)
         saved = bool(self._writer.files) and not self._writer.failing
         if self._speaks and not self._source.failure:
-            self._messages.summarize(self._reporter, self._ending, saved)
+            self._messages.summarize(self._report_builder, self._ending, saved)
         if self._ending:
             self._writer.end(self._ending)
         path = self._writer.close()

@@ -91,12 +91,12 @@ class Local(Source):
         if self.notice == self._own_notice:
             self.notice = self._own_notice = text
 
-    def prelude(self) -> list[Snapshot]:
-        from gputui.collect.prelude import prelude
+    def backfill(self) -> list[Snapshot]:
+        from gputui.collect.backfill import earlier_snapshots
 
         if not self._node or not self._first:
             return []
-        return prelude(self._first, self._node.gpus.devices)
+        return earlier_snapshots(self._first, self._node.gpus.devices)
 
     def ask(self, host: str, request: Request, reply: Reply) -> None:
         # A signal needs no slot, so that blocked reads cannot keep the user from ending a process.

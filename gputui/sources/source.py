@@ -49,7 +49,7 @@ class Source:
         """History that it brings with it."""
         return []
 
-    def prelude(self) -> list[Snapshot]:
+    def backfill(self) -> list[Snapshot]:
         """The seconds before its first snapshot, oldest first, for graphs only. May take 3 s."""
         return []
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from gputui.base import units
-from gputui.history.grouping import JobKey, job_key, job_name
 from gputui.model.finding import Finding
+from gputui.model.job import JobKey, job_key, job_title
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
-from gputui.notify.warnings import NewWarnings
-from gputui.render.scene import Scene, is_mine
+from gputui.notify.notifier import NewWarnings
+from gputui.render.frame import Frame, is_mine
 from gputui.tui.feed import Feed
 
 # A script that runs one program after another leaves the GPU for a moment between them.
@@ -44,35 +44,34 @@ class Alerts:
 
     def news(self) -> News:
         """Call it under the feed's lock, after new samples."""
-        analysis = self._feed.analysis
-        snapshots = [host.snapshot for host in analysis.history.hosts.values()]
-        scene = Scene(snapshots, analysis.ledger.active(), self._query)
-        warnings = self._new_warnings.among(scene.findings)
-        has_ended = self._note_endings(scene)
-        rings = has_ended or any(self._is_mine(finding, scene) for finding in warnings)
-        return News(warnings, rings, f"gputui: {self._status(scene)}")
+        pipeline = self._feed.pipeline
+        frame = Frame(list(pipeline.latest.values()), pipeline.log.active(), self._query)
+        warnings = self._new_warnings.among(frame.findings)
+        has_ended = self._note_endings(frame)
+        rings = has_ended or any(self._is_mine(finding, frame) for finding in warnings)
+        return News(warnings, rings, f"gputui: {self._status(frame)}")
 
-    def _is_mine(self, finding: Finding, scene: Scene) -> bool:
+    def _is_mine(self, finding: Finding, frame: Frame) -> bool:
         if self._is_all_mine:
             return True
-        return any(is_mine(finding, snapshot) for snapshot in scene.narrowed)
+        return any(is_mine(finding, snapshot) for snapshot in frame.narrowed)
 
-    def _note_endings(self, scene: Scene) -> bool:
+    def _note_endings(self, frame: Frame) -> bool:
         source = self._feed.source
         if source.final_time:
             is_news = not self._source_has_ended
             self._source_has_ended = True
             return is_news
-        if scene.now - self._counted_at < _COUNT_SECONDS:
+        if frame.now - self._counted_at < _COUNT_SECONDS:
             return False
-        self._counted_at = scene.now
-        for snapshot in scene.narrowed:
+        self._counted_at = frame.now
+        for snapshot in frame.narrowed:
             self._note_my_jobs(snapshot)
-        if source.title or not _sees_every_process(scene):
+        if source.title or not _sees_every_process(frame):
             return False
         ended = []
         for key, job in self._my_jobs.items():
-            if scene.now - job.last_seen > self._grace(scene):
+            if frame.now - job.last_seen > self._grace(frame):
                 ended.append(key)
         for key in ended:
             self._last_ended = self._my_jobs.pop(key).name
@@ -84,15 +83,15 @@ class Alerts:
             if process.type != "G" and (self._is_all_mine or snapshot.is_mine(process)):
                 jobs[job_key(snapshot.host, process)] = process
         for key, process in jobs.items():
-            self._my_jobs[key] = _MyJob(job_name(process), snapshot.time)
+            self._my_jobs[key] = _MyJob(job_title(process), snapshot.time)
 
     @staticmethod
-    def _grace(scene: Scene) -> float:
-        return max(_GONE_SECONDS, scene.whole[0].gap_seconds)
+    def _grace(frame: Frame) -> float:
+        return max(_GONE_SECONDS, frame.whole[0].gap_seconds)
 
-    def _status(self, scene: Scene) -> str:
-        for finding in scene.findings:
-            if finding.is_trouble and self._is_mine(finding, scene):
+    def _status(self, frame: Frame) -> str:
+        for finding in frame.findings:
+            if finding.is_trouble and self._is_mine(finding, frame):
                 return f"! {finding.kind} since {units.time_of_day(finding.since)[:5]}"
         if self._source_has_ended:
             return "the job has ended"
@@ -106,11 +105,11 @@ class Alerts:
         return "no job of yours"
 
 
-def _sees_every_process(scene: Scene) -> bool:
+def _sees_every_process(frame: Frame) -> bool:
     """Otherwise a job that is missing may well be running."""
-    for snapshot in scene.whole:
+    for snapshot in frame.whole:
         if snapshot.error:
             return False
         if any(gpu.process_count is None and not gpu.error for gpu in snapshot.gpus):
             return False
-    return bool(scene.whole)
+    return bool(frame.whole)

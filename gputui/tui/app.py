@@ -7,18 +7,20 @@ import gc
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import events
 from textual.actions import ActionParseResult
 from textual.app import SystemCommand
+from textual.binding import BindingType
 from textual.dom import DOMNode
 from textual.screen import Screen
 
 from gputui.base.errors import Failure
-from gputui.render.line import WARNING, Look
+from gputui.render.line import WARNING, TerminalStyle
 from gputui.tui import settings
 from gputui.tui.alerts import Alerts, News
+from gputui.tui.keys import APP_KEYS
 from gputui.tui.screens.overview import Overview
 from gputui.tui.screens.page import Page
 from gputui.tui.state import ViewState
@@ -34,7 +36,9 @@ _MANY_HOSTS_SECONDS = 0.9
 
 
 class LiveView(TerminalApp[None]):
-    def __init__(self, state: ViewState, look: Look, warning: str = "") -> None:
+    BINDINGS: ClassVar[list[BindingType]] = [*APP_KEYS]
+
+    def __init__(self, state: ViewState, look: TerminalStyle, warning: str = "") -> None:
         """`warning` is shown for the first seconds."""
         super().__init__(look)
         self.state = state

@@ -28,7 +28,7 @@ _LEAST_WIDTH_FOR_A_DATE = 60
 def header(state: ViewState, width: int) -> Line:
     left = _subject(state)
     right = _badges(state, width)
-    now = state.scene.now
+    now = state.frame.now
     if now and line_width(left + right) + 10 <= width:
         right.append((f"{units.time_of_day(now)} ", PLAIN))
     room = width - line_width(left + right) - 2
@@ -41,7 +41,7 @@ def header(state: ViewState, width: int) -> Line:
 
 
 def _shows_one_host(state: ViewState) -> bool:
-    return len(state.scene.whole) == 1 and bool(state.query.host or len(state.source.hosts) < 2)
+    return len(state.frame.whole) == 1 and bool(state.query.host or len(state.source.hosts) < 2)
 
 
 def _subject(state: ViewState) -> Line:
@@ -51,30 +51,30 @@ def _subject(state: ViewState) -> Line:
         line.append((f" {source.label} ", REVERSE))
     names = [source.title]
     if _shows_one_host(state):
-        names.append(state.scene.whole[0].host)
+        names.append(state.frame.whole[0].host)
     return [*line, (" " + "  ".join(filter(None, names)), BOLD)]
 
 
 def _facts(state: ViewState) -> list[Line]:
     """The most useful first."""
-    scene = state.scene
+    frame = state.frame
     limits = []
     if len(state.query.jobs) == 1:
-        limits = job_limits(scene.narrowed, with_time=not state.source.title)
+        limits = job_limits(frame.narrowed, with_time=not state.source.title)
     if _shows_one_host(state):
-        snapshot = scene.whole[0]
+        snapshot = frame.whole[0]
         if snapshot.error:
             return []
         return limits or host_facts(snapshot)
     facts: list[Line] = []
     if connecting := len(set(state.source.hosts) - state.history.hosts.keys()):
         facts.append([(f"  {connecting} connecting", DIM)])
-    if failing := sum(bool(snapshot.error) for snapshot in scene.whole):
+    if failing := sum(bool(snapshot.error) for snapshot in frame.whole):
         facts.append([(f"  {failing} failing", WARNING)])
     facts += limits
-    if scene.whole:
-        facts.append([(f"  {counted(len(scene.whole), 'host')}", PLAIN)])
-        facts.append([(f"  {counted(len(scene.gpus), 'GPU')}", PLAIN)])
+    if frame.whole:
+        facts.append([(f"  {counted(len(frame.whole), 'host')}", PLAIN)])
+        facts.append([(f"  {counted(len(frame.gpus), 'GPU')}", PLAIN)])
     return facts
 
 
@@ -106,7 +106,8 @@ def time_bar(state: ViewState, width: int) -> Line:
     cells = max(width - line_width(left + right), 1)
     done, rest = bar((moment - history.start) / length, cells)
     track: Line = [(cell, ACCENT) for cell in done] + [(cell, DIM) for cell in rest]
-    for finding in sorted(state.every_finding(), key=lambda finding: finding.rank):
+    findings = [each.finding for each in state.every_finding()]
+    for finding in sorted(findings, key=lambda finding: finding.rank):
         place = int((finding.since - history.start) / length * cells)
         track[min(max(place, 0), cells - 1)] = MARKS[finding.severity]
     return [*left, *track, *right]

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from gputui.base import units
 from gputui.model.query import Query
 from gputui.render.findings import in_brief
+from gputui.render.frame import Frame
 from gputui.render.gpu_layout import GpuLayouts, Item
 from gputui.render.line import DIM, WARNING, Line, Span, paragraph, spread
 from gputui.render.listing import Listing
-from gputui.render.scene import Scene
 from gputui.render.table import Table
 from gputui.tui.header import header, time_bar
 from gputui.tui.state import ViewState
@@ -66,12 +66,12 @@ class OverviewLayout:
     def __init__(
         self, state: ViewState, width: int, height: int, selected: Item | None = None
     ) -> None:
-        scene = state.scene
+        frame = state.frame
         self.notices = _notices(state, width, height)
-        room = _room_for_gpus(scene, width, height, len(self.notices))
-        self.gpus = GpuLayouts(scene, width, room, selected).best()
-        self.listing = Listing(scene, state.arrangement, state.opened_group)
-        self.table = Table(self.listing, state.arrangement, width, len(scene.whole) > 1)
+        room = _room_for_gpus(frame, width, height, len(self.notices))
+        self.gpus = GpuLayouts(frame, width, room, selected).best()
+        self.listing = Listing(frame, state.arrangement, state.opened_group)
+        self.table = Table(self.listing, state.arrangement, width, len(frame.whole) > 1)
         left = height - len(self.gpus.lines) - len(self.notices)
         self._has_titles = left > 1 and bool(state.history.hosts)
         self.table_height = max(left - self._has_titles, 1)
@@ -110,7 +110,7 @@ def why_empty(state: ViewState) -> Line:
     if not state.history.hosts:
         waited = units.duration(time.monotonic() - state.opened_at)
         reason = f"Waiting for {state.source.waiting_for}, for {waited} so far."
-    elif not state.scene.whole and not state.query.describe():
+    elif not state.frame.whole and not state.query.describe():
         reason = "Nothing was recorded at this time."
     elif state.query != unfiltered(state) or state.opened_group:
         reason = "No process matches. Esc clears the filter."
@@ -121,34 +121,34 @@ def why_empty(state: ViewState) -> Line:
 
 def _notices(state: ViewState, width: int, height: int) -> list[Line]:
     """The most serious finding, and whatever limits the data."""
-    scene = state.scene
+    frame = state.frame
     lines: list[Line] = []
-    if scene.findings:
+    if frame.findings:
         most = min(max(height // 7, 1), _MOST_FINDING_LINES)
-        lines += in_brief(scene.findings, scene.now, width, most, scene.several_hosts)
-    if notice := state.source.notice or _unlisted_processes(scene):
+        lines += in_brief(frame.findings, frame.now, width, most, frame.several_hosts)
+    if notice := state.source.notice or _unlisted_processes(frame):
         lines += paragraph(notice, width, style=WARNING)[:2]
     return lines[: max(height - _LEAST_BODY_LINES, 0)]
 
 
-def _unlisted_processes(scene: Scene) -> str:
-    for shown in scene.gpus:
+def _unlisted_processes(frame: Frame) -> str:
+    for shown in frame.gpus:
         if shown.gpu.processes_error:
             return f"GPU {shown.gpu.index}: {shown.gpu.processes_error}"
     return ""
 
 
-def _room_for_gpus(scene: Scene, width: int, height: int, notice_lines: int) -> int:
+def _room_for_gpus(frame: Frame, width: int, height: int, notice_lines: int) -> int:
     # Lines are kept for a finding, so that the GPUs do not change their layout when one comes.
     kept = 1 if width >= _WIDTH_FOR_ONE_LINE_FINDINGS else 2
     kept = min(kept, max(height - _LEAST_HEIGHT_FOR_KEPT_LINES, 0))
     titles = 1
-    return height - max(notice_lines, kept) - titles - _process_lines(scene, height)
+    return height - max(notice_lines, kept) - titles - _process_lines(frame, height)
 
 
-def _process_lines(scene: Scene, height: int) -> int:
+def _process_lines(frame: Frame, height: int) -> int:
     """Processes come before graphs. The count ignores the filter, so that typing moves no pane."""
-    count = sum(len(snapshot.processes) for snapshot in scene.whole)
+    count = sum(len(snapshot.processes) for snapshot in frame.whole)
     needed = max(count + -count % 4, 4)  # in fours, so that one process more seldom matters
     usual = max(_USUAL_PROCESS_LINES, min(height - 23, height * 2 // 5))
     return min(needed, usual, height * 3 // 5 + 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from gputui.history.hosts import History
+from gputui.history.index import History
 from gputui.model.snapshot import Snapshot
 from gputui.tui.feed import Feed
 
@@ -24,7 +24,7 @@ class Playhead:
 
     @property
     def _history(self) -> History:
-        return self._feed.analysis.history
+        return self._feed.pipeline.history
 
     @property
     def is_still(self) -> bool:
@@ -34,7 +34,7 @@ class Playhead:
         if self.moment is not None:
             return self._held
         with self._feed.lock:
-            latest = [host.snapshot for host in self._history.hosts.values()]
+            latest = list(self._feed.pipeline.latest.values())
         if not self._feed.source.recorded:
             return latest
         end = self._history.now

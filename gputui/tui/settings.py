@@ -10,9 +10,8 @@ import msgspec
 
 from gputui.base.errors import Failure
 from gputui.base.text import clean
-from gputui.model.arrangement import Arrangement, Grouping
 from gputui.model.columns import Column, column_named
-from gputui.model.order import Order
+from gputui.model.table import Grouping, Order, TableSettings
 
 _VERSION = 1
 _LARGEST_BYTES = 64 * 1024
@@ -40,7 +39,7 @@ def _column(name: str) -> Column:
     return column
 
 
-def _read(path: Path) -> Arrangement:
+def _read(path: Path) -> TableSettings:
     with path.open("rb") as file:
         data = file.read(_LARGEST_BYTES + 1)
     if len(data) > _LARGEST_BYTES:
@@ -52,15 +51,15 @@ def _read(path: Path) -> Arrangement:
     if settings.sort:
         order = Order(_column(settings.sort), settings.reverse)
     grouping = Grouping(settings.group.strip().lower())
-    return Arrangement(order, grouping, tuple(map(_column, settings.columns)))
+    return TableSettings(order, grouping, tuple(map(_column, settings.columns)))
 
 
-def load() -> Arrangement:
+def load() -> TableSettings:
     path = settings_path()
     try:
         return _read(path)
     except FileNotFoundError:
-        return Arrangement()
+        return TableSettings()
     except OSError as error:
         reason = error.strerror
     except RecursionError:
@@ -70,7 +69,7 @@ def load() -> Arrangement:
     raise Failure(clean(f"{path} is ignored, and the defaults are used: {reason}."))
 
 
-def save(arrangement: Arrangement) -> Path:
+def save(arrangement: TableSettings) -> Path:
     order = arrangement.order
     settings = _Settings(reverse=order.reverse, group=arrangement.grouping.value)
     settings.columns = tuple(column.name for column in arrangement.columns)

@@ -5,14 +5,15 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from gputui.history.hosts import History
-from gputui.model.arrangement import Arrangement
+from gputui.findings.log import Raised
+from gputui.history.index import History
 from gputui.model.finding import Finding
 from gputui.model.query import Query
 from gputui.model.requests import Answer, Request
-from gputui.model.snapshot import Snapshot
+from gputui.model.snapshot import Snapshot, findings_among
+from gputui.model.table import TableSettings
+from gputui.render.frame import Frame, Graphs
 from gputui.render.groups import Group
-from gputui.render.scene import Graphs, Scene
 from gputui.tui.feed import Feed
 from gputui.tui.playhead import Playhead
 from gputui.tui.zoom import growing_span
@@ -20,7 +21,7 @@ from gputui.tui.zoom import growing_span
 
 class ViewState:
     def __init__(
-        self, feed: Feed, query: Query, arrangement: Arrangement, readonly: bool = False
+        self, feed: Feed, query: Query, arrangement: TableSettings, readonly: bool = False
     ) -> None:
         self.feed = feed
         self.source = feed.source
@@ -33,12 +34,12 @@ class ViewState:
         # The app replaces this with a hop to its own thread, followed by a repaint.
         self.post: Callable[[Callable[[], object]], object] = lambda action: action()
         self.readonly = readonly
-        self._scene: Scene | None = None
-        self._scene_settings: object = None
+        self._frame: Frame | None = None
+        self._frame_settings: object = None
 
     @property
     def history(self) -> History:
-        return self.feed.analysis.history
+        return self.feed.pipeline.history
 
     @property
     def can_signal(self) -> bool:
@@ -50,29 +51,29 @@ class ViewState:
 
     @property
     def span(self) -> float:
-        return self.scene.graphs.span
+        return self.frame.graphs.span
 
     @property
-    def scene(self) -> Scene:
+    def frame(self) -> Frame:
         """The same object for as long as nothing in it changes, which is what caches go by."""
         settings = (self.query, self.chosen_span, self.playhead.moment)
-        if self._scene is None or settings != self._scene_settings:
-            self._scene_settings = settings
+        if self._frame is None or settings != self._frame_settings:
+            self._frame_settings = settings
             with self.feed.lock:
-                self._scene = self._new_scene()
-        return self._scene
+                self._frame = self._new_frame()
+        return self._frame
 
-    def _new_scene(self) -> Scene:
+    def _new_frame(self) -> Frame:
         moment = self.playhead.moment
-        ledger = self.feed.analysis.ledger
-        findings = ledger.active() if moment is None else ledger.active_at(moment)
+        snapshots = self._snapshots()
+        findings = findings_among(snapshots)
         span = self.chosen_span or self._growing_span(findings)
-        graphs = Graphs(self.history, span, self.feed.prelude)
-        return Scene(self._snapshots(), findings, self.query, graphs, moment)
+        graphs = Graphs(self.history, span, self.feed.driver_history)
+        return Frame(snapshots, findings, self.query, graphs, moment)
 
     def _growing_span(self, findings: list[Finding]) -> float:
         history = self.history
-        start = min(history.start, (self.feed.prelude or history).start)
+        start = min(history.start, (self.feed.driver_history or history).start)
         end = self.playhead.moment or history.now
         return growing_span(start, end, findings, self.feed.patience)
 
@@ -85,14 +86,14 @@ class ViewState:
         hosts = sorted(by_host, key=lambda host: (places.get(host, 0), host))
         return [by_host[host] for host in hosts]
 
-    def every_finding(self) -> list[Finding]:
+    def every_finding(self) -> list[Raised]:
         with self.feed.lock:
-            return self.feed.analysis.ledger.all()
+            return self.feed.pipeline.log.everything()
 
     def take_new_data(self) -> None:
         self.playhead.advance()
         if self.playhead.moment is None:
-            self._scene = None
+            self._frame = None
 
     def ask(self, host: str, request: Request, then: Callable[[Answer], object]) -> None:
         """`then` runs on the app's thread."""

@@ -11,10 +11,11 @@ from gputui.cli.main import run
 from gputui.cli.parser import COMMANDS, build, load
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu, Instance
+from gputui.model.job import Job
 from gputui.model.process import Process
 from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
-from gputui.report.reporter import GpuUse, ProcessUse
+from gputui.report.figures import GpuSummary, JobSummary, ProcessSummary
 from tests.commands import GPUTUI, gputui, json_of
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -94,7 +95,7 @@ def test_every_key_of_the_json_and_every_flag_is_documented():
         "".join(page.read_text() for page in [DOCS / "formats.md", *DOCS.glob("formats/*.md")]),
         "".join(page.read_text() for page in DOCS.glob("*.md")),
     )
-    kinds = (Snapshot, Gpu, Instance, Process, Progress, Finding, GpuUse, ProcessUse)
+    kinds = (Snapshot, Gpu, Instance, Process, Progress, Job, Finding, JobSummary, GpuSummary, ProcessSummary)
     assert [key for kind in kinds for key in kind.__struct_fields__ if f"`{key}`" not in formats] == []
     flags = {flag for name in [None, *COMMANDS] for flag in re.findall(r"--[a-z-]+", build(name).format_help())}
     assert [flag for flag in flags if flag not in usage] == []

@@ -10,7 +10,7 @@ from tests.commands import gputui
 AS_A_USER = """
 import os, resource, sys
 from gputui.cli import dispatch, main, parser, printing
-from gputui.findings import analysis
+from gputui import pipeline
 from gputui.sources.demo import source
 parser.build(None), parser.build("run")
 if os.geteuid() == 0:

@@ -30,7 +30,7 @@ class OlderDriver:
 def test_nvlink_traffic(monkeypatch):
     driver, clock = OlderDriver(), SimpleNamespace()
     monkeypatch.setattr(counters, "time", clock)
-    activity = counters.Activity(driver)
+    activity = counters.ActivityCounters(driver)
 
     def read(now, sent, received):
         clock.monotonic, driver.totals = lambda: now, {138: sent, 139: received}

@@ -1,6 +1,7 @@
 """Timelines for the rules. `at` gives each moment's GPUs, or its GPUs and processes, or None for a gap."""
 
 from gputui.base.units import GIB
+from gputui.report.builder import ReportBuilder
 from tests.timelines import START, gpu, process, snapshot, watched
 
 OLD = {"running_seconds": 86400}
@@ -53,7 +54,17 @@ def samples(at, seconds=400, interval=2, host="gpu01", **values):
 
 
 def findings(at, seconds=400, interval=2, patience=120, **values):
-    return watched(samples(at, seconds, interval, **values), patience).ledger.all()
+    """Those of the report. The live view must end on the same warnings."""
+    builder = ReportBuilder(watched([], patience))
+    for sample in samples(at, seconds, interval, **values):
+        builder.pipeline.add(sample)
+    found = builder.build(None).findings
+    assert open_warnings(found) == open_warnings(builder.pipeline.log.active())
+    return found
+
+
+def open_warnings(findings):
+    return {(each.kind, each.gpus) for each in findings if each.is_trouble and each.until is None}
 
 
 def kinds(at, seconds=400, interval=2):

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from gputui.base.units import GIB
 from gputui.model import codec
 from gputui.output.report import report_lines
-from gputui.report.reporter import Reporter
+from gputui.report.builder import ReportBuilder
 from tests.findings.stories import HOT, empty, resting, spinning, training
-from tests.timelines import gpu, process, snapshot
+from tests.timelines import gpu, process, snapshot, watched
 
 STATES = [
     training,
@@ -70,12 +70,13 @@ def timeline(noise):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_any_timeline(seed):
-    reporter = Reporter(4)
+    pipeline = watched([], patience=4)
+    builder = ReportBuilder(pipeline)
     for sample in timeline(random.Random(seed)):
-        reporter.add(sample)
-        ids = [finding.id for finding in reporter.analysis.ledger.active()]
+        pipeline.add(sample)
+        ids = [finding.id for finding in pipeline.log.active()]
         assert len(set(ids)) == len(ids)
-    report = reporter.report(None)
+    report = builder.build(None)
     assert report.findings
     for finding in report.findings:
         assert finding.gpus
@@ -84,4 +85,4 @@ def test_any_timeline(seed):
         assert min(use.times.values(), default=0) >= 0
         assert sum(use.times.values()) <= use.end - use.start + 1
     assert codec.encode(report)
-    assert report_lines(report, reporter.tracks(), "All GPUs", 80)
+    assert report_lines(report, builder.gpu_histories(), "All GPUs", 80)

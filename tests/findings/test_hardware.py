@@ -2,7 +2,7 @@ import pytest
 
 from gputui.findings import xids
 from gputui.model.query import Query
-from tests.timelines import START, gpu, process, snapshot, watched
+from tests.timelines import START, built, gpu, process, snapshot, watched
 
 DESKTOP = {"name": "NVIDIA GeForce RTX 5080"}
 
@@ -15,7 +15,7 @@ def story(gpus_at, seconds=30, step=1, job="7"):
         snapshots.append(
             snapshot(moment, gpus, [process(100 + g.index, g.index, job=job) for g in gpus], interval=step)
         )
-    return [found for found in watched(snapshots).ledger.all() if found.kind == "hardware"]
+    return [found for found in built(snapshots).build(None).findings if found.kind == "hardware"]
 
 
 def raising(codes_at, **values):
@@ -129,7 +129,7 @@ def test_a_fault_from_before_the_start(values, severity, words):
 
 def test_a_snapshot_lists_the_gravest_finding_first():
     sample = snapshot(0, [gpu(0, remap_pending=True), gpu(1, remap_failed=True)])
-    shown = watched([sample]).shown(sample, Query())
+    shown = Query().shown(watched([]).add(sample))
     assert [found.severity for found in shown.findings] == ["critical", "warning"]
 
 
@@ -153,7 +153,7 @@ def test_a_stuck_driver_is_one_finding(error):
 
 def test_a_critical_xid_outlasts_a_filter_that_drops_its_gpu():
     hit = [snapshot(0, [gpu(0), gpu(1, xids=(95,))]), *(snapshot(moment, [gpu(0)]) for moment in range(1, 20))]
-    assert [(found.kind, found.gpus) for found in watched(hit).ledger.active()] == [("hardware", (1,))]
+    assert [(found.kind, found.gpus) for found in watched(hit).log.active()] == [("hardware", (1,))]
 
 
 @pytest.mark.parametrize(

@@ -21,10 +21,10 @@ KERNEL = "/opt/conda/bin/python -m ipykernel_launcher -f kernel-1.json"
 
 
 def first_raised(at):
-    analysis = watched([])
+    pipeline = watched([])
     for sample in samples(at, 900):
-        analysis.add(sample)
-        if analysis.ledger.active():
+        pipeline.add(sample)
+        if pipeline.log.active():
             return sample.time - START
     return None
 
@@ -121,7 +121,7 @@ QUIET = {
     "an empty context": lambda t: ([resting()], [alone(gpu_memory_bytes=0, utilization_percent=0)]),
     "a stray context": lambda t: ([training(0), resting(1)], STRAYS),
     "just arrived": lambda t: ([resting()], [process(**OLD)]) if t > 200 else ([empty()], []),
-    "still loading": lambda t: ([resting()], [process(gpu_memory_bytes=GIB + t * 50 * MIB)]),
+    "still loading": lambda t: [resting(memory_used_bytes=GIB + t * 50 * MIB)],
     "given, while the job imports": lambda t: [training(allocated_to="7")] if t > 300 else ([empty(allocated_to="7")], []),
     "what a driver keeps": lambda t: ([empty(memory_used_bytes=1050 * MIB)], []),
     "busy, in a container": lambda t: ([training(process_count=0)], []),

@@ -2,7 +2,7 @@ import pytest
 
 from gputui.base.units import MIB
 from tests.findings.stories import HOT, alone, empty, findings, only, spinning
-from tests.timelines import gpu, process, snapshot, watched
+from tests.timelines import gpu, process, snapshot, story
 
 
 def team(**odd):
@@ -103,4 +103,4 @@ def test_a_leak_once_an_epoch_is_found():
 
 def test_a_straggler_is_found_across_the_nodes_of_a_job():
     samples = (snapshot(t, [gpu(pcie_width=4 if host == "b" else 16)], host=host) for t in range(10) for host in "abc")
-    assert [(found.kind, found.host) for found in watched(samples).ledger.all()] == [("straggler", "b")]
+    assert [(found.kind, found.host) for found in story(samples)] == [("straggler", "b")]

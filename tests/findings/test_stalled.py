@@ -18,7 +18,7 @@ from tests.findings.stories import (
     spinning,
     training,
 )  # fmt: skip
-from tests.timelines import START, gpu, process, watched
+from tests.timelines import START, built, gpu, process, watched
 
 UNLISTED = {"power_limit_watts": None, "memory_bandwidth_percent": None, "uuid": None}
 
@@ -60,7 +60,7 @@ def test_an_old_reading_of_sm_activity_does_not_delay_a_hang():
 
 def test_stacks_are_not_advised_once_the_job_has_ended():
     found = only(lambda t: (hangs(t), ranks(stacks_readable=True)) if t < 300 else ([empty()], []))
-    assert found.advice.endswith("end the job.")
+    assert found.advice.endswith("took another branch.")
 
 
 def test_a_log_that_only_ever_held_its_first_lines_dates_nothing():
@@ -69,11 +69,11 @@ def test_a_log_that_only_ever_held_its_first_lines_dates_nothing():
 
 def test_a_hang_on_two_nodes_is_one_finding():
     both = zip(samples(hangs, host="a"), samples(lambda t: (hangs(t, 2), [rank(0, start_ticks=9), rank(1)]), host="b"))
-    ledger = watched(sample for pair in both for sample in pair).ledger
-    (found,) = ledger.all()
+    log = watched(sample for pair in both for sample in pair).log
+    (found,) = log.active()
     assert [(place.host, place.gpus) for place in found.places] == [("a", (0, 1, 2, 3)), ("b", (0, 1))]
     assert "6 GPUs on 2 nodes" in found.message
-    (seen,) = ledger.active("b")
+    (seen,) = log.active("b")
     assert (seen.host, seen.gpus, seen.pids, seen.id) == ("b", (0, 1), (100, 101), found.id)
     assert found.concerns_gpu("a", 3)
     assert not found.concerns_gpu("b", 3)
@@ -116,7 +116,7 @@ def test_late_readings_do_not_hide_a_hang():
 
 def test_one_gpu_of_a_job_can_stall_alone():
     found = only(lambda t: [gpu(0), gpu(1), gpu(2, util=90 * (t <= 200))], 1000)
-    assert (found.kind, found.gpus, began(found)) == ("stalled", (2,), 200)
+    assert (found.kind, found.gpus, began(found)) == ("stalled", (2,), 202)
 
 
 def test_a_stall_ends_when_work_resumes():
@@ -125,18 +125,16 @@ def test_a_stall_ends_when_work_resumes():
 
 
 def test_stalls_that_come_and_go_are_one_finding_with_their_share():
-    analysis = watched(samples(lambda t: [gpu(util=90 * (t % 1000 < 700))], 4000, 10))
-    (found,) = analysis.ledger.all()
+    found = only(lambda t: [gpu(util=90 * (t % 1000 < 700))], 4000, 10)
     assert [period.since - START for period in found.periods] == [700, 1700, 2700, 3700]
-    assert "came and went 4 times, for 29% of the job's time" in found.message
-    assert [len(analysis.ledger.active_at(START + t)) for t in (900, 1300, 1900)] == [1, 0, 1]
+    assert "came and went 4 times, for 30% of the job's time" in found.message
 
 
 def test_a_repeat_keeps_its_identity_until_it_is_much_longer():
-    analysis, ids = watched([]), {}
+    pipeline, ids = watched([]), {}
     for sample in samples(lambda t: [gpu(util=90 * (t % 1000 < 800 and t < 2800))], 3600, 10):
-        analysis.add(sample)
-        for finding in analysis.ledger.active():
+        pipeline.add(sample)
+        for finding in pipeline.log.active():
             ids.setdefault(finding.id, sample.time - START)
     assert list(ids.values()) == [pytest.approx(920, abs=20), pytest.approx(3200, abs=40)]
 
@@ -159,14 +157,11 @@ def test_rare_bursts_are_underused_and_not_stalled(at, interval):
     assert kinds(at, 1000 * interval, interval) == [("underused", "note")]
 
 
-TINY = {"util": 100, "power_watts": 290.0, "memory_bandwidth_percent": 0}
 QUIET = {
     "decoding moves memory": lambda t: [spinning(i, memory_bandwidth_percent=35, sm_activity_percent=40) for i in (0, 1)],
     "busy SMs": lambda t: [spinning(i, sm_activity_percent=70) for i in (0, 1)],
     "compute-bound, at full power": lambda t: [spinning(i, power_watts=640.0) for i in (0, 1)],
-    "a lone kernel that never drew more": lambda t: [gpu(**TINY)],
     "a board that always reads no bandwidth": lambda t: [spinning(util=99, power_watts=None, power_limit_watts=None)],
-    "never seen to work, but its log is alive": lambda t: (hangs(t, at=0, memory_bandwidth_percent=None), ranks(log_age_seconds=2, **OLD)),
     "a short hang": lambda t: [(spinning if 100 < t < 200 else training)(i) for i in (0, 1)] if t < 210 else None,
     "a checkpoint": lambda t: [gpu(util=0 if 200 < t < 300 else 90)],
     "video": lambda t: [gpu(util=90 * (t < 60), encoder_percent=40)],
@@ -187,3 +182,52 @@ def test_near_misses(case):
 
 def test_a_handful_of_samples_is_no_stall_however_far_apart():
     assert findings(lambda t: [gpu(util=0 if 20_000 < t < 25_000 else 85)], 40_000, 1000) == []
+
+
+SMALL_KERNELS = {
+    "never drew more": lambda t: [spinning(power_watts=290.0)],
+    "near its idle power, with no log": lambda t: [spinning(power_watts=130.0)],
+    "alone, with a log that goes on": lambda t: ([spinning()], [process(log_age_seconds=2, **OLD)]),
+    "ranks whose log goes on": lambda t: (hangs(t, at=0, memory_bandwidth_percent=None), ranks(log_age_seconds=2, **OLD)),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", SMALL_KERNELS)
+def test_what_may_be_a_small_kernel_is_a_note_and_counts_as_work(case):
+    report = built(samples(SMALL_KERNELS[case])).build(None)
+    (found,) = report.findings
+    assert (found.kind, found.severity) == ("shallow", "note")
+    assert "small kernel" in found.advice
+    assert report.per_job[0].times == {"working": 398, "waiting": 0, "idle": 0, "starting": 0}
+
+
+def test_one_gpu_that_spins_beside_a_silent_log_is_hung():
+    found = only(lambda t: ([spinning()], [process(log_age_seconds=600 + t, **OLD)]), 14)
+    assert (found.kind, found.severity, began(found)) == ("stalled", "warning", -600)
+
+
+@pytest.mark.parametrize("worked_until", [4, 20, 100])
+def test_a_gpu_that_stops_is_reported_however_briefly_it_had_worked(worked_until):
+    found = only(lambda t: [gpu(0), gpu(1), gpu(2, util=90 * (t < worked_until))], 300)
+    assert (found.kind, found.severity, found.gpus, began(found)) == ("stalled", "warning", (2,), worked_until)
+
+
+def test_a_gpu_that_rests_for_some_minutes_of_a_long_job_has_not_stalled():
+    assert findings(lambda t: [gpu(0), gpu(1, util=0 if 2000 < t < 2400 else 90)], 3000, 10) == []
+
+
+def test_a_hung_server_is_not_called_normal():
+    servers = [alone(f"sglang::scheduler_TP{n}", pid=n + 1, gpu=n) for n in range(4)]
+    report = built(samples(lambda t: (hangs(t), servers))).build(None)
+    assert report.findings[0].advice.startswith("It is idle or hung")
+    assert report.advice[0] == "Given the idle finding, these figures say little about the size it needs."
+
+
+@pytest.mark.parametrize(
+    ("in_container", "kind", "words"), [(False, "leftover", "reset"), (True, "stalled", "end the job")]
+)
+def test_gpus_that_spin_with_no_process_need_a_reset(in_container, kind, words):
+    found = only(lambda t: (hangs(t, 2, at=0, process_count=0), []), in_container=in_container)
+    assert (found.kind, found.severity) == (kind, "warning")
+    assert words in found.advice
+    assert ("end the job" in found.advice) == in_container

@@ -1,8 +1,7 @@
 import pytest
 
-from gputui.history.activity import Activity
 from gputui.model.gpu import Gpu
-from tests.findings.stories import resting, samples, spinning, training
+from tests.findings.stories import resting, spinning, training
 from tests.timelines import START, gpu, process, snapshot, watched
 
 BARE = {"memory_bandwidth_percent": None}
@@ -48,21 +47,13 @@ def test_activity(case):
     assert track_after(*gpus).activity.value == expected
 
 
-def test_a_young_job_is_starting_until_it_works():
-    analysis, seen = watched([]), []
-    for sample in samples(lambda t: [gpu(util=90 if t >= 60 else 8 * (t == 20))], 100, 10):
-        analysis.add(sample)
-        seen.append(analysis.history.hosts["gpu01"].gpus[0].activity)
-    assert seen == [Activity.STARTING] * 6 + [Activity.WORKING] * 4
-
-
 def test_spinning_shares_lie_on_the_graphs_grid():
     track = track_after(*[training()] * 11, *[spinning()] * 15, *[training()] * 15)
     assert track.spinning_shares(START + 40, 40, 4) == [None, 1, 0.5, 0]
 
 
 def test_a_gpu_keeps_its_track_when_its_uuid_arrives():
-    analysis = watched([snapshot(0, [Gpu(0, utilization_percent=40)])])
-    (first,) = analysis.history.hosts["gpu01"].gpus
-    analysis.add(snapshot(1))
-    assert list(analysis.history.hosts["gpu01"].every_gpu()) == [first]
+    pipeline = watched([snapshot(0, [Gpu(0, utilization_percent=40)])])
+    (first,) = pipeline.history.hosts["gpu01"].gpus
+    pipeline.add(snapshot(1))
+    assert list(pipeline.history.hosts["gpu01"].every_gpu()) == [first]

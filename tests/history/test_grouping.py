@@ -1,7 +1,7 @@
 import pytest
 
 from gputui.base.units import GIB
-from gputui.history.grouping import job_key, job_name, role_of
+from gputui.model.job import job_key, job_name, role_of
 from tests.findings.stories import alone, empty, samples, training
 from tests.timelines import START, process, snapshot, watched
 
@@ -24,8 +24,13 @@ def test_which_processes_are_one_job(first, second, other_host, is_one_job):
 
 
 def test_names():
-    processes = [process(array_job="5_2"), alone("/env/bin/python3.11 -u /src/fit.py -x"), alone(notebook="a.ipynb")]
-    assert list(map(job_name, [*processes, alone(None)])) == ["5_2", "fit.py", "a.ipynb", "PID 100"]
+    processes = [
+        process(job_name="sweep"),
+        alone("python -W ignore train.py"),
+        alone("/env/bin/python3.11 -u /src/fit.py -x"),
+        alone(notebook="a.ipynb"),
+    ]
+    assert list(map(job_name, [*processes, alone(None)])) == ["sweep", "train.py", "fit.py", "a.ipynb", "PID 100"]
 
 
 @pytest.mark.parametrize(
@@ -56,8 +61,8 @@ def test_with_no_process_list_gpus_that_start_together_are_one_job():
         unused = {"process_count": None, "memory_used_bytes": GIB // 4}
         return [training(i) if t >= start else empty(i, **unused) for i, start in enumerate(starts)], []
 
-    jobs = watched(samples(at)).history.roster.jobs.values()
-    assert [[seat.place[1] for seat in job.seats] for job in jobs] == [[0, 1], [2]]
+    jobs = watched(samples(at)).history.jobs.running.values()
+    assert [[each.gpu.index for each in job.occupied] for job in jobs] == [[0, 1], [2]]
 
 
 @pytest.mark.parametrize(("loaded_until", "jobs"), [(22, []), (40, ["unlisted processes"])])
@@ -65,7 +70,7 @@ def test_load_that_lingers_after_a_process_is_no_job(loaded_until, jobs):
     def at(t):
         return ([training()], [process()]) if t < 20 else ([empty(util=90 * (t < loaded_until))], [])
 
-    assert [job.name for job in watched(samples(at, 40)).history.roster.jobs.values()] == jobs
+    assert [job.name for job in watched(samples(at, 40)).history.jobs.running.values()] == jobs
 
 
 def test_processes_that_ended_can_be_listed():

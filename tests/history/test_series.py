@@ -4,9 +4,9 @@ import pytest
 
 from gputui.base.clock import Steady
 from gputui.history.archive import Archive
-from gputui.history.hosts import History
+from gputui.history.gpu import Depth
+from gputui.history.index import History
 from gputui.history.series import Series
-from gputui.history.tracks import Depth
 from gputui.model.metrics import MEMORY, PROCESS_UTILIZATION, UTILIZATION
 from tests.timelines import START, gpu, process, snapshot
 
@@ -44,6 +44,13 @@ def test_thinning_bounds_the_size_and_keeps_peak_and_mean(seed):
     assert series.total(UTILIZATION).mean == pytest.approx(sum(known) / len(known))
     assert series.total(UTILIZATION).peak == max(known)
     assert max(filter(None, series.columns(MEMORY, 5000, 5000, 10))) == max(known)
+
+
+def test_thinning_can_keep_each_stretchs_range():
+    values = random.Random(2).choices([None, *range(10, 90)], k=5000)
+    values[7], values[1500] = 2, 99
+    stretches = filled(values, capacity=200, ranges=True).stretches(UTILIZATION, 1024)
+    assert [(each.low, each.high) for each in stretches] == [(2, 89), (10, 99), (10, 89), (10, 89), (10, 89)]
 
 
 def test_gaps_and_unknowns_are_blank_and_zero_is_not():

@@ -4,8 +4,8 @@ import pytest
 
 from gputui.model.columns import column_named
 from gputui.model.finding import Finding
-from gputui.model.order import Order
 from gputui.model.query import Query
+from gputui.model.table import Order
 from tests.timelines import ME, gpu, process, snapshot
 
 NODE = snapshot(

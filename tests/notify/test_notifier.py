@@ -9,8 +9,7 @@ from gputui.model.ending import Ending
 from gputui.model.finding import Finding
 from gputui.notify.command import run_command
 from gputui.notify.event import Event
-from gputui.notify.notifier import Limits, Notifier
-from gputui.notify.warnings import NewWarnings
+from gputui.notify.notifier import Limits, NewWarnings, Notifier
 from tests.commands import GPUTUI, eventually, gputui
 from tests.run.helpers import running
 from tests.standin.node import Scenario

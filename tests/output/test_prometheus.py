@@ -12,9 +12,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gputui.base.clock import Instant
 from gputui.base.units import GIB
+from gputui.model import metrics
 from gputui.model.finding import Finding, Place
 from gputui.model.query import Query
-from gputui.output.prometheus import families
+from gputui.output.prometheus import exposition as families
 from gputui.output.prometheus.exposition import exposition
 from gputui.output.prometheus.textfile import Textfile
 from tests.commands import GPUTUI, eventually, gputui
@@ -95,9 +96,10 @@ def test_a_finding_names_its_own_job_on_each_host():
 
 
 def test_the_manual_lists_each_metric_and_no_other():
-    declared = [*families.OF_GPUS, *families.OF_JOBS]
-    declared += [value for value in vars(families).values() if isinstance(value, families.Family)]
-    assert set(re.findall(r"gputui_(\w+)", MANUAL)) == {family.name for family in declared}
+    declared = {f"gpu_{metric.exported}" for metric in metrics.OF_GPUS}
+    declared |= {f"job_{metric.exported}" for metric in metrics.OF_JOBS}
+    declared |= {value.name for value in vars(families).values() if isinstance(value, families.Family)}
+    assert set(re.findall(r"gputui_(\w+)", MANUAL)) == declared
 
 
 @needs_promtool

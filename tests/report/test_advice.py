@@ -5,18 +5,15 @@ from gputui.model.ending import Ending
 from gputui.model.gpu import Gpu, Instance
 from gputui.output.report import report_lines, summary_lines
 from gputui.render.line import text_of
-from gputui.report.reporter import Reporter
 from tests.findings.stories import alone, checkpointing, empty, ranks, resting, samples, spinning, training
-from tests.timelines import gpu, process, snapshot
+from tests.timelines import built, gpu, process, snapshot
 
 SMALL = {"memory_used_bytes": 3 * GIB}
 
 
 def reported(at, seconds=400, ending=None):
-    reporter = Reporter(120)
-    for sample in samples(at, seconds):
-        reporter.add(sample)
-    return reporter.report("7", ending), reporter
+    builder = built(samples(at, seconds))
+    return builder.build("7", ending), builder
 
 
 def advice(at, ending=None):
@@ -33,12 +30,12 @@ def test_a_jobs_time_is_split_four_ways():
             return [resting(index) for index in range(4)]
         return checkpointing(300 < t <= 400)
 
-    report, reporter = reported(at, 602)
+    report, builder = reported(at, 602)
     (use,) = report.per_job
     assert use.times == {"working": 400, "waiting": 100, "idle": 40, "starting": 60}
     assert [each.spinning_seconds for each in report.gpus] == [0, 100, 100, 100]
-    printed = text(report_lines(report, reporter.tracks(), "Job 7", 100))
-    assert "Job 7: working 6m40s (67%), waiting 1m40s (17%), idle 40s (7%), starting 1m (10%)" in printed
+    printed = text(report_lines(report, builder.gpu_histories(), "Job 7", 100))
+    assert "Job 7 (train.py): working 6m40s (67%), waiting 1m40s (17%), idle 40s (7%), starting 1m (10%)" in printed
     graphs = [line for line in printed.splitlines() if line.startswith("   util")]
     assert [graph.count("░") for graph in graphs] == [0, 11, 11, 11]
 
@@ -59,7 +56,10 @@ SAYS = {
         "3.0G of 40.0G, which fits a 1g.10gb MIG slice; but utilization is unknown",
     ),
     "shared": (lambda t: ([gpu(util=10, process_count=2)], SHARED), "Its share of GPU memory peaked at 2.0G"),
-    "nearly full": (lambda t: [gpu(memory_used_bytes=78 * GIB)], "78.0G of 80.0G, which is nearly full"),
+    "nearly full": (
+        lambda t: [gpu(memory_used_bytes=(78 if t > 90 else 70) * GIB)],
+        "78.0G of 80.0G, which is nearly full",
+    ),
     "spare GPUs": (
         lambda t: ([training(0, allocated_to="7"), empty(1, allocated_to="7")], [process()]),
         "Only 1 of its 2 GPUs did any work: ask for 1 fewer",
@@ -141,10 +141,9 @@ def test_limits_and_the_ending_are_printed():
         (lambda t: [gpu(0), gpu(1, util=None, mig_mode=True)], 400, "GPU 1: MIG gives no utilization"),
         (lambda t: ([Gpu(0, error="no permission")], []), 400, "GPU 0: never read: no permission"),
         (lambda t: [gpu(util=100, power_watts=None)], 400, "100% may be work or waiting"),
-        (lambda t: [spinning(power_watts=290.0)], 400, "may be a hang or a small kernel"),
         (lambda t: [(training if t < 300 else spinning)()], 400, "spun without working for its last 1m40s"),
         (lambda t: [gpu()], 20, "seen too briefly"),
-        (lambda t: [resting()], 200, "Job 7: it may still be starting"),
+        (lambda t: [resting()], 200, "Job 7 (train.py): it may still be starting"),
     ],
 )
 def test_what_could_not_be_read_is_not_called_fine(at, seconds, words):
@@ -155,10 +154,10 @@ def test_what_could_not_be_read_is_not_called_fine(at, seconds, words):
 
 @pytest.mark.parametrize("busiest", [0, 6])
 def test_the_cores_in_use_are_those_of_the_busiest_of_several_nodes(busiest):
-    reporter = Reporter(120)
+    builder = built([])
     for second in range(240):
         for node in range(7):
             cpu_percent = 400 if node == busiest and second >= 120 else 100
-            reporter.add(snapshot(second, [gpu()], [process(cpu_percent=cpu_percent)], host=f"n{node}"))
-    (use,) = reporter.report("7").per_job
+            builder.pipeline.add(snapshot(second, [gpu()], [process(cpu_percent=cpu_percent)], host=f"n{node}"))
+    (use,) = builder.build("7").per_job
     assert (use.gpu_count, use.cores_used_mean) == (7, 2.5)

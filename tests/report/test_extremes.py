@@ -27,7 +27,7 @@ def test_of_too_many_jobs_the_shortest_are_left_out(report, tmp_path):
         return snapshot(t, processes=[process(job, job=str(job)) for job in range(10, 24) if t <= job])
 
     printed = report(save(tmp_path / "saved", map(at, range(24))), "--all")
-    assert [job for job in range(10, 24) if f"Job {job}:" not in printed] == [10, 11]
+    assert [job for job in range(10, 24) if f"Job {job} (" not in printed] == [10, 11]
     assert "and 2 shorter jobs" in printed
 
 

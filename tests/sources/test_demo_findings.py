@@ -1,10 +1,10 @@
 from gputui.sources.demo.source import Demo
-from tests.timelines import watched
+from tests.timelines import story
 
 
 def test_the_demo_opens_on_one_of_each_trouble():
     earlier = Demo(None).earlier()
-    found = {(each.kind, each.gpus, each.cause) for each in watched(earlier).ledger.all()}
+    found = {(each.kind, each.gpus, each.cause) for each in story(earlier)}
     assert found == {
         ("stalled", (2, 3), None),
         ("underused", (4,), "workers"),

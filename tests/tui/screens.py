@@ -9,10 +9,10 @@ from textual import events
 from textual.binding import Binding
 from textual.keys import key_to_character
 
-from gputui.model.arrangement import Arrangement
 from gputui.model.query import Query
 from gputui.model.requests import Answer, SendSignal
-from gputui.render.line import REVERSE, Look, text_of
+from gputui.model.table import TableSettings
+from gputui.render.line import REVERSE, TerminalStyle, text_of
 from gputui.sources.source import Source
 from gputui.tui.app import LiveView
 from gputui.tui.feed import Feed
@@ -40,7 +40,7 @@ def state_of(snapshots, source=None, readonly=False, query=None, arrangement=Non
     feed = Feed(source or Scripted(), patience=120)
     for snapshot in snapshots:
         feed.add(snapshot)
-    return ViewState(feed, query or Query(), arrangement or Arrangement(), readonly)
+    return ViewState(feed, query or Query(), arrangement or TableSettings(), readonly)
 
 
 def key_event(name):
@@ -122,7 +122,7 @@ class Screen:
 
 @asynccontextmanager
 async def screen_of(snapshots, size=(80, 24), look=None, warning="", **options):
-    app = LiveView(state_of(snapshots, **options), look or Look(), warning)
+    app = LiveView(state_of(snapshots, **options), look or TerminalStyle(), warning)
     async with app.run_test(size=size) as pilot:
         screen = Screen(pilot)
         await screen.settle()

@@ -27,7 +27,7 @@ def two_stalls():
 @piloted
 async def test_a_group_has_its_oldest_processs_time_and_at_most_all_of_a_gpu():
     processes = [process(1, running_seconds=120, utilization_percent=70), process(2, running_seconds=7500)]
-    async with screen_of([snapshot(0, processes=processes)]) as screen:
+    async with screen_of([snapshot(0, [gpu(process_count=3)], processes)]) as screen:
         await screen.press("b")
         assert screen.cursor.split() == ["2", "games", "7", "1", "100", "120G", "600", "2h05m", "python", "train.py"]
 
@@ -74,7 +74,7 @@ async def test_traffic_is_told_by_its_direction():
 async def test_n_goes_to_the_nearest_finding_either_way():
     async with screen_of(two_stalls(), source=recording()) as screen:
         await screen.press(*"g00:25", "enter")
-        for key, moment in [("N", "00:20:00"), ("N", "00:10:00"), ("n", "00:20:00")]:
+        for key, moment in [("N", "00:21:50"), ("N", "00:11:50"), ("n", "00:21:50")]:
             await screen.press(key)
             assert moment in screen.lines[0]
 
@@ -114,7 +114,7 @@ async def test_a_gpu_has_the_mark_of_its_gravest_finding():
         return snapshot(t, gpus, [process(100 + n, n % 8, job=str(n % 8)) for n in range(32)], interval=30)
 
     async with screen_of(map(sample, range(0, 900, 30))) as screen:
-        assert {finding.severity for finding in screen.state.scene.findings} == {"critical", "warning"}
+        assert {finding.severity for finding in screen.state.frame.findings} == {"critical", "warning"}
         assert re.search(r"^ 0 H100 .*% X ", screen.text, re.M)
 
 

@@ -89,10 +89,10 @@ async def test_the_span_reaches_back_to_the_start_of_a_trouble():
 @piloted
 async def test_the_drivers_own_seconds_fill_the_graphs_and_nothing_else():
     source = Scripted()
-    source.prelude = lambda: [snapshot(t, [gpu(util=30)], []) for t in range(79, 101)]
+    source.backfill = lambda: [snapshot(t, [gpu(util=30)], []) for t in range(79, 101)]
     async with screen_of([snapshot(t) for t in range(100, 111)], (80, 10), source=source) as screen:
         assert "90%" in screen.text and "▃" not in screen.text
-        screen.state.feed.load_prelude()
+        screen.state.feed.backfill_from_the_driver()
         await screen.add()
         assert re.search("▃{5,}.?▇{3,}", screen.text) and "50%" in screen.text
         assert screen.state.history.start == START + 100
@@ -106,10 +106,10 @@ async def test_a_recording_goes_ahead_of_the_live_samples():
     source = Scripted()
     source.produce = lambda emit: None
     async with screen_of([], source=source) as screen:
-        screen.state.feed.start(will_recall=True)
+        screen.state.feed.start(will_backfill=True)
         await screen.add(sample(900), sample(905))
         assert "stalled" not in screen.text
-        screen.state.feed.recall(map(sample, range(0, 900, 5)))
+        screen.state.feed.backfill_with(map(sample, range(0, 900, 5)))
         await screen.add(sample(910))
         assert "! stalled 00:06:40" in screen.text and "00:15:10" in screen.lines[0]
 

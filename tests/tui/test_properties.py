@@ -8,15 +8,14 @@ from msgspec import inspect
 from msgspec.structs import replace
 
 from gputui.base.text import clean
-from gputui.model.arrangement import Arrangement, Grouping
 from gputui.model.columns import COLUMNS
 from gputui.model.gpu import Gpu
-from gputui.model.order import Order
 from gputui.model.process import Process
 from gputui.model.requests import Answer, Details
+from gputui.model.table import Grouping, Order, TableSettings
 from gputui.render.gpu_details import reading_lines
 from gputui.render.gpu_layout import GpuLayouts
-from gputui.render.line import Look, line_width, text_of
+from gputui.render.line import TerminalStyle, line_width, text_of
 from gputui.render.listing import Listing
 from gputui.render.process_details import ProcessDetails
 from gputui.render.table import Table
@@ -77,7 +76,7 @@ async def wander(screen, chance, steps, hosts, gpus, processes):
 async def test_any_keys_on_any_data(seed):
     chance, source = random.Random(seed), Scripted()
     source.recorded, source.answer = seed % 4 == 0, Answer(details=anything(KINDS[Details], chance))
-    look = Look(ascii=seed % 5 == 0, color=seed % 3 > 0)
+    look = TerminalStyle(ascii=seed % 5 == 0, color=seed % 3 > 0)
     node = chance.choice([1, 1, 2, 9]), chance.choice([0, 1, 3, 16]), chance.choice([0, 2, 20, 20])
     async with screen_of([], source=source, look=look) as screen:
         async for _ in wander(screen, chance, 12, *node):
@@ -91,15 +90,15 @@ def test_any_data_can_be_laid_out_in_any_room(seed):
     chance = random.Random(seed)
     hosts, gpus, processes = chance.choice([1, 1, 2, 9]), chance.choice([0, 1, 3, 16]), chance.choice([0, 2, 20])
     samples = [random_snapshot(chance, 10 * step, f"n{step % hosts}", gpus, processes) for step in range(hosts + 2)]
-    scene = state_of(samples).scene
+    frame = state_of(samples).frame
     for _ in range(4):
         width, room = chance.choice([(10, 1), (80, 9), (chance.randint(10, 220), chance.randint(1, 60))])
-        assert len(GpuLayouts(scene, width, room, None).best().lines) <= room
-        arrangement = Arrangement(Order(chance.choice(COLUMNS)), chance.choice(list(Grouping)))
-        listing = Listing(scene, arrangement)
+        assert len(GpuLayouts(frame, width, room, None).best().lines) <= room
+        arrangement = TableSettings(Order(chance.choice(COLUMNS)), chance.choice(list(Grouping)))
+        listing = Listing(frame, arrangement)
         table = Table(listing, arrangement, width, hosts > 1)
         assert all(text_of(table.line(place)).isprintable() for place in range(len(listing.rows)))
-        for shown in scene.gpus[:2]:
+        for shown in frame.gpus[:2]:
             assert max(map(line_width, reading_lines(shown, (None, None), width))) <= width
         for row in listing.rows[:2]:
             about = ProcessDetails(row.process, anything(KINDS[Details], chance), "", False, width)

@@ -247,7 +247,7 @@ async def test_replay_seeks_and_shows_gaps():
         await screen.press("]")
         assert "01:00:00" in screen.lines[0] and "stalled" not in screen.text
         await screen.press("n")
-        assert "01:06:40" in screen.lines[0] and "stalled" in screen.text
+        assert "01:08:40" in screen.lines[0] and "stalled 01:06:40" in screen.text
         await screen.press("z")
         assert "1h14m" in screen.text
 
@@ -278,7 +278,7 @@ async def test_the_gravest_finding_comes_first_and_keeps_its_cause_at_80_columns
         return snapshot(t, gpus, [process(1000 + n, n % 8, job=str(n % 8)) for n in range(32)], interval=10)
 
     async with screen_of(map(sample, range(0, 900, 10))) as screen:
-        stalled, underused = screen.state.scene.findings
+        stalled, underused = screen.state.frame.findings
         assert (stalled.kind, underused.kind) == ("stalled", "underused")
         assert f"! stalled 00:05:10 {stalled.message} +1 more" in " ".join(screen.text.split())
         assert len(pids(screen)) >= 10 and screen.text.count("H100") == 8

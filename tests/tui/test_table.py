@@ -7,9 +7,8 @@ import pytest
 
 from gputui.base.units import GIB
 from gputui.cli.parser import parse
-from gputui.model.arrangement import Arrangement, Grouping
 from gputui.model.columns import MEMORY, RAM
-from gputui.model.order import Order
+from gputui.model.table import Grouping, Order, TableSettings
 from gputui.render.line import DIM
 from gputui.tui import settings
 from tests.commands import expect, gputui, live
@@ -28,7 +27,7 @@ def shared_node(seconds=0):
         one(11, 0, "games", "7", 30, 10, 110, 3), one(11, 1, "games", "7", 50, 12, 110, 3), one(12, 1, "games", "7", 20, 5, 45, 4),
         one(21, 2, "games", "8", 8, 2, 17, 1), one(31, 3, "mail", "9", 96, 70, 400, 9),
     ]  # fmt: skip
-    return snapshot(seconds, [gpu(index) for index in range(4)], processes)
+    return snapshot(seconds, [gpu(index, util) for index, util in enumerate([30, 70, 8, 96])], processes)
 
 
 def table(screen):
@@ -76,11 +75,11 @@ async def test_a_group_takes_a_signal_once_for_each_process():
 
 
 @piloted
-async def test_a_gpu_whose_share_is_unknown_is_left_out_of_a_groups_mean():
+async def test_a_gpu_that_a_group_has_to_itself_counts_with_its_own_figure():
     processes = [process(1, 0, utilization_percent=80), process(2, 1, utilization_percent=None)]
-    async with screen_of([snapshot(0, [gpu(0), gpu(1)], processes)]) as screen:
+    async with screen_of([snapshot(0, [gpu(0, 80), gpu(1, 60)], processes)]) as screen:
         await screen.press("b")
-        assert table(screen)[1].startswith("2 games 7 2 80 ")
+        assert table(screen)[1].startswith("2 games 7 2 70 ")
 
 
 @piloted
@@ -144,9 +143,9 @@ async def test_chosen_columns_are_saved_from_the_palette_and_loaded():
 
 
 def test_flags_override_what_was_saved():
-    saved = Arrangement(Order(MEMORY, reverse=True), Grouping.JOB, (MEMORY,))
+    saved = TableSettings(Order(MEMORY, reverse=True), Grouping.JOB, (MEMORY,))
     assert parse([])[1].arrangement(saved) == saved
-    assert parse(["--sort", "ram", "--group", "None", "--columns", "auto"])[1].arrangement(saved) == Arrangement(
+    assert parse(["--sort", "ram", "--group", "None", "--columns", "auto"])[1].arrangement(saved) == TableSettings(
         Order(RAM)
     )
     assert parse(["--columns", "RAM, GPU MEM"])[1].arrangement(saved).columns == (RAM, MEMORY)
@@ -159,7 +158,7 @@ def write_settings(data):
 
 def test_settings_as_an_editor_may_save_them():
     write_settings(b'\xef\xbb\xbf{\r\n"sort": "GPU Mem", "group": "User", "later": 1}\r\n')
-    assert settings.load() == Arrangement(Order(MEMORY), Grouping.USER)
+    assert settings.load() == TableSettings(Order(MEMORY), Grouping.USER)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from gputui.availability.offers import Need
 from gputui.availability.search import Wish, search
 from gputui.base.errors import BadUsage
 from gputui.cli import values
-from gputui.cli.options.filters import check_filters
+from gputui.cli.options.source import check_filters
 from gputui.cli.subject import hosts_source
 from gputui.collect.proc.jobs import numbers_are_doubtful, own_devices
 from gputui.model.query import Query

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from argparse import SUPPRESS, ArgumentParser
 from functools import partial
 
 from gputui import __version__
 from gputui.base.errors import BadUsage
 from gputui.cli import values
-from gputui.cli.options.filters import add_filter_options
-from gputui.cli.options.patience import add_patience_option
-from gputui.cli.options.screen import LiveOptions, add_live_options
-from gputui.cli.options.source import SourceOptions, add_source_options
+from gputui.cli.options.common import add_patience_option
+from gputui.cli.options.screen import add_live_options
+from gputui.cli.options.source import add_filter_options, add_source_options
+from gputui.cli.printing import MonitorOptions, print_snapshots
 from gputui.cli.subject import with_subject
-from gputui.output import console
 from gputui.sources.source import WARM_UP_SECONDS
 
 # Text is for a glance, so it trades the precision of CPU use for speed.
@@ -30,36 +28,7 @@ EXAMPLES = (
 )
 
 
-class Options(SourceOptions, LiveOptions):
-    once: bool
-    json: bool
-    csv: str | None
-    prometheus: bool
-    follow: bool
-    count: int | None
-    attached: bool
-    protocol: int
-    given: str
-
-    @property
-    def prints_data(self) -> bool:
-        return bool(self.json or self.csv or self.prometheus)
-
-    @property
-    def samples_wanted(self) -> int | None:
-        """From each host. None has no end."""
-        if self.follow:
-            return self.count
-        return self.count or 1
-
-    @property
-    def repeats(self) -> bool:
-        return self.follow or self.samples_wanted != 1
-
-    @property
-    def is_live(self) -> bool:
-        prints = self.prints_data or self.once or self.follow or self.count
-        return not prints and os.isatty(0) and console.is_terminal(1)
+Options = MonitorOptions
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -112,8 +81,6 @@ def _show(options: Options) -> int:
 
 
 def _print(options: Options) -> int:
-    from gputui.cli.printing import print_snapshots
-
     if options.prometheus and options.repeats:
         advice = "To keep a file current, use `gputui record --textfile FILE`."
         raise BadUsage(f"--prometheus prints one snapshot. {advice}")

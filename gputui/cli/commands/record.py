@@ -11,14 +11,24 @@ from functools import partial
 
 from gputui.base.errors import Failure
 from gputui.cli import values
-from gputui.cli.options.files import RECORDING_INTERVAL, FileOptions, add_file_options
-from gputui.cli.options.filters import add_filter_options, check_filters
-from gputui.cli.options.notify import NotifyOptions, add_notify_option
-from gputui.cli.options.patience import PatienceOptions, add_patience_option
-from gputui.cli.options.source import SourceOptions, add_source_options
+from gputui.cli.options.common import (
+    RECORDING_INTERVAL,
+    FileOptions,
+    NotifyOptions,
+    PatienceOptions,
+    add_file_options,
+    add_notify_option,
+    add_patience_option,
+)
+from gputui.cli.options.source import (
+    SourceOptions,
+    add_filter_options,
+    add_source_options,
+    check_filters,
+)
 from gputui.cli.subject import Subject, with_subject
-from gputui.model.snapshot import Snapshot
 from gputui.output import console
+from gputui.pipeline import Pipeline, Sink
 from gputui.recording.writer import HostWriters
 from gputui.sources.source import WARM_UP_SECONDS
 from gputui.sources.stream import Stream
@@ -59,11 +69,11 @@ def _record(options: Options, subject: Subject) -> int:
     stream = Stream(source, warn)
     _stop_on_signals(stream)
     with ExitStack() as stack:
-        observers = _observers(options, subject, warn, stack)
+        pipeline = _pipeline(options, subject, warn, stack)
         stack.callback(writers.close)
         for snapshot in stream.read(options.seconds):
-            for observe in observers:
-                observe(snapshot)
+            if pipeline:
+                pipeline.add(snapshot)
             if snapshot.error:
                 warn(f"{snapshot.host}: {snapshot.error}")
                 continue
@@ -89,20 +99,17 @@ def _stop_on_signals(stream: Stream) -> None:
             signal.signal(number, lambda *_: stream.interrupt())
 
 
-def _observers(
+def _pipeline(
     options: Options, subject: Subject, warn: Callable[[str], None], stack: ExitStack
-) -> list[Callable[[Snapshot], None]]:
-    """What else wants each whole snapshot. The stack closes them."""
-    observers: list[Callable[[Snapshot], None]] = []
+) -> Pipeline | None:
+    """None if nothing wants findings. The stack closes the sinks."""
+    sinks: list[Sink] = []
     if notifier := options.notifier(console.warn):
-        from gputui.notify.lookout import Lookout
-
         stack.callback(notifier.close)
-        observers.append(Lookout(notifier, subject.query, options.patience).add)
+        sinks.append(notifier.watch(subject.query))
     if options.textfile:
         from gputui.output.prometheus.textfile import Textfile
 
-        host_count = len(subject.source.hosts)
-        textfile = Textfile(options.textfile, subject.query, host_count, warn, options.patience)
-        observers.append(stack.enter_context(closing(textfile)).add)
-    return observers
+        textfile = Textfile(options.textfile, subject.query, len(subject.source.hosts), warn)
+        sinks.append(stack.enter_context(closing(textfile)).add)
+    return Pipeline(options.patience, sinks=sinks) if sinks else None

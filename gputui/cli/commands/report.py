@@ -5,22 +5,19 @@ from __future__ import annotations
 from argparse import ArgumentParser
 from collections.abc import Sequence
 
-from msgspec.structs import astuple
-
 from gputui.base.errors import BadUsage
 from gputui.cli import values
-from gputui.cli.options.look import LookOptions, add_look_options
+from gputui.cli.options.common import LookOptions, add_look_options
 from gputui.cli.options.recorded import RecordedOptions, add_recorded_options
-from gputui.cli.reporting import Reported, Reporting
 from gputui.model import codec
 from gputui.output import console, listing
 from gputui.output import report as text
 from gputui.output.tables import csv_bytes
-from gputui.recording.catalog import Progress, entries
+from gputui.recording.catalog import ShowProgress, entries
 from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry
 from gputui.render.line import REVERSE, Line
-from gputui.report.figures import GpuUse
+from gputui.report.recorded import Recorded, Reported
 
 _WIDEST = 120
 
@@ -66,17 +63,17 @@ def main(options: Options) -> int:
             jobs = entries(parts, selection)
         if jobs and options.last:
             selection, jobs = selection.only(jobs[0]), []
-        reporting = Reporting(str(catalog.inputs), parts, options.patience, options.every, warn)
+        recorded = Recorded(str(catalog.inputs), parts, options.patience, options.every, warn)
         if options.html is not None:
-            _write_pages(options, reporting, selection, jobs, progress)
+            _write_pages(options, recorded, selection, jobs, progress)
         elif len(jobs) > 1 and not options.every:
             progress.clear()
             _print_list(options, jobs, catalog.inputs.folder_bytes())
         else:
             selection = _narrowed(selection, jobs)
-            reported = reporting.of(selection, progress)
+            reported = recorded.build_report(selection, progress)
             if reported is None:
-                raise selection.no_match(reporting.place)
+                raise selection.no_match(recorded.place)
             progress.clear()
             _print_report(options, reported)
     return 0
@@ -90,32 +87,33 @@ def _narrowed(selection: Selection, jobs: Sequence[Entry]) -> Selection:
 
 def _write_pages(
     options: Options,
-    reporting: Reporting,
+    recorded: Recorded,
     selection: Selection,
     jobs: Sequence[Entry],
-    progress: Progress,
+    progress: ShowProgress,
 ) -> None:
     from gputui.cli.pages import Pages
 
     pages = Pages(options.html or "", options.demo)
     if pages.takes_list(jobs):
-        pages.write_list(reporting, selection, jobs, progress)
+        pages.write_list(recorded, selection, jobs, progress)
     else:
-        pages.write_one(reporting, _narrowed(selection, jobs), progress)
+        pages.write_one(recorded, _narrowed(selection, jobs), progress)
 
 
 def _print_report(options: Options, reported: Reported) -> None:
-    title, report, reporter = reported
+    title, report, histories, _ = reported
     width = min(console.width(100), _WIDEST)
     if options.json:
         console.write(codec.encode(report))
     elif options.csv:
         uses = report.intervals if options.every else report.gpus
-        console.write(csv_bytes([GpuUse.__struct_fields__, *map(astuple, uses)]))
+        rows = [list(use.columns().values()) for use in uses]
+        console.write(csv_bytes([list(report.gpus[0].columns()), *rows]))
     elif options.every:
         _print(options, text.interval_lines(report, title, width))
     else:
-        _print(options, text.report_lines(report, reporter.tracks(), title, width))
+        _print(options, text.report_lines(report, histories, title, width))
 
 
 def _print_list(options: Options, jobs: Sequence[Entry], folder_bytes: int | None) -> None:

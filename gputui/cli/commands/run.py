@@ -7,10 +7,17 @@ from functools import partial
 
 from gputui.base.errors import BadUsage
 from gputui.cli import values
-from gputui.cli.options.files import RECORDING_INTERVAL, FileOptions, add_file_options
-from gputui.cli.options.look import LookOptions, add_look_options
-from gputui.cli.options.notify import NotifyOptions, add_notify_option
-from gputui.cli.options.patience import PatienceOptions, add_patience_option
+from gputui.cli.options.common import (
+    RECORDING_INTERVAL,
+    FileOptions,
+    LookOptions,
+    NotifyOptions,
+    PatienceOptions,
+    add_file_options,
+    add_look_options,
+    add_notify_option,
+    add_patience_option,
+)
 from gputui.run.command import run_command
 from gputui.run.plan import Plan, Start
 

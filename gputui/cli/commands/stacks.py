@@ -7,9 +7,13 @@ from argparse import ArgumentParser
 from functools import partial
 
 from gputui.base.errors import Failure
-from gputui.cli.options.filters import add_filter_options, check_filters
-from gputui.cli.options.look import LookOptions, add_look_options
-from gputui.cli.options.source import SourceOptions, add_source_options
+from gputui.cli.options.common import LookOptions, add_look_options
+from gputui.cli.options.source import (
+    SourceOptions,
+    add_filter_options,
+    add_source_options,
+    check_filters,
+)
 from gputui.cli.subject import Subject, with_subject
 from gputui.model import codec
 from gputui.model.columns import Row

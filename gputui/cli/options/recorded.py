@@ -15,8 +15,8 @@ from gputui.base.errors import BadUsage
 from gputui.base.text import listed
 from gputui.base.times import parse_end, parse_time
 from gputui.cli import values
-from gputui.cli.options.filters import FilterOptions, add_filter_options
-from gputui.cli.options.patience import PatienceOptions, add_patience_option
+from gputui.cli.options.common import PatienceOptions, add_patience_option
+from gputui.cli.options.source import FilterOptions, add_filter_options
 from gputui.recording.catalog import Catalog
 from gputui.recording.format import default_folder
 from gputui.recording.inputs import Inputs

@@ -7,12 +7,15 @@ from argparse import ArgumentParser
 from msgspec.structs import replace
 
 from gputui.cli import values
-from gputui.cli.options.look import LookOptions, add_look_options
-from gputui.cli.options.notify import NotifyOptions, add_notify_option
-from gputui.cli.options.patience import PatienceOptions
-from gputui.model.arrangement import Arrangement, Grouping
+from gputui.cli.options.common import (
+    LookOptions,
+    NotifyOptions,
+    PatienceOptions,
+    add_look_options,
+    add_notify_option,
+)
 from gputui.model.columns import COLUMNS, Column
-from gputui.model.order import Order
+from gputui.model.table import Grouping, Order, TableSettings
 
 _AS_MANY_AS_FIT = "auto"
 
@@ -23,9 +26,9 @@ class ScreenOptions(LookOptions, PatienceOptions):
     group: str | None
     mouse: bool
 
-    def arrangement(self, saved: Arrangement | None = None) -> Arrangement:
+    def arrangement(self, saved: TableSettings | None = None) -> TableSettings:
         """The flags override what was saved."""
-        arrangement = saved or Arrangement()
+        arrangement = saved or TableSettings()
         if self.sort:
             arrangement = replace(arrangement, order=Order(self.sort))
         if self.columns is not None:

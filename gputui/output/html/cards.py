@@ -3,48 +3,43 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Optional
+from collections.abc import Sequence
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from gputui.base import units
+from gputui.history.gpu import GpuHistory
+from gputui.model import metrics
 from gputui.model.finding import Finding
+from gputui.model.metrics import Metric
 from gputui.output.html.axis import Axis
-from gputui.output.html.curves import GpuCurves, HostCurves
-from gputui.output.html.graph import Plot, graph
+from gputui.output.html.graph import Curve, graph
 from gputui.output.html.markup import tag
 from gputui.output.html.oddity import Oddity
-from gputui.report.figures import GpuUse
-
-Show = Callable[[Optional[float]], str]
+from gputui.report.figures import GpuSummary
+from gputui.report.recorded import HostUse
 
 
 class GpuView(NamedTuple):
     label: str
     anchor: str
-    use: GpuUse
-    curves: GpuCurves
+    use: GpuSummary
+    history: GpuHistory
     findings: Sequence[Finding]
     oddity: Oddity | None
 
-    @property
-    def utilization(self) -> Plot:
-        curves = self.curves
-        return Plot("utilization", curves.utilization, 100, self.findings, curves.spinning)
+    def curve(self, metric: Metric) -> Curve:
+        top = metric.top(self.history.gpu) or 0
+        spinning = self.history.spinning if metric is metrics.UTILIZATION else None
+        return Curve(self.history.series, metric, top, self.findings, spinning)
 
 
 def gpu_card(view: GpuView, axis: Axis) -> Element:
-    use, curves = view.use, view.curves
+    use = view.use
     heading = tag("h3", view.label, " ", tag("span.faint", use.name or ""))
     if view.oddity:
         heading.append(tag("span.odd", view.oddity.reason))
-    memory = Plot("memory", curves.memory, use.memory_total_bytes or 0, view.findings)
-    power = Plot("power", curves.power, curves.power_limit or 0, view.findings)
-    figures = [
-        *_figure("Utilization", view.utilization, axis, units.percent),
-        *_figure("Memory", memory, axis, units.size),
-        *_figure("Power", power, axis, units.watts),
-    ]
+    figures = _figures(list(map(view.curve, metrics.KEPT_OF_GPUS)), axis)
     card = tag("article.card", heading, tag("div.figures", *figures), id=view.anchor)
     if not figures:
         card.append(tag("p.faint", "It gave no readings."))
@@ -55,39 +50,37 @@ def gpu_card(view: GpuView, axis: Axis) -> Element:
     return card
 
 
-def host_card(host: str, curves: HostCurves, axis: Axis) -> Element | None:
-    figures = [
-        *_figure("CPU cores", Plot("cpu", curves.cores, curves.core_limit or 0), axis, _cores),
-        *_figure("RAM", Plot("memory", curves.memory, curves.memory_limit or 0), axis, units.size),
-    ]
+def host_card(host: str, use: HostUse, axis: Axis) -> Element | None:
+    job = use.only_job
+    cores = Curve(use.series, metrics.CORES, (job.cores if job else None) or 0)
+    memory = Curve(use.series, metrics.JOBS_MEMORY, (job.memory_limit_bytes if job else None) or 0)
+    figures = _figures([cores, memory], axis)
     if not figures:
         return None
     return tag("article.card", tag("h3", host), tag("div.figures", *figures))
 
 
-def _cores(cores: float | None) -> str:
-    return f"{round(cores or 0, 1):g}"
-
-
-def _figure(title: str, plot: Plot, axis: Axis, show: Show) -> list[Element]:
-    """Nothing for a figure that was never known.
-
-    A plot's top is its limit, or 0 if that is unknown.
-    """
-    whole = plot.curve.whole()
-    if whole is None:
-        return []
-    summary = f"peak {show(whole.high)}"
-    if plot.kind != "memory":
-        summary = f"mean {show(whole.mean)}, {summary}"
-    if plot.top and plot.kind != "utilization":
-        summary += f" of {show(plot.top)}"
-    top = max(plot.top, whole.high)
-    if not plot.top:
-        top = _round_up(whole.high, binary=plot.kind == "memory")
-    picture = graph(plot._replace(top=top), axis, show(top), f"{title}: {summary}")
-    caption = tag("figcaption", tag("b", title), " ", tag("span.faint", summary))
-    return [tag("figure", caption, picture)]
+def _figures(curves: Sequence[Curve], axis: Axis) -> list[Element]:
+    """None for a metric that was never known. A curve's top is its limit, or 0 if that is unknown."""
+    figures = []
+    for curve in curves:
+        metric = curve.metric
+        whole = curve.series.total(metric)
+        if whole.peak is None:
+            continue
+        summary = f"peak {metric.show(whole.peak)}"
+        if not metric.is_peak:
+            summary = f"mean {metric.show(whole.mean)}, {summary}"
+        if curve.top and metric.show is not units.percent:
+            summary += f" of {metric.show(curve.top)}"
+        top = max(curve.top, whole.peak)
+        if not curve.top:
+            top = _round_up(whole.peak, binary=metric.show is units.size)
+        title = metric.full_title
+        picture = graph(curve._replace(top=top), axis, metric.show(top), f"{title}: {summary}")
+        caption = tag("figcaption", tag("b", title), " ", tag("span.faint", summary))
+        figures.append(tag("figure", caption, picture))
+    return figures
 
 
 def _round_up(peak: float, binary: bool) -> float:

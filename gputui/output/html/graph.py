@@ -1,6 +1,6 @@
 """Graphs as inline SVG.
 
-The plot stretches to any width, and the labels around it keep their size.
+The curve stretches to any width, and the labels around it keep their size.
 """
 
 from __future__ import annotations
@@ -10,9 +10,11 @@ from operator import attrgetter
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
+from gputui.history.series import Series, Stretch
+from gputui.model import metrics
 from gputui.model.finding import Finding
+from gputui.model.metrics import Metric
 from gputui.output.html.axis import WIDTH, Axis
-from gputui.output.html.curve import Curve, Stretch
 from gputui.output.html.markup import tag
 
 _HEIGHT = 100
@@ -20,12 +22,26 @@ _NARROWEST = 2  # so that a lone sample, or a finding of a moment, can be seen
 _MEAN, _LOW, _HIGH = attrgetter("mean"), attrgetter("low"), attrgetter("high")
 
 
-class Plot(NamedTuple):
-    kind: str  # the class that gives it its colour
-    curve: Curve
+# The class that gives a curve its colour. Others take that of utilization, in a smaller graph.
+_KINDS = {
+    metrics.UTILIZATION: "utilization",
+    metrics.MEMORY: "memory",
+    metrics.JOBS_MEMORY: "memory",
+    metrics.POWER: "power",
+    metrics.CORES: "cpu",
+}
+
+
+class Curve(NamedTuple):
+    series: Series
+    metric: Metric
     top: float
     findings: Sequence[Finding] = ()
-    spinning: Curve | None = None  # the part of the mean that was only waiting
+    spinning: Series | None = None  # the share of the time that was only waiting
+
+    @property
+    def kind(self) -> str:
+        return _KINDS.get(self.metric, "working")
 
 
 class Corner(NamedTuple):
@@ -33,26 +49,26 @@ class Corner(NamedTuple):
     y: int
 
 
-def graph(plot: Plot, axis: Axis, top_label: str, description: str) -> Element:
+def graph(curve: Curve, axis: Axis, top_label: str, description: str) -> Element:
     """With a scale and times."""
-    frame = tag(f"svg.graph.{plot.kind}", role="img", aria_label=description)
+    frame = tag(f"svg.graph.{curve.kind}", role="img", aria_label=description)
     for y in ("0", "50%", "100%"):
         frame.append(tag("line.grid", x2="100%", y1=y, y2=y))
     for tick in axis.ticks:
         frame.append(tag("line.grid", x1=f"{tick.percent}%", x2=f"{tick.percent}%", y2="100%"))
-    frame.append(_shapes(plot, axis, with_range=True))
-    if plot.kind == "utilization":
-        frame.extend(_flag(finding, axis) for finding in plot.findings)
+    frame.append(_shapes(curve, axis, with_range=True))
+    if curve.kind == "utilization":
+        frame.extend(_flag(finding, axis) for finding in curve.findings)
     frame.append(tag("text.scale", top_label, x=-6, y=4))
     frame.append(tag("text.scale", "0", x=-6, y="100%", dy=3))
     frame.append(_times(axis, y="100%"))
     return frame
 
 
-def strip(plot: Plot, axis: Axis, description: str) -> Element:
+def strip(curve: Curve, axis: Axis, description: str) -> Element:
     """Only the mean, for a row among many."""
-    shapes = _shapes(plot, axis, with_range=False)
-    return tag(f"svg.strip.{plot.kind}", shapes, role="img", aria_label=description)
+    shapes = _shapes(curve, axis, with_range=False)
+    return tag(f"svg.strip.{curve.kind}", shapes, role="img", aria_label=description)
 
 
 def ruler(axis: Axis) -> Element:
@@ -87,16 +103,18 @@ def _canvas(*shapes: Element) -> Element:
     return tag("svg", *shapes, viewBox=f"0 0 {WIDTH} {_HEIGHT}", preserveAspectRatio="none")
 
 
-def _shapes(plot: Plot, axis: Axis, with_range: bool) -> Element:
+def _shapes(curve: Curve, axis: Axis, with_range: bool) -> Element:
     canvas = _canvas()
-    for finding in plot.findings:
+    for finding in curve.findings:
         canvas.append(_shade(finding, axis))
-    runs = list(_runs(plot.curve, axis))
+    runs = list(_runs(curve.series, curve.metric, axis))
 
     def outlines(
-        stretches: Iterable[list[Stretch]], value: Callable[[Stretch], float]
+        stretches: Iterable[list[Stretch]],
+        value: Callable[[Stretch], float],
+        top: float = curve.top,
     ) -> list[list[Corner]]:
-        return [_corners(run, value, axis, plot.top) for run in stretches]
+        return [_corners(run, value, axis, top) for run in stretches]
 
     means = outlines(runs, _MEAN)
     if with_range:
@@ -105,16 +123,16 @@ def _shapes(plot: Plot, axis: Axis, with_range: bool) -> Element:
     canvas.append(tag("path.area", d="".join(map(_area, means))))
     if with_range:
         canvas.append(tag("path.mean", d="".join(map(_levels, means))))
-    if plot.spinning and plot.spinning.was_above_zero:
-        waits = outlines(_runs(plot.spinning, axis), _MEAN)
+    if curve.spinning:
+        waits = outlines(_runs(curve.spinning, metrics.SPINNING, axis), _MEAN, top=1)
         canvas.append(tag("path.spinning", d="".join(map(_area, waits))))
     return canvas
 
 
-def _runs(curve: Curve, axis: Axis) -> Iterator[list[Stretch]]:
+def _runs(series: Series, metric: Metric, axis: Axis) -> Iterator[list[Stretch]]:
     """The curve, broken at each gap that is wide enough to see."""
     run: list[Stretch] = []
-    for stretch in curve.thinned(axis.step):
+    for stretch in series.stretches(metric, axis.step):
         if run and stretch.start - run[-1].end > axis.step / 2:
             yield run
             run = []

@@ -5,13 +5,15 @@ from __future__ import annotations
 from xml.etree.ElementTree import Element
 
 from gputui.base import units
+from gputui.history.gpu import GpuHistory
+from gputui.model import metrics
 from gputui.output.html.axis import Axis
 from gputui.output.html.cards import GpuView, gpu_card, host_card
-from gputui.output.html.curves import Curves
 from gputui.output.html.graph import ruler, strip
 from gputui.output.html.markup import folded, tag
 from gputui.output.html.oddity import oddities
 from gputui.report.figures import Report
+from gputui.report.recorded import HostUse
 
 _MOST_OPEN_GPUS = 8
 _MOST_OPEN_HOSTS = 2
@@ -24,8 +26,8 @@ _SHADES = {
 }
 
 
-def gpu_section(report: Report, curves: Curves, axis: Axis) -> Element:
-    views = _views(report, curves)
+def gpu_section(report: Report, histories: list[GpuHistory], axis: Axis) -> Element:
+    views = _views(report, histories)
     section = tag("section", tag("h2", "GPUs"), _legend(views))
     open_count = len(views)
     if len(views) > _MOST_OPEN_GPUS:
@@ -39,10 +41,10 @@ def gpu_section(report: Report, curves: Curves, axis: Axis) -> Element:
     return section
 
 
-def host_sections(curves: Curves, axis: Axis) -> list[Element]:
+def host_sections(hosts: dict[str, HostUse], axis: Axis) -> list[Element]:
     cards = []
-    for host in sorted(curves.hosts):
-        card = host_card(host, curves.hosts[host], axis)
+    for host in sorted(hosts):
+        card = host_card(host, hosts[host], axis)
         if card is not None:
             cards.append(card)
     if not cards:
@@ -52,7 +54,7 @@ def host_sections(curves: Curves, axis: Axis) -> list[Element]:
     return [tag("section", tag("h2", "CPU and RAM"), note, *shown)]
 
 
-def _views(report: Report, curves: Curves) -> list[GpuView]:
+def _views(report: Report, histories: list[GpuHistory]) -> list[GpuView]:
     odd = oddities(report.gpus, report.findings)
     several_hosts = len({use.host for use in report.gpus}) > 1
     views = []
@@ -64,8 +66,9 @@ def _views(report: Report, curves: Curves) -> list[GpuView]:
         for finding in report.findings:
             if finding.concerns_gpu(use.host, use.index):
                 findings.append(finding)
-        own_curves = curves.of_gpu(use.host, use.uuid, use.index)
-        view = GpuView(label, f"gpu-{position}", use, own_curves, findings, odd.get(position))
+        view = GpuView(
+            label, f"gpu-{position}", use, histories[position], findings, odd.get(position)
+        )
         views.append(view)
     return views
 
@@ -79,7 +82,7 @@ def _oddest_first(view: GpuView) -> float:
 def _legend(views: list[GpuView]) -> Element:
     keys = {"mean": "mean", "range": "lowest to highest"}
     for view in views:
-        if view.curves.spinning.was_above_zero:
+        if view.history.spinning:
             keys["waiting"] = "busy, but only waiting"
     for view in views:
         for finding in view.findings:
@@ -100,7 +103,8 @@ def _overview(views: list[GpuView], axis: Axis) -> Element:
         link = tag("a", view.label, href=href, title=view.label)
         if view.oddity:
             link = tag("a.marked", f"▸ {view.label}", href=href, title=view.oddity.reason)
-        picture = strip(view.utilization._replace(findings=()), axis, f"{view.label}: mean {mean}")
+        curve = view.curve(metrics.UTILIZATION)._replace(findings=())
+        picture = strip(curve, axis, f"{view.label}: mean {mean}")
         rows.extend([link, picture, tag("span", mean)])
     rows.extend([tag("span"), ruler(axis)])
     heading = tag("h3", "Utilization ", tag("span.faint", "side by side, with means"))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gputui.base import units
 from gputui.model.finding import Finding
-from gputui.report.figures import GpuUse
+from gputui.report.figures import GpuSummary
 
 _FEWEST_PEERS = 3  # of two that differ, neither is the odd one
 
@@ -21,7 +21,7 @@ class Oddity(NamedTuple):
 
 class _Figure(NamedTuple):
     name: str
-    value: Callable[[GpuUse], float | None]
+    value: Callable[[GpuSummary], float | None]
     show: Callable[[float | None], str]
     least_difference: float  # however small the usual value is
 
@@ -34,7 +34,7 @@ _FIGURES = (
 _ODD_SHARE = 0.2  # of the usual value
 
 
-def oddities(gpus: Sequence[GpuUse], findings: Sequence[Finding]) -> dict[int, Oddity]:
+def oddities(gpus: Sequence[GpuSummary], findings: Sequence[Finding]) -> dict[int, Oddity]:
     """By position in `gpus`."""
     candidates = _by_findings(gpus, findings)
     for figure in _FIGURES:
@@ -42,7 +42,9 @@ def oddities(gpus: Sequence[GpuUse], findings: Sequence[Finding]) -> dict[int, O
     return dict(sorted(candidates, key=lambda candidate: candidate[1].weight))
 
 
-def _by_findings(gpus: Sequence[GpuUse], findings: Sequence[Finding]) -> list[tuple[int, Oddity]]:
+def _by_findings(
+    gpus: Sequence[GpuSummary], findings: Sequence[Finding]
+) -> list[tuple[int, Oddity]]:
     """A trouble that most GPUs have makes none of them odd, even if each has a finding of its own."""
     by_reason: dict[str, dict[int, Oddity]] = defaultdict(dict)
     for finding in findings:
@@ -57,13 +59,13 @@ def _by_findings(gpus: Sequence[GpuUse], findings: Sequence[Finding]) -> list[tu
     return found
 
 
-def _blames(finding: Finding, use: GpuUse) -> bool:
+def _blames(finding: Finding, use: GpuSummary) -> bool:
     if finding.waits_for:
         return any(rank.host == use.host and rank.gpu == use.index for rank in finding.waits_for)
     return finding.concerns_gpu(use.host, use.index)
 
 
-def _by_figure(gpus: Sequence[GpuUse], figure: _Figure) -> list[tuple[int, Oddity]]:
+def _by_figure(gpus: Sequence[GpuSummary], figure: _Figure) -> list[tuple[int, Oddity]]:
     values = {}
     for position, use in enumerate(gpus):
         if (value := figure.value(use)) is not None:

@@ -10,11 +10,11 @@ from gputui.base import units
 from gputui.base.text import counted, listed, shorten
 from gputui.output.html import graphs
 from gputui.output.html.axis import Axis, zone_at
-from gputui.output.html.curves import Curves
 from gputui.output.html.findings import advice_sections, findings_section
 from gputui.output.html.markup import Heading, document, table, tag
 from gputui.output.html.summary import summary_section
-from gputui.report.figures import ProcessUse, Report
+from gputui.report.figures import ProcessSummary, Report
+from gputui.report.recorded import Reported
 
 _POINTS_IN_ALL = 4000  # over the GPUs, which bounds the page's size
 _MOST_POINTS, _FEWEST_POINTS = 340, 100
@@ -35,14 +35,12 @@ _PROCESS_HEADINGS = (
 )
 
 
-class Page(NamedTuple):
-    title: str
-    report: Report
-    curves: Curves
+class JobPage(NamedTuple):
+    reported: Reported
     list_address: str | None = None  # of the index that it belongs to
 
     def html(self) -> bytes:
-        report = self.report
+        report = self.reported.report
         points = min(max(_POINTS_IN_ALL // len(report.gpus), _FEWEST_POINTS), _MOST_POINTS)
         axis = Axis(report.start, report.end, points)
         contents = [
@@ -50,15 +48,15 @@ class Page(NamedTuple):
             summary_section(report),
             findings_section(report, axis),
             *advice_sections(report),
-            graphs.gpu_section(report, self.curves, axis),
-            *graphs.host_sections(self.curves, axis),
+            graphs.gpu_section(report, self.reported.gpus, axis),
+            *graphs.host_sections(self.reported.hosts, axis),
             *_process_sections(report),
             footer(report.start),
         ]
-        return document(self.title, contents)
+        return document(self.reported.title, contents)
 
     def _header(self) -> Element:
-        report = self.report
+        report = self.reported.report
         header = tag("header")
         if self.list_address:
             header.append(tag("nav", tag("a", "← All jobs", href=self.list_address)))
@@ -72,7 +70,9 @@ class Page(NamedTuple):
             f"{hardware} on {hosts}",
             f"{units.date_and_time(report.start)} to {units.time_of_day(report.end, report.start)}",
         ]
-        header.extend([tag("h1", self.title), tag("p.faint", " · ".join(filter(None, facts)))])
+        header.extend(
+            [tag("h1", self.reported.title), tag("p.faint", " · ".join(filter(None, facts)))]
+        )
         return header
 
 
@@ -94,7 +94,7 @@ def _process_sections(report: Report) -> list[Element]:
     return [section]
 
 
-def _process_row(use: ProcessUse, with_host: bool) -> list[str | None]:
+def _process_row(use: ProcessSummary, with_host: bool) -> list[str | None]:
     gpu = str(use.gpu)
     if with_host:
         gpu = f"{use.host} {gpu}"

@@ -9,8 +9,7 @@ from gputui.base import units
 from gputui.base.text import counted
 from gputui.model.ending import Ending
 from gputui.output.html.markup import folded, tag
-from gputui.report import sentences
-from gputui.report.figures import GpuUse, JobUse, Report
+from gputui.report.figures import GpuSummary, JobSummary, Report
 
 _OPEN_JOBS = 6
 _MOST_JOBS = 100
@@ -31,7 +30,7 @@ def summary_section(report: Report) -> Element:
     return section
 
 
-def _headline(use: JobUse, gpus: Sequence[GpuUse]) -> Element:
+def _headline(use: JobSummary, gpus: Sequence[GpuSummary]) -> Element:
     """A starved job does some work in nearly every sample, so that share alone would flatter it."""
     share = use.times["working"] / sum(use.times.values())
     headline = f"Working for {share:.0%} of the time"
@@ -41,17 +40,17 @@ def _headline(use: JobUse, gpus: Sequence[GpuUse]) -> Element:
     return tag("p.headline", headline)
 
 
-def _several_jobs(jobs: Sequence[JobUse]) -> list[Element]:
+def _several_jobs(jobs: Sequence[JobSummary]) -> list[Element]:
     largest_first = sorted(jobs, key=lambda use: -use.gpu_count * (use.end - use.start))
     blocks = []
     for use in largest_first[:_MOST_JOBS]:
         facts = filter(None, [use.user, counted(use.gpu_count, "GPU")])
-        title = tag("h3", sentences.job_title(use), " ", tag("span.faint", ", ".join(facts)))
+        title = tag("h3", use.title, " ", tag("span.faint", ", ".join(facts)))
         blocks.append(_time_spent(use, title))
     return folded(blocks, _OPEN_JOBS, "more job")
 
 
-def _time_spent(use: JobUse, title: Element) -> Element:
+def _time_spent(use: JobSummary, title: Element) -> Element:
     total = sum(use.times.values())
     bar = tag("div.spent", aria_hidden="true")
     legend = tag("ul.legend")
@@ -62,18 +61,18 @@ def _time_spent(use: JobUse, title: Element) -> Element:
         figures = tag("span.faint", f" {units.duration(seconds)} ({seconds / total:.0%})")
         legend.append(tag("li", tag(f"i.key.{activity}"), activity, figures))
     block = tag("div.job", title, bar, legend)
-    if limits := sentences.limits(use):
+    if limits := use.limits_in_words():
         block.append(tag("p.faint", limits + "."))
     return block
 
 
 def _ending(ending: Ending) -> Element:
     if ending.failed:
-        return tag("p.ending.critical", sentences.how_it_ended(ending))
-    return tag("p.ending", sentences.how_it_ended(ending))
+        return tag("p.ending.critical", f"The command {ending.phrase}.")
+    return tag("p.ending", f"The command {ending.phrase}.")
 
 
-def _key_figures(gpus: Sequence[GpuUse]) -> Element:
+def _key_figures(gpus: Sequence[GpuSummary]) -> Element:
     figures = {"observed": units.duration(max(use.observed_seconds for use in gpus))}
     if (utilization := _mean_utilization(gpus)) is not None:
         figures["mean utilization"] = units.percent(utilization)
@@ -90,7 +89,7 @@ def _key_figures(gpus: Sequence[GpuUse]) -> Element:
     return tiles
 
 
-def _mean_utilization(gpus: Sequence[GpuUse]) -> float | None:
+def _mean_utilization(gpus: Sequence[GpuSummary]) -> float | None:
     seconds = integral = 0.0
     for use in gpus:
         if use.utilization_mean_percent is not None:

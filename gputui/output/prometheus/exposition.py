@@ -1,21 +1,48 @@
-"""Snapshots in Prometheus's text format."""
+"""Snapshots in Prometheus's text format. The manual lists the same names."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import Metric as ClientMetric
 from prometheus_client.registry import Collector
 
+from gputui.model import metrics
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu
+from gputui.model.job import Job, job_gpus, summed
+from gputui.model.metrics import Metric
+from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
-from gputui.output.prometheus import families
-from gputui.output.prometheus.families import Family
-from gputui.output.prometheus.jobs import Owner, job_totals, owner_of
 
 Labels = dict[str, str]
+
+_TO_BASE_UNITS = {"percent": 0.01, "mhz": 1e6}  # by the last word of a key
+
+
+class Family(NamedTuple):
+    name: str  # after "gputui_"
+    help: str
+
+
+UP = Family("up", "1 if the host gave a sample, else 0.")
+DRIVER_INFO = Family("driver_info", "Always 1. The labels give the driver's and CUDA's versions.")
+SAMPLE_TIME = Family("sample_timestamp_seconds", "When the host's sample was taken.")
+GPU_UP = Family("gpu_up", "1 if the GPU could be read, else 0.")
+GPU_INFO = Family("gpu_info", "Always 1. The label gives the GPU's model.")
+GPU_FREE = Family("gpu_free", "1 if the GPU is free to use, else 0.")
+JOB_GPU_INFO = Family("job_gpu_info", "Always 1, for each GPU that the job uses or was given.")
+FINDING = Family("finding", "1 for each GPU and job that an active finding concerns.")
+
+
+class Owner(NamedTuple):
+    """The field names are the labels. A user's processes outside any job have no jobid."""
+
+    jobid: str = ""
+    user: str = ""
 
 
 def exposition(snapshots: Iterable[Snapshot]) -> bytes:
@@ -35,22 +62,24 @@ class _Samples(Collector):
         self._series: dict[Family, dict[frozenset[tuple[str, str]], float]] = defaultdict(dict)
 
     def add(self, family: Family, labels: Labels, value: float | None) -> None:
-        if value is None:
-            return
-        known = frozenset(pair for pair in labels.items() if pair[1])
-        self._series[family][known] = round(value * family.factor, 6)
+        if value is not None:
+            known = frozenset(pair for pair in labels.items() if pair[1])
+            self._series[family][known] = round(value, 6)
 
-    def add_fields(self, declared: Iterable[Family], labels: Labels, subject: object) -> None:
-        for family in declared:
-            self.add(family, labels, getattr(subject, family.key))
+    def add_metrics(
+        self, prefix: str, declared: Iterable[Metric], labels: Labels, subject: object
+    ) -> None:
+        for metric in declared:
+            value = getattr(subject, metric.key)
+            if value is not None:
+                factor = _TO_BASE_UNITS.get(metric.key.rpartition("_")[2], 1)
+                self.add(Family(prefix + metric.exported, metric.meaning), labels, value * factor)
 
-    def collect(self) -> Iterator[Metric]:
+    def collect(self) -> Iterator[ClientMetric]:
         for family, series in self._series.items():
             name = f"gputui_{family.name}"
-            if family.is_counter:
-                metric = Metric(name.removesuffix("_total"), family.help, "counter")
-            else:
-                metric = Metric(name, family.help, "gauge")
+            kind = "counter" if name.endswith("_total") else "gauge"
+            metric = ClientMetric(name.removesuffix("_total"), family.help, kind)
             for labels, value in series.items():
                 metric.add_sample(name, dict(labels), value)
             yield metric
@@ -58,23 +87,24 @@ class _Samples(Collector):
 
 def _add_host(samples: _Samples, snapshot: Snapshot) -> None:
     host = {"host": snapshot.host}
-    samples.add(families.UP, host, not snapshot.error)
+    samples.add(UP, host, not snapshot.error)
     if snapshot.error:
         return
-    samples.add(families.SAMPLE_TIME, host, snapshot.time)
+    samples.add(SAMPLE_TIME, host, snapshot.time)
     versions = {"driver": snapshot.driver or "", "cuda": snapshot.cuda or ""}
-    samples.add(families.DRIVER_INFO, host | versions, 1)
+    samples.add(DRIVER_INFO, host | versions, 1)
     for gpu in snapshot.gpus:
         _add_gpu(samples, host | _labels_of(gpu), gpu)
-    for job in job_totals(snapshot):
-        labels = host | job.owner._asdict()
-        samples.add_fields(families.OF_JOBS, labels, job)
-        for gpu in job.gpus:
-            samples.add(families.JOB_GPU_INFO, labels | _labels_of(gpu), 1)
+    for owner, job in _jobs_by_owner(snapshot).items():
+        labels = host | owner._asdict()
+        samples.add_metrics("job_", metrics.OF_JOBS, labels, job)
+        for gpu in snapshot.gpus:
+            if gpu.index in job.gpus:
+                samples.add(JOB_GPU_INFO, labels | _labels_of(gpu), 1)
     for finding in snapshot.findings:
         labels = host | {"kind": finding.kind, "severity": finding.severity}
         for concerned in _concerned(finding.seen_from(snapshot.host), snapshot):
-            samples.add(families.FINDING, labels | concerned, 1)
+            samples.add(FINDING, labels | concerned, 1)
 
 
 def _labels_of(gpu: Gpu) -> Labels:
@@ -82,11 +112,36 @@ def _labels_of(gpu: Gpu) -> Labels:
 
 
 def _add_gpu(samples: _Samples, labels: Labels, gpu: Gpu) -> None:
-    samples.add(families.GPU_UP, labels, not gpu.error)
-    samples.add(families.GPU_INFO, labels | {"name": gpu.name or ""}, 1)
-    samples.add_fields(families.OF_GPUS, labels, gpu)
+    samples.add(GPU_UP, labels, not gpu.error)
+    samples.add(GPU_INFO, labels | {"name": gpu.name or ""}, 1)
+    samples.add_metrics("gpu_", metrics.OF_GPUS, labels, gpu)
     if gpu.process_count is not None:
-        samples.add(families.GPU_FREE, labels, gpu.free)
+        samples.add(GPU_FREE, labels, gpu.free)
+
+
+def _owner_of(process: Process) -> Owner:
+    user = process.user or ""
+    if not user and process.uid is not None:
+        user = str(process.uid)
+    return Owner(process.job or "", user)
+
+
+def _jobs_by_owner(snapshot: Snapshot) -> dict[Owner, Job]:
+    """Labels have no room for commands, so a user's jobs outside a scheduler are added up."""
+    members: dict[Owner, list[Process]] = defaultdict(list)
+    for process in snapshot.processes:
+        members[_owner_of(process)].append(process)
+    running = {owner.jobid for owner in members}
+    for gpu in snapshot.gpus:
+        if gpu.allocated_to and gpu.allocated_to not in running:
+            members[Owner(gpu.allocated_to)] = []
+    members.pop(Owner(), None)  # nothing is known of whose they are
+    jobs = {}
+    for owner, own in members.items():
+        gpus = job_gpus(snapshot.host, snapshot.gpus, snapshot.processes, own, owner.jobid or None)
+        if gpus:
+            jobs[owner] = summed(gpus)
+    return jobs
 
 
 def _concerned(finding: Finding, snapshot: Snapshot) -> Iterator[Labels]:
@@ -99,6 +154,6 @@ def _concerned(finding: Finding, snapshot: Snapshot) -> Iterator[Labels]:
         owners = []
         for process in snapshot.processes:
             if process.gpu == gpu.index and process.pid in finding.pids:
-                owners.append(owner_of(process))
+                owners.append(_owner_of(process))
         for owner in owners or [Owner(finding.job or gpu.allocated_to or "")]:
             yield _labels_of(gpu) | owner._asdict()

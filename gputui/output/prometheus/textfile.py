@@ -13,11 +13,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gputui.base.errors import BadUsage, Failure
-from gputui.findings.analysis import Analysis
 from gputui.model.privacy import public
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
-from gputui.model.thresholds import PATIENCE_SECONDS
 from gputui.output.prometheus.exposition import exposition
 
 _SUFFIX = ".prom"
@@ -35,13 +33,11 @@ class Textfile:
         query: Query,
         host_count: int,
         warn: Callable[[str], None],
-        patience: float = PATIENCE_SECONDS,
     ) -> None:
         self._path = Path(name).expanduser()
         self._query = query
         self._host_count = host_count
         self._warn = warn
-        self._analysis = Analysis(patience)
         self._latest: dict[str, Snapshot] = {}
         self._unwritten: set[str] = set()
         self._has_written = False
@@ -53,14 +49,13 @@ class Textfile:
 
     def add(self, snapshot: Snapshot) -> None:
         """Writes once in each round of the hosts. A failure only warns: recording goes on."""
-        self._analysis.add(snapshot)
         self._latest[snapshot.host] = snapshot
         is_next_round = snapshot.host in self._unwritten
         self._unwritten.add(snapshot.host)
         if not is_next_round and len(self._unwritten) < self._host_count:
             return
         self._unwritten.clear()
-        shown = [self._analysis.shown(latest, self._query) for latest in self._latest.values()]
+        shown = [self._query.shown(latest) for latest in self._latest.values()]
         # Everyone can read the file. Of a finding it gives no words, so those can stay.
         shown = [replace(public(each), findings=each.findings) for each in shown]
         try:

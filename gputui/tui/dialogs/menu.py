@@ -9,9 +9,9 @@ from rich.text import Text
 from textual.binding import BindingType
 from textual.widgets import OptionList
 
-from gputui.render.line import Look
+from gputui.render.line import TerminalStyle
 from gputui.tui.dialogs.dialog import ListDialog
-from gputui.tui.keys import key
+from gputui.tui.keys import APP_KEYS, key
 from gputui.tui.terminal.app import TerminalApp
 
 
@@ -45,7 +45,9 @@ class Menu(ListDialog):
 class JobPicker(TerminalApp[int]):
     """Lets someone with several running jobs choose one, and returns its place."""
 
-    def __init__(self, jobs: Sequence[str], look: Look) -> None:
+    BINDINGS: ClassVar[list[BindingType]] = [*APP_KEYS]
+
+    def __init__(self, jobs: Sequence[str], look: TerminalStyle) -> None:
         super().__init__(look)
         self._jobs = jobs
 

@@ -8,10 +8,10 @@ from textual.binding import BindingType
 
 from gputui.base import units
 from gputui.model.columns import Row
-from gputui.model.order import Order
+from gputui.model.table import Order
 from gputui.render.findings import in_full
+from gputui.render.frame import STOPPAGES
 from gputui.render.line import BOLD, DIM, Line, paragraph
-from gputui.render.scene import STOPPAGES
 from gputui.render.timeline import timeline
 from gputui.tui.keys import key
 from gputui.tui.screens.page import TextPage
@@ -26,10 +26,10 @@ class Findings(TextPage):
 
     def _stopped_ranks(self) -> list[Row]:
         """Of the first job that is stalled or waiting."""
-        scene = self.state.scene
-        for finding in scene.findings:
+        frame = self.state.frame
+        for finding in frame.findings:
             if finding.kind in STOPPAGES:
-                rows = Order().rows(scene.narrowed)
+                rows = Order().rows(frame.narrowed)
                 return [row for row in rows if finding.concerns_process(row.host, row.process.pid)]
         return []
 
@@ -47,17 +47,18 @@ class Findings(TextPage):
         await self.app.push_screen(Stacks(self.state, self._stopped_ranks()))
 
     def draw_body(self, width: int, height: int) -> None:
-        scene = self.state.scene
-        if self._drawn_for == (scene, width):
+        frame = self.state.frame
+        if self._drawn_for == (frame, width):
             return
-        self._drawn_for = (scene, width)
+        self._drawn_for = (frame, width)
         lines: list[Line] = []
-        for finding in scene.findings:
-            lines += [*in_full(finding, scene.now, width, scene.several_hosts), []]
-        if not scene.findings:
+        for finding in frame.findings:
+            lines += [*in_full(finding, frame.now, width, frame.several_hosts), []]
+        if not frame.findings:
             patience = units.duration(self.state.feed.patience)
             text = f"None now. Most need a condition to last {patience} (--patience)."
             lines += [*paragraph(text, width, [("   ", DIM)], DIM), []]
         lines.append([(" Timeline, newest first", BOLD)])
         self.title_view.show([[(" Findings", BOLD)]])
-        self.text_view.show(lines + timeline(scene, self.state.every_finding(), width))
+        findings = [each.finding for each in self.state.every_finding()]
+        self.text_view.show(lines + timeline(frame, findings, width))

@@ -70,7 +70,7 @@ class GpuDetails(TextPage):
         return self.state.playhead.moment is None
 
     def _poll(self) -> None:
-        shown = self.state.scene.gpu_at(*self._key)
+        shown = self.state.frame.gpu_at(*self._key)
         can_ask = self.state.source.can_inspect and self._is_present and self.is_current
         if can_ask and shown and not shown.problem:
             self._extras.ask(shown)
@@ -79,13 +79,13 @@ class GpuDetails(TextPage):
         return {"back": "", "other_gpu(1)": "", "zoom_out": "longer time", "zoom_in": "shorter"}
 
     def action_other_gpu(self, by: int) -> None:
-        keys = [shown.key for shown in self.state.scene.gpus]
+        keys = [shown.key for shown in self.state.frame.gpus]
         if self._key in keys:
             self._key = keys[(keys.index(self._key) + by) % len(keys)]
             self._extras = _Extras(self.state, self._key[0])
 
     def draw_body(self, width: int, height: int) -> None:
-        shown = self.state.scene.gpu_at(*self._key)
+        shown = self.state.frame.gpu_at(*self._key)
         if shown is None:
             self.title_view.show([])
             message = f"There is no data for GPU {self._key[1]} at this time."
@@ -99,19 +99,19 @@ class GpuDetails(TextPage):
 
     def _title(self, shown: ShownGpu, width: int) -> Line:
         name = f"GPU {shown.gpu.index}"
-        if self.state.scene.several_hosts:
+        if self.state.frame.several_hosts:
             name = f"{shown.snapshot.host} {name}"
         left = [(f" {name} ", BOLD), (f" {shown.gpu.name or 'unknown GPU'} ", PLAIN)]
         return spread(left, [shown.users(), SPACE], width)
 
     def _verdicts(self, shown: ShownGpu, width: int) -> list[Line]:
-        scene = self.state.scene
+        frame = self.state.frame
         lines = []
         if shown.problem:
             lines += paragraph(shown.problem, width, style=CRITICAL)
         for finding in shown.findings:
-            lines += in_full(finding, scene.now, width, scene.several_hosts)
-        track = scene.track(shown)
+            lines += in_full(finding, frame.now, width, frame.several_hosts)
+        track = frame.track(shown)
         if track and not shown.problem:
             lines += paragraph(room_for_more(track, shown.gpu, shown.snapshot.time), width)
         if self._extras.holders and self._is_present:
@@ -126,12 +126,12 @@ class GpuDetails(TextPage):
         return gpu.pcie_sent_bytes_per_second, gpu.pcie_received_bytes_per_second
 
     def _charts(self, shown: ShownGpu, width: int, room: int) -> list[Line]:
-        scene = self.state.scene
-        track = scene.track(shown)
+        frame = self.state.frame
+        track = frame.track(shown)
         if track is None:
             return []
         series = track.series
-        known = [metric for metric in metrics.OF_GPUS if series.total(metric).peak is not None]
-        plot = partial(scene.plot, shown)
+        known = [metric for metric in metrics.KEPT_OF_GPUS if series.total(metric).peak is not None]
+        plot = partial(frame.plot, shown)
         charts = Charts(series, known, shown.gpu, plot, shown.snapshot.time, self.span())
         return charts.lines(width, room)

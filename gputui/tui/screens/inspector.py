@@ -15,8 +15,7 @@ from gputui.model.columns import Row
 from gputui.model.requests import Answer, Details, Inspect
 from gputui.render.findings import in_full
 from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, WARNING, Line, spread
-from gputui.render.process_charts import process_charts
-from gputui.render.process_details import ProcessDetails
+from gputui.render.process_details import ProcessDetails, process_charts
 from gputui.tui.keys import key
 from gputui.tui.screens.page import TextPage
 from gputui.tui.state import Poller, ViewState
@@ -91,7 +90,7 @@ class Inspector(TextPage):
         """All the process's history, until the user zooms."""
         if self._track is None or self.state.chosen_span != self._span_at_open:
             return self.state.span
-        end = min(self._track.last_seen, self.state.scene.now)
+        end = min(self._track.last_seen, self.state.frame.now)
         return 60 * max(math.ceil((end - self._track.first_seen) / 60), 1)
 
     @property
@@ -164,7 +163,7 @@ class Inspector(TextPage):
         await self.app.push_screen(Stacks(self.state, [self._row]))
 
     async def action_signal(self) -> None:
-        from gputui.tui.dialogs.signal import offer_signal
+        from gputui.tui.screens.signal import offer_signal
 
         if self._has_ended:
             self.say(f"PID {self._row.process.pid} is no longer on the GPU.")
@@ -203,11 +202,11 @@ class Inspector(TextPage):
     def _title(self, width: int) -> Line:
         row = self._row
         place = f"GPU {row.process.gpu}"
-        if self.state.scene.several_hosts:
+        if self.state.frame.several_hosts:
             place = f"{row.host} {place}"
         user = (f" {row.process.user or 'unknown user'} ", ACCENT if row.mine else PLAIN)
         title = [(f" PID {row.process.pid} ", BOLD), user, (f" {place} ", PLAIN)]
-        if self._has_ended and self._track and self._track.last_seen <= self.state.scene.now:
+        if self._has_ended and self._track and self._track.last_seen <= self.state.frame.now:
             title.append((f" ended {units.time_of_day(self._track.last_seen)} ", WARNING))
         elif self._has_ended:
             title.append((" not running then ", WARNING))
@@ -228,16 +227,16 @@ class Inspector(TextPage):
         return about.no_log()
 
     def _summary(self, about: ProcessDetails, height: int) -> list[Line]:
-        scene = self.state.scene
+        frame = self.state.frame
         lines = []
-        for finding in scene.findings:
+        for finding in frame.findings:
             if finding.concerns_process(self._row.host, about.process.pid):
-                lines += in_full(finding, scene.now, about.width, scene.several_hosts)
+                lines += in_full(finding, frame.now, about.width, frame.several_hosts)
         facts = about.facts(self._revealed)
         if self._track:
             left = height - len(lines)
             room = min(left * 3 // 5, left - len(facts) - _LEAST_LOG_LINES)
-            charts = process_charts(scene, self._row, self._track, self.span(), self._has_ended)
+            charts = process_charts(frame, self._row, self._track, self.span(), self._has_ended)
             lines += charts.lines(about.width, room)
         lines += facts
         return lines + about.log_ends(height - len(lines))

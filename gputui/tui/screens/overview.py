@@ -10,9 +10,9 @@ from textual import events
 from textual.binding import BindingType
 from textual.widget import Widget
 
-from gputui.model.arrangement import Grouping
+from gputui.model.table import Grouping
+from gputui.render.frame import STOPPAGES
 from gputui.render.gpu_layout import Item, Layout
-from gputui.render.scene import STOPPAGES
 from gputui.tui.keys import MOVEMENT_KEYS, key
 from gputui.tui.layout import OverviewLayout, unfiltered, why_empty
 from gputui.tui.screens.table_keys import PageWithTable
@@ -111,7 +111,7 @@ class Overview(PageWithTable):
         """A key that only moves the table's cursor needs no new one."""
         state = self.state
         selected = self.gpus.selected if self._is_on_gpus else None
-        shown = (state.scene, state.source.notice, state.arrangement, state.opened_group)
+        shown = (state.frame, state.source.notice, state.arrangement, state.opened_group)
         if self._overview is None or self._laid_out_for != (shown, width, height, selected):
             self._laid_out_for = (shown, width, height, selected)
             self._overview = OverviewLayout(state, width, height, selected)
@@ -120,10 +120,10 @@ class Overview(PageWithTable):
     def hints(self) -> dict[str, str]:
         state = self.state
         hints = self.time_hints()
-        if state.scene.findings:
+        if state.frame.findings:
             hints["app.toggle_findings"] = ""
         hints["open"] = ""
-        if any(finding.kind in STOPPAGES for finding in state.scene.findings):
+        if any(finding.kind in STOPPAGES for finding in state.frame.findings):
             hints["stacks"] = ""
         hints["filter"] = ""
         if state.query.mine:
@@ -187,7 +187,7 @@ class Overview(PageWithTable):
             self.table.toggle_tag()
 
     async def action_signal(self) -> None:
-        from gputui.tui.dialogs.signal import offer_signal
+        from gputui.tui.screens.signal import offer_signal
 
         rows = self.table.tagged_rows
         if not rows and not self._is_on_gpus:

@@ -11,10 +11,10 @@ from textual.binding import BindingType
 
 from gputui.base import units
 from gputui.base.text import counted
-from gputui.history.grouping import job_key, job_name
 from gputui.model.columns import Row
-from gputui.model.order import rows_of
+from gputui.model.job import job_key, job_title
 from gputui.model.stacks import StackGroup
+from gputui.model.table import rows_of
 from gputui.render.line import BOLD, DIM, Line, paragraph, spread
 from gputui.render.stacks import stack_lines
 from gputui.sources.stacks import ask_for_stacks
@@ -40,7 +40,7 @@ class Stacks(TextPage):
     def __init__(self, state: ViewState, rows: Sequence[Row]) -> None:
         """For the whole of each job that `rows` are part of."""
         super().__init__(state)
-        self._jobs = {job_key(row.host, row.process): job_name(row.process) for row in rows}
+        self._jobs = {job_key(row.host, row.process): job_title(row.process) for row in rows}
         self._groups: list[StackGroup] = []
         self._taken_at: float | None = None
         self._is_looking = False

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from textual.binding import BindingType
 
 from gputui.model.columns import COLUMNS, HOST, Column
-from gputui.model.order import Order
+from gputui.model.table import Order
 from gputui.tui.keys import key
 from gputui.tui.screens.page import Page
 from gputui.tui.state import ViewState
@@ -47,7 +47,7 @@ class PageWithTable(Page):
             self.change_query(search=text)
 
         example = "a word, or user: job: gpu:"
-        if self.state.scene.several_hosts:
+        if self.state.frame.several_hosts:
             example += " host:"
         self.set_focus(self.table)
         prompt = Prompt("filter:", example, search, self.state.query.search, as_typed=True)
@@ -60,7 +60,7 @@ class PageWithTable(Page):
     async def action_pick_user(self) -> None:
         from gputui.tui.dialogs.menu import Menu
 
-        users = sorted(self.state.scene.user_names)
+        users = sorted(self.state.frame.user_names)
 
         def choose(place: int) -> None:
             chosen = (users[place - 1],) if place else ()
@@ -75,7 +75,7 @@ class PageWithTable(Page):
 
     def _offered_columns(self) -> list[Column]:
         columns = list(COLUMNS)
-        if not self.state.scene.several_hosts:
+        if not self.state.frame.several_hosts:
             columns.remove(HOST)
         return columns
 

@@ -87,8 +87,8 @@ class ScreenWithTime(Screen[None], inherit_bindings=False, inherit_css=False):
             self.say(f"There are samples only from {start} to {end}.", WARNING)
 
     def action_to_finding(self, forward: bool) -> None:
-        now = self.state.scene.now
-        starts = sorted(finding.since for finding in self.state.every_finding())
+        now = self.state.frame.now
+        starts = [each.raised_at for each in self.state.every_finding()]
         if not forward:
             starts.reverse()
         for start in starts:

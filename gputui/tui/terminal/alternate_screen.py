@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any
 
-from gputui.render.line import Line, Look, sized
+from gputui.render.line import Line, TerminalStyle, sized
 from gputui.tui.terminal.painter import Painter
 
 ENTER = "\x1b[?1049h"
@@ -23,7 +23,7 @@ _settings_to_restore: list[list[Any]] = []  # one, for as long as we hold the sc
 
 
 @contextmanager
-def showing(lines: list[Line], width: int, look: Look) -> Iterator[None]:
+def showing(lines: list[Line], width: int, look: TerminalStyle) -> Iterator[None]:
     """Keys that are typed meanwhile wait in the terminal, and the app reads them when it starts."""
     picture = Painter().update({y: sized(look.apply(line), width) for y, line in enumerate(lines)})
     for number in (signal.SIGTERM, signal.SIGQUIT):

@@ -8,14 +8,13 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from rich.console import RenderableType
 from rich.text import Text
 from textual import events
 from textual._compositor import ChopsUpdate, LayoutUpdate
 from textual.app import App
-from textual.binding import BindingType
 from textual.geometry import Size
 from textual.message_pump import MessagePump
 from textual.screen import Screen
@@ -23,8 +22,7 @@ from textual.strip import Strip
 
 from gputui.base.limits import exhaustion
 from gputui.base.text import clean
-from gputui.render.line import Line, Look
-from gputui.tui.keys import APP_KEYS
+from gputui.render.line import Line, TerminalStyle
 from gputui.tui.terminal.driver import TerminalDriver
 from gputui.tui.terminal.painter import Painter
 from gputui.tui.terminal.strips import line_of
@@ -38,10 +36,9 @@ _IGNORED_EVENTS = (events.MouseMove, events.AppFocus, events.AppBlur)
 
 
 class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
-    BINDINGS: ClassVar[list[BindingType]] = [*APP_KEYS]
     ALLOW_SELECT = False
 
-    def __init__(self, look: Look) -> None:
+    def __init__(self, look: TerminalStyle) -> None:
         super().__init__(driver_class=TerminalDriver, ansi_color=True, css_path=_STYLE_SHEET)
         self.animation_level = "none"
         self.rows: dict[int, Strip] = {}  # what the terminal shows

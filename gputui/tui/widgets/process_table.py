@@ -11,13 +11,13 @@ from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from gputui.model.arrangement import Arrangement
 from gputui.model.columns import Row
 from gputui.model.query import Query
+from gputui.model.table import TableSettings
+from gputui.render.frame import Frame
 from gputui.render.groups import Group
 from gputui.render.line import Line, highlighted
 from gputui.render.listing import Listing
-from gputui.render.scene import Scene
 from gputui.render.table import Table, command_of
 from gputui.tui.keys import MOVEMENT_KEYS, key
 from gputui.tui.layout import OverviewLayout
@@ -35,8 +35,8 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def __init__(self) -> None:
         super().__init__()
-        self.listing = Listing(Scene([], [], Query()), Arrangement())
-        self.table = Table(self.listing, Arrangement(), 80, several_hosts=False)
+        self.listing = Listing(Frame([], [], Query()), TableSettings())
+        self.table = Table(self.listing, TableSettings(), 80, several_hosts=False)
         self.tagged: set[Hashable] = set()
         self.cursor = 0
         self._shows_cursor = True

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from gputui.base.units import GIB
 from gputui.model.ending import Ending
 from gputui.output.html.axis import Axis
-from gputui.output.html.curve import Curve
 from tests.output.html import browser, jobs
 from tests.output.html.tree import having, parsed, text
 from tests.recording import smi
@@ -65,16 +64,6 @@ def test_bursts_draw_a_low_mean_inside_a_full_range(page, tmp_path):
 def test_the_headline_does_not_flatter_a_starved_job(page, tmp_path):
     found = page(save(tmp_path / "saved", [snapshot(t, [gpu(util=20)], interval=10) for t in range(0, 900, 10)]))
     assert text(having(found, "headline")[0]).endswith("but mean utilization was only 20%")
-
-
-def test_thinning_keeps_the_mean_and_the_range():
-    chance, curve = random.Random(2), Curve()
-    values = [chance.uniform(10, 90) for _ in range(20_000)]
-    for second, value in enumerate(values):
-        curve.add(START + second, 1, value)
-    whole = curve.whole()
-    assert (whole.mean, whole.low, whole.high) == pytest.approx((sum(values) / 20_000, min(values), max(values)))
-    assert 500 <= len(curve.stretches) <= 2000
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""One file for each kind of finding. `engine.py` says which run, and which outranks which."""

@@ -1,0 +1,138 @@
+"""High utilization with little of the GPU at work: `shallow`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from gputui.base import units
+from gputui.findings.rules.stalled import signs_of_spinning
+from gputui.findings.window import Stop, Window, in_use
+from gputui.findings.wording import (
+    agreeing,
+    finding,
+    gpus_that,
+    log_is_alive,
+    sentences,
+    with_neighbours,
+)
+from gputui.history.job import Assignment, JobHistory
+from gputui.history.series import Tally
+from gputui.model import metrics, thresholds
+from gputui.model.finding import Finding
+from gputui.model.gpu import Gpu
+from gputui.model.job import JobGpu, Role
+
+_MEANING = (
+    "Utilization is the share of time in which any kernel ran, not how much of the GPU is used."
+)
+
+_Spans = Sequence[tuple[float, float]]
+
+
+class _Shallowness(NamedTuple):
+    gpu: JobGpu
+    sm_activity: float | None
+    watts: float | None
+
+
+def small_kernel(job: JobHistory, window: Window, stop: Stop) -> Finding | None:
+    """It spins, but nothing else says that it hangs."""
+    if stop.evidence.role is not Role.BATCH or not stop.evidence.spinning:
+        return None
+    gpus = stop.evidence.spinning
+    message = f"{gpus_that(gpus, 'reads', 'read')} 100% with little sign of work"
+    message += f", {signs_of_spinning(job, stop)}."
+    advice = (
+        "That may be a small kernel that runs for long, or a hang. See whether its output grows."
+    )
+    if log_is_alive(stop.evidence, job.patience):
+        advice = "Its log goes on, so these are probably small kernels that run for long."
+    return finding("shallow", "note", gpus, message, advice, stop.since, stop.until)
+
+
+def shallow(job: JobHistory, window: Window) -> Iterator[Finding]:
+    total = window.total
+    if not total.lasts(job.patience) or total.mean_load < thresholds.HIGH_UTILIZATION_PERCENT:
+        return
+    # Spinning draws little, and so would pass for shallow work.
+    if total.waited_seconds + total.spun_seconds > total.seconds * thresholds.SHALLOW_WAITING_SHARE:
+        return
+    assignments = in_use(job, total.start, total.end)
+    spans = _spans_of_work(window)
+    found = list(filter(None, (_shallowness(each, spans, total.samples) for each in assignments)))
+    if not found or len(found) < len(assignments) / 2:
+        return
+    gpus = [each.gpu for each in found]
+    message = f"{gpus_that(gpus, 'shows', 'show')} {total.mean_load:.0f}% utilization"
+    message += f", but {_evidence(found)}."
+    advice = sentences(_MEANING, _packing_advice(gpus[0].gpu, total.peak_memory_bytes))
+    until = None if window.is_at_work else total.end
+    yield finding("shallow", "note", with_neighbours(gpus), message, advice, total.start, until)
+
+
+def _spans_of_work(window: Window) -> _Spans:
+    """Without the stops and start-ups between them, which would drag any mean down."""
+    total = window.total
+    spans = []
+    start = total.start
+    for other in sorted(
+        [*window.phases.stops, *window.phases.starting], key=lambda each: each.start
+    ):
+        if start < other.start < total.end:
+            spans.append((start, other.start))
+            start = other.end
+    return [*spans, (start, total.end)]
+
+
+def _shallowness(assignment: Assignment, spans: _Spans, samples: int) -> _Shallowness | None:
+    def tally(metric: metrics.Metric) -> Tally:
+        series = assignment.history.series
+        return reduce(Tally.plus, (series.between(metric, *span) for span in spans))
+
+    sm_activity = tally(metrics.SM_ACTIVITY).mean
+    watts = None
+    if sm_activity is None:
+        power, limit = tally(metrics.POWER), assignment.gpu.power_limit_watts
+        if not power.mean or not power.peak or not limit:
+            return None
+        # Power swings widely, so the mean of a few samples is unsure.
+        doubt = (power.peak - power.mean) / math.sqrt(samples)
+        if power.mean + doubt > limit * thresholds.LOW_POWER_SHARE:
+            return None
+        watts = power.mean
+    elif sm_activity > thresholds.LOW_SM_ACTIVITY_PERCENT:
+        return None
+    if (tally(metrics.MEMORY_BUSY).mean or 0) >= thresholds.MEMORY_BOUND_PERCENT:
+        return None
+    return _Shallowness(assignment.frozen(), sm_activity, watts)
+
+
+def _evidence(found: list[_Shallowness]) -> str:
+    activities = [each.sm_activity for each in found if each.sm_activity is not None]
+    if activities:
+        return f"{agreeing(found, 'its', 'their')} SMs are only {units.mean_of(activities):.0f}% active"
+    watts = units.mean_of(each.watts or 0 for each in found)
+    limit = found[0].gpu.gpu.power_limit_watts
+    return f"{agreeing(found, 'it draws', 'each draws')} only {units.watts(watts)} of {units.watts(limit)}"
+
+
+def _packing_advice(gpu: Gpu, used: int) -> str:
+    if not used or not gpu.memory_total_bytes:
+        return "Try a larger batch, if memory allows."
+    free = max(gpu.memory_total_bytes - used - (gpu.memory_reserved_bytes or 0), 0)
+    if free < used * (thresholds.HEADROOM - 1):
+        return f"Only {units.size(free)} of memory is free, so try fusing kernels or CUDA graphs."
+    if free < used:
+        return f"{units.size(free)} of memory is free, so try a larger batch."
+    return f"{units.size(free)} of memory is free, so more work may fit. {_second_process(gpu)}"
+
+
+def _second_process(gpu: Gpu) -> str:
+    if gpu.compute_mode == "default":
+        return "The compute mode allows a second process; with MPS their kernels can overlap."
+    if gpu.compute_mode:
+        return f"The compute mode is {gpu.compute_mode}, so a second process needs MPS."
+    return "The compute mode is unknown; if it is exclusive, a second process needs MPS."

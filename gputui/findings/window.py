@@ -1,0 +1,120 @@
+"""The part of a job's timeline that a rule judges: the last minutes in the live view, and all of it in a report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from gputui.history.job import Assignment, JobHistory
+from gputui.history.timeline import JobEvidence, Segment, joined
+from gputui.model import thresholds
+
+
+class Stop(NamedTuple):
+    """A pause that needs explaining."""
+
+    segment: Segment
+    evidence: JobEvidence
+    until: float | None  # None while it lasts
+
+    @property
+    def since(self) -> float:
+        return self.evidence.silent_since or self.segment.start
+
+
+class Spell(NamedTuple):
+    """Where in a window a trouble holds."""
+
+    segments: Sequence[Segment]
+    total: Segment  # of the whole window if it holds on the whole, and otherwise of `segments`
+    until: float | None
+
+    @property
+    def since(self) -> float:
+        return self.segments[0].start
+
+
+class Window:
+    def __init__(self, job: JobHistory, is_whole: bool, is_over: bool = False) -> None:
+        """`is_over` says that the job has ended, though its last sample does not show that."""
+        self.patience = job.patience
+        self.phases = job.timeline.phases()
+        self.is_whole = is_whole
+        self.current = None if is_over else job.timeline.current
+        self.recent = last_of(self.phases.steady, self.patience)
+        self.steady = self.phases.steady if is_whole else self.recent
+        self.stops = []
+        for segment in self.phases.stops if is_whole else self.phases.stops[-1:]:
+            if segment.evidence and (is_whole or segment is self.current):
+                self.stops.append(Stop(segment, segment.evidence, self.until(segment)))
+        is_stopped = bool(self.stops) and self.stops[-1].until is None
+        has_worked = bool(self.recent) and self.recent[-1].end >= job.timeline.run_start
+        self.is_at_work = has_worked and not (is_stopped or is_over or job.has_ended)
+
+    def until(self, segment: Segment) -> float | None:
+        return None if segment is self.current else segment.end
+
+    @cached_property
+    def total(self) -> Segment:
+        return joined(self.steady)
+
+    @property
+    def seconds(self) -> float:
+        return self.total.seconds + sum(stop.segment.seconds for stop in self.stops)
+
+    def spell(self, excess: Callable[[Segment], float]) -> Spell | None:
+        """Where a sum's `excess` over a threshold is positive: on the whole, or for a good part."""
+        if not self.total.lasts(self.patience):
+            return None
+        holds_on_the_whole = excess(self.total) > 0
+        if not holds_on_the_whole and not self.is_whole:
+            return None
+        worst = _most_in_excess(self.steady, excess)
+        total = self.total
+        if not holds_on_the_whole:
+            total = joined(worst)
+            longer_than_a_phase = self.total.seconds * thresholds.PASSING_SHARE
+            if not total.lasts(
+                max(self.patience * thresholds.WINDOW_PATIENCES, longer_than_a_phase)
+            ):
+                return None
+        holds_now = self.is_at_work and excess(joined(self.recent)) > 0
+        return Spell(worst, total, None if holds_now else worst[-1].end)
+
+
+def last_of(segments: Sequence[Segment], patience: float) -> list[Segment]:
+    """Those of the last minutes. It goes by samples too, so that rare samples get a longer window."""
+    seconds = patience * thresholds.WINDOW_PATIENCES
+    samples = thresholds.WINDOW_SAMPLES
+    first = len(segments)
+    while first and (seconds > 0 or samples > 0):
+        first -= 1
+        seconds -= segments[first].seconds
+        samples -= segments[first].samples
+    return list(segments[first:])
+
+
+def _most_in_excess(
+    segments: Sequence[Segment], excess: Callable[[Segment], float]
+) -> Sequence[Segment]:
+    """The unbroken row of them whose excess adds up to the most."""
+    best = slice(0, 0)
+    best_sum = running_sum = 0.0
+    first = 0
+    for place, segment in enumerate(segments):
+        running_sum += excess(segment)
+        if running_sum < 0:
+            first, running_sum = place + 1, 0
+        elif running_sum > best_sum:
+            best, best_sum = slice(first, place + 1), running_sum
+    return segments[best]
+
+
+def in_use(job: JobHistory, start: float, end: float) -> list[Assignment]:
+    """The job's GPUs that worked in that time."""
+    found = []
+    for _, assignment in sorted(job.assignments.items()):
+        if assignment.worked_at >= start and assignment.since <= end:
+            found.append(assignment)
+    return found

@@ -1,0 +1,172 @@
+"""What has been seen of one GPU, and of one process on it."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+from gputui.history.activity import Activity, ActivityReader, PowerRange
+from gputui.history.series import Series
+from gputui.model import metrics, thresholds
+from gputui.model.gpu import Gpu
+from gputui.model.process import Process
+
+_INCIDENTS_KEPT = 16
+_UNEVENNESS = 200
+_STATES = {
+    "disk-sleep": "blocked on I/O",
+    "stopped": "stopped",
+    "zombie": "dead but not yet reaped",
+}
+
+
+class Depth(NamedTuple):
+    """How much is kept."""
+
+    gpu_samples: int
+    process_samples: int
+    seconds: float
+    exact: bool = False  # in double precision
+    ranges: bool = False  # old samples of a GPU keep their lowest and highest
+    ended_jobs: int = 0  # of a scheduler, which may come back to their GPUs
+
+
+LIVE = Depth(7200, 1000, 86400)
+REPLAY = Depth(20_000, 4000, math.inf)
+REPORT = Depth(2400, 1400, math.inf, exact=True, ended_jobs=50)
+PAGE = REPORT._replace(gpu_samples=8000, ranges=True)
+
+
+class ProcessHistory:
+    def __init__(self, process: Process, now: float, depth: Depth) -> None:
+        self.process = process
+        self.first_seen = self.last_seen = now
+        self.grew_at = -math.inf
+        self.blocked_share = 0.0  # of its latest samples, in which it waited for I/O
+        self.ended = False
+        # Uneven capacities keep a thousand series from all being thinned on the same tick.
+        capacity = depth.process_samples + process.pid % _UNEVENNESS
+        self.series = Series(metrics.OF_PROCESSES, capacity, depth.seconds, depth.exact)
+
+    def add(self, process: Process, now: float, gap_seconds: float) -> None:
+        before = self.process.gpu_memory_bytes
+        if before and (process.gpu_memory_bytes or 0) > before:
+            self.grew_at = now
+        is_blocked = process.state == "disk-sleep"
+        if is_blocked or self.blocked_share:
+            self.blocked_share += (is_blocked - self.blocked_share) / thresholds.BLOCKED_SAMPLES
+        span = now - self.last_seen
+        self.process = process
+        self.last_seen = now
+        self.series.add(now, span if span <= gap_seconds else 0, process)
+
+    def doing(self, seconds: float) -> str | None:
+        """In words, over its last `seconds`."""
+        process = self.process
+        if process.state in _STATES:
+            return _STATES[process.state]
+        if process.workers_blocked and process.workers_blocked == process.workers_active:
+            return "blocked on I/O"
+        cpu = self.series.between(metrics.CPU, self.last_seen - seconds, self.last_seen).mean
+        if cpu is None:
+            return None
+        if cpu >= thresholds.SPINNING_CPU_PERCENT:
+            return "spinning on a CPU"
+        if cpu < thresholds.ASLEEP_CPU_PERCENT:
+            return "asleep"
+        return "mostly asleep"
+
+
+class Incident:
+    """The Xids that one fault raised."""
+
+    def __init__(self, number: int, now: float) -> None:
+        self.number = number
+        self.since = now
+        self.last_at = now
+        self.xids: list[int] = []  # in the order of their first coming
+        self.pids: set[int] = set()  # that were on the GPU
+
+    def takes(self, xids: tuple[int, ...], now: float) -> bool:
+        pause = now - self.last_at
+        if set(xids).issubset(self.xids):
+            return pause <= thresholds.REPEATED_XID_SECONDS
+        return pause <= thresholds.INCIDENT_SECONDS
+
+
+class GpuHistory:
+    def __init__(self, gpu: Gpu, depth: Depth, power: PowerRange) -> None:
+        self.gpu = gpu
+        self.series = self._new_series(metrics.KEPT_OF_GPUS, depth)
+        self.spinning: Series | None = None  # from its first spin on, since most GPUs never do
+        self.processes: list[ProcessHistory] = []
+        self.recent: deque[tuple[float, Gpu]] = deque(maxlen=thresholds.LEAST_SAMPLES)
+        self.last_seen = -math.inf
+        self.span = 0.0  # the time that the latest sample stands for
+        self.reader = ActivityReader(power)
+        self.activity = Activity.UNKNOWN
+        self.incidents: deque[Incident] = deque(maxlen=_INCIDENTS_KEPT)  # oldest first
+        self.incident_count = 0
+        self.first_ecc_uncorrected: int | None = None
+        self._depth = depth
+
+    @staticmethod
+    def _new_series(kept: tuple[metrics.Metric, ...], depth: Depth) -> Series:
+        return Series(kept, depth.gpu_samples, depth.seconds, depth.exact, depth.ranges)
+
+    @property
+    def spins(self) -> bool:
+        return self.activity is Activity.SPINNING
+
+    def add(self, gpu: Gpu, now: float, gap_seconds: float) -> None:
+        self.gpu = gpu
+        if gpu.xids:
+            self._add_xids(gpu.xids, now)
+        span = now - self.last_seen
+        if gpu.error or gpu.stale_seconds:
+            if gpu.error or span > gap_seconds:  # one late reading changes nothing
+                self.activity = Activity.UNKNOWN
+            return
+        if span > gap_seconds:
+            span = 0
+            self.recent.clear()
+        self.last_seen = now
+        self.span = span
+        if gpu.ecc_uncorrected != self.first_ecc_uncorrected:
+            self._note_ecc_errors(gpu.ecc_uncorrected)
+        self.recent.append((now, gpu))
+        self.series.add(now, span, gpu)
+        self.activity = self.reader.read(gpu)
+        if self.spinning is None:
+            if self.activity is not Activity.SPINNING:
+                return
+            self.spinning = self._new_series((metrics.SPINNING,), self._depth)
+        self.spinning.add(now, span, self)
+
+    def spun_at(self, moment: float) -> bool:
+        sample = None if self.spinning is None else self.spinning.at(metrics.SPINNING, moment)
+        return sample is not None and sample[1] >= 1 / 2
+
+    def spinning_shares(self, end: float, seconds: float, columns: int) -> list[float | None]:
+        """For each column of a graph, the share of its time spent spinning. None counts as none."""
+        if self.spinning is None:
+            return [None] * columns
+        return self.spinning.columns(metrics.SPINNING, end, seconds, columns)
+
+    def _add_xids(self, xids: tuple[int, ...], now: float) -> None:
+        if not self.incidents or not self.incidents[-1].takes(xids, now):
+            self.incidents.append(Incident(self.incident_count, now))
+            self.incident_count += 1
+        incident = self.incidents[-1]
+        incident.last_at = now
+        incident.xids = list(dict.fromkeys([*incident.xids, *xids]))
+        incident.pids.update(
+            each.process.pid for each in self.processes if each.process.type != "G"
+        )
+
+    def _note_ecc_errors(self, errors: int | None) -> None:
+        """The count falls when the GPU is reset."""
+        first = self.first_ecc_uncorrected
+        if errors is not None and (first is None or errors < first):
+            self.first_ecc_uncorrected = errors

@@ -1,0 +1,96 @@
+"""Turns the chosen part of a recording into a report."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gputui.history.gpu import PAGE, REPORT, GpuHistory
+from gputui.history.series import Series
+from gputui.model import metrics
+from gputui.model.job import Job
+from gputui.model.snapshot import Snapshot
+from gputui.pipeline import Pipeline
+from gputui.recording.catalog import Part, ShowProgress, Warn
+from gputui.recording.merge import Merger
+from gputui.recording.selection import Selection
+from gputui.recording.writer import BATCH_SECONDS
+from gputui.report.builder import ReportBuilder
+from gputui.report.figures import Report
+
+_UNFINISHED = (
+    "No ending was recorded: it is still running or was killed, "
+    f"so up to its last {BATCH_SECONDS:.0f} s are missing."
+)
+
+
+class HostUse:
+    """The cores and RAM that a host's jobs use over time, for a page's graphs."""
+
+    def __init__(self) -> None:
+        self.series = Series(metrics.OF_HOSTS, PAGE.gpu_samples, exact=True, ranges=True)
+        self.cores: float | None = None
+        self.memory_bytes: int | None = None
+        self.only_job: Job | None = None  # whose limits the graphs can then show
+        self._latest = 0.0
+
+    def add(self, snapshot: Snapshot) -> None:
+        span, self._latest = snapshot.time - self._latest, snapshot.time
+        jobs = [job for job in snapshot.with_jobs().jobs if job.pids]
+        if not jobs:
+            return
+        cores = [job.cores_used for job in jobs if job.cores_used is not None]
+        # Outside a scheduler, the cgroup is a whole login's.
+        sizes = [(job.memory_bytes if job.job else None) or job.host_memory_bytes for job in jobs]
+        self.cores = sum(cores) if cores else None
+        self.memory_bytes = sum(filter(None, sizes)) or None
+        self.only_job = jobs[0] if len(jobs) == 1 else None
+        self.series.add(snapshot.time, span if span <= snapshot.gap_seconds else 0, self)
+
+
+class Reported(NamedTuple):
+    """A report, with what its graphs are drawn from."""
+
+    title: str
+    report: Report
+    gpus: list[GpuHistory]  # in the order of the report's
+    hosts: dict[str, HostUse]  # only for a page
+
+
+class Recorded(NamedTuple):
+    place: str  # as the user named it
+    parts: Sequence[Part]
+    patience: float
+    every: float | None
+    warn: Warn
+
+    def build_report(
+        self, selection: Selection, progress: ShowProgress, for_a_page: bool = False
+    ) -> Reported | None:
+        pipeline = Pipeline(self.patience, PAGE if for_a_page else REPORT, is_live=False)
+        builder = ReportBuilder(pipeline, self.every)
+        hosts: dict[str, HostUse] = defaultdict(HostUse)
+        if for_a_page:
+            pipeline.sinks.append(lambda snapshot: hosts[snapshot.host].add(snapshot))
+        merger = Merger(selection, self.warn)
+        for snapshot in merger.read(self.parts):
+            pipeline.add(snapshot)
+            progress(merger.share_read)
+        names = [name for name in selection.query.jobs if not name.startswith("node:")]
+        job = ",".join(names) or None
+        report = builder.build(job, merger.ending())
+        if report is None:
+            return None
+        if merger.is_one_run and report.ending is None and selection.until == math.inf:
+            report.not_judged.append(_UNFINISHED)
+        return Reported(_title(job), report, builder.gpu_histories(), hosts)
+
+
+def _title(job: str | None) -> str:
+    if job is None:
+        return "All GPUs"
+    if job.startswith("run-"):
+        return job
+    return f"Job {job}"

@@ -1,0 +1,164 @@
+"""One job, judged as a whole: how its time was spent, its findings, and what they say about its size."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gputui.base import units
+from gputui.base.clock import Instant
+from gputui.findings.engine import Occurrence, explained, judge, merged
+from gputui.findings.log import FindingLog
+from gputui.findings.rules.underused import ReservedMemory, reserved_by, underuse
+from gputui.findings.window import Window
+from gputui.history.gpu import GpuHistory
+from gputui.history.job import JobHistory
+from gputui.history.timeline import State, joined
+from gputui.model import thresholds
+from gputui.model.finding import Finding
+from gputui.model.job import Role
+from gputui.model.process import Process
+from gputui.report.figures import JobSummary, tenths
+from gputui.report.tallies import JobTally
+
+
+class Story(NamedTuple):
+    summary: JobSummary
+    role: Role
+    findings: list[Finding]
+    gpus: set[GpuHistory]
+    mean_load: float | None  # of the GPUs in use, while it was at work
+    stoppage: Finding | None  # which took so much time that the figures say little about its needs
+    doubt: str | None  # what could not be judged
+    is_underused: bool  # for most of its time
+    is_starved: bool
+    may_be_starved: bool
+    reservation: ReservedMemory | None
+    workers: int
+    tasks_per_node: int
+
+    @property
+    def seconds(self) -> float:
+        return self.summary.end - self.summary.start
+
+
+def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: bool) -> Story:
+    job = tally.history
+    window = Window(job, is_whole=True, is_over=is_over)
+    occurrences = judge(job, window, log.of_readings(job))
+    findings = list(merged(job, occurrences))
+    verdict = None
+    if any(finding.kind == "underused" for finding in findings):
+        verdict = underuse(job, window)
+    if verdict and verdict.spell.total.seconds < window.total.seconds / 2:
+        verdict = None
+    return Story(
+        summary=_summary(tally, window),
+        role=job.role,
+        findings=findings,
+        gpus={each.history for each in job.assignments.values()},
+        mean_load=window.total.mean_load if window.total.load_seconds else None,
+        stoppage=_stoppage(job, occurrences, has_succeeded),
+        doubt=None if has_succeeded else _doubt(job, window),
+        is_underused=verdict is not None,
+        is_starved=verdict is not None and verdict.is_starved,
+        may_be_starved=verdict is not None and verdict.may_be_starved,
+        reservation=reserved_by(job, window),
+        workers=tally.workers,
+        tasks_per_node=_tasks_per_node(job),
+    )
+
+
+def _last_process(job: JobHistory) -> Process | None:
+    histories = [each for assignment in job.assignments.values() for each in assignment.processes]
+    latest = max(histories, key=lambda each: each.last_seen, default=None)
+    return latest.process if latest else None
+
+
+def _summary(tally: JobTally, window: Window) -> JobSummary:
+    job = tally.history
+    summary = JobSummary(
+        job=job.id,
+        name=job.name,
+        start=Instant(job.first_seen),
+        end=Instant(job.last_seen),
+        gpu_count=len(job.assignments),
+        cores_used_mean=tenths(tally.cores_used),
+        memory_peak_bytes=tally.memory_peak,
+        oom_kills=tally.oom_kills,
+    )
+    _add_times(summary, job, window)
+    if window.total.seconds:
+        mean = window.total.utilization_seconds / window.total.seconds
+        summary.utilization_mean_percent = tenths(mean)
+    if process := _last_process(job):
+        summary.array_job = process.array_job
+        summary.scheduler = process.scheduler
+        summary.user = process.user
+        summary.pid = process.pid
+        summary.cores = process.job_cores
+        summary.memory_limit_bytes = process.job_memory_limit_bytes
+        summary.time_limit_seconds = process.time_limit_seconds
+        summary.time_left_seconds = process.time_left_seconds
+    return summary
+
+
+def _add_times(summary: JobSummary, job: JobHistory, window: Window) -> None:
+    phases = window.phases
+    starting = joined(phases.starting).seconds
+    rest = joined([*phases.steady, *phases.stops, *phases.undecided])
+    if not starting and not rest.seconds:
+        return
+    waiting = rest.waited_seconds + rest.spun_seconds
+    for stop in window.stops:
+        occurrence = explained(job, window, stop)
+        if occurrence and occurrence.finding.kind == "shallow":
+            waiting -= stop.segment.spun_seconds  # nothing says that this kernel waits
+    summary.starting_seconds = round(float(starting), 1)
+    summary.waiting_seconds = round(float(waiting), 1)
+    summary.idle_seconds = round(float(rest.idle_seconds), 1)
+    summary.working_seconds = round(max(rest.seconds - waiting - rest.idle_seconds, 0.0), 1)
+
+
+def _stoppage(
+    job: JobHistory, occurrences: list[Occurrence], has_succeeded: bool
+) -> Finding | None:
+    lost = []
+    for each in occurrences:
+        if each.is_of_a_stop or each.finding.kind in ("waiting", "stalled"):
+            lost.append(each)
+    if not lost:
+        return None
+    last = max(lost, key=lambda each: each.finding.until or job.last_seen)
+    if (last.finding.until or job.last_seen) >= job.last_seen and not has_succeeded:
+        return last.finding
+    least_seconds = (job.last_seen - job.first_seen) * thresholds.MAIN_TROUBLE_SHARE
+    if sum(each.seconds for each in lost) >= least_seconds:
+        return max(lost, key=lambda each: each.seconds).finding
+    return None
+
+
+def _doubt(job: JobHistory, window: Window) -> str | None:
+    """So that the rules' silence is not taken for good news."""
+    phases, current = window.phases, window.current
+    if current and phases.starting and phases.starting[-1] is current:
+        return "it may still be starting" if job.occupied else None
+    pause = phases.undecided[-1] if phases.undecided else None
+    if pause is None or pause.state is not State.PAUSED or job.role is not Role.BATCH:
+        return None
+    if not pause.lasts(0) or any(phase and phase[-1].end > pause.end for phase in phases):
+        return None
+    usual = max((each.idle_seconds for each in phases.steady if each.rows == 1), default=0)
+    least_seconds = max(job.patience * thresholds.DOUBTFUL_PAUSE_PATIENCES, usual)
+    is_long = pause is current and job.work_start is not None and pause.seconds > least_seconds
+    if not pause.spins and not is_long:
+        return None
+    doing = "spun without working" if pause.spins else "did no work"
+    return f"it {doing} for its last {units.duration(pause.seconds)}, which may be the start of a stall"
+
+
+def _tasks_per_node(job: JobHistory) -> int:
+    process = _last_process(job)
+    if process is None or not process.cores or not process.job_cores:
+        return 1
+    # A task is bound to its share of the cores, and has a GPU.
+    return max(min(round(process.job_cores / process.cores), len(job.assignments)), 1)

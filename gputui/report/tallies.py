@@ -1,0 +1,162 @@
+"""What a report adds up as the samples come: the figures of each GPU, process and job."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from gputui.base.clock import Instant
+from gputui.history.activity import Activity
+from gputui.history.gpu import GpuHistory, ProcessHistory
+from gputui.history.host import HostHistory
+from gputui.history.job import JobHistory, frozen
+from gputui.history.series import Series, Tally
+from gputui.model import metrics
+from gputui.model.job import Job, summed
+from gputui.report.figures import GpuSummary, MeanAndPeak, ProcessSummary, tenths, whole
+
+# Adding up a job on every sample would take a fifth of a day's report, so it is done on every few.
+_FIRST_SAMPLES = 30
+_EVERY = 13
+
+
+class GpuTally:
+    def __init__(self, host: str, history: GpuHistory, start: float, series: Series) -> None:
+        self.host = host
+        self.history = history
+        self.gpu = history.gpu
+        self.start = self.end = start
+        self.series = series
+        self.observed = self.idle = self.spinning = self.shared = 0.0
+        # Without what others held, and the size of the GPU or slice that held it.
+        self.own_memory_peak = 0
+        self.own_memory_total: int | None = None
+        self._clock_sum = self._clock_samples = 0
+
+    def add(self) -> None:
+        """Takes the latest sample of its history."""
+        history = self.history
+        gpu = self.gpu = history.gpu
+        self.end = history.last_seen
+        self.observed += history.span
+        if history.activity is Activity.IDLE:
+            self.idle += history.span
+        elif history.activity is Activity.SPINNING:
+            self.spinning += history.span
+        if gpu.clock_mhz:
+            self._clock_sum += gpu.clock_mhz
+            self._clock_samples += 1
+        is_shared = (gpu.process_count or 0) > len(history.processes)
+        if is_shared:
+            self.shared += history.span
+        if is_shared or gpu.instances:
+            self._add_memory_by_process()
+        elif (gpu.memory_used_bytes or 0) > self.own_memory_peak:
+            self.own_memory_peak = gpu.memory_used_bytes or 0
+            self.own_memory_total = gpu.memory_total_bytes
+
+    def _add_memory_by_process(self) -> None:
+        processes = [each.process for each in self.history.processes]
+        own = sum(process.gpu_memory_bytes or 0 for process in processes)
+        if own <= self.own_memory_peak:
+            return
+        held = {process.instance for process in processes}
+        slices = 0
+        for part in self.gpu.instances:
+            if part.index in held:
+                slices += part.memory_total_bytes or 0
+        self.own_memory_peak = own
+        self.own_memory_total = slices or self.gpu.memory_total_bytes
+
+    def summary(self) -> GpuSummary:
+        gpu = self.gpu
+        utilization = self.series.total(metrics.UTILIZATION)
+        power = self.series.total(metrics.POWER)
+        summary = GpuSummary(
+            host=self.host,
+            index=gpu.index,
+            uuid=gpu.uuid,
+            name=gpu.name,
+            start=Instant(self.start),
+            end=Instant(self.end),
+            observed_seconds=round(self.observed, 1),
+            utilization_mean_percent=tenths(utilization.mean),
+            utilization_peak_percent=whole(utilization.peak),
+            memory_peak_bytes=whole(self.series.total(metrics.MEMORY).peak),
+            memory_total_bytes=gpu.memory_total_bytes,
+            idle_seconds=None,
+            power_mean_watts=tenths(power.mean),
+            energy_joules=None,
+            shared_seconds=round(self.shared, 1),
+            clock_max_mhz=gpu.clock_max_mhz,
+        )
+        if utilization.peak is not None:
+            summary.idle_seconds = round(self.idle, 1)
+        if power.peak is not None:
+            summary.energy_joules = round(power.integral, 1)
+        if self.spinning or (utilization.peak is not None and power.peak is not None):
+            summary.spinning_seconds = round(self.spinning, 1)
+        if self._clock_samples:
+            summary.clock_mean_mhz = round(self._clock_sum / self._clock_samples)
+        for metric in metrics.FURTHER:
+            tally = self.series.total(metric)
+            summary.metrics[metric.key] = MeanAndPeak(tenths(tally.mean), tenths(tally.peak))
+        return summary
+
+
+def process_summary(host: str, history: ProcessHistory) -> ProcessSummary:
+    process, total = history.process, history.series.total
+    return ProcessSummary(
+        host=host,
+        pid=process.pid,
+        gpu=process.gpu,
+        user=process.user,
+        job=process.job,
+        command=process.command,
+        start=Instant(history.first_seen),
+        end=Instant(history.last_seen),
+        utilization_mean_percent=tenths(total(metrics.PROCESS_UTILIZATION).mean),
+        gpu_memory_peak_bytes=whole(total(metrics.PROCESS_MEMORY).peak),
+        cpu_mean_percent=tenths(total(metrics.CPU).mean),
+        host_memory_peak_bytes=whole(total(metrics.HOST_MEMORY).peak),
+        rank=process.rank,
+        worker_cpu_mean_percent=tenths(total(metrics.WORKER_CPU).mean),
+    )
+
+
+class JobTally:
+    """How a job stood against its limits, on the node where it used the most."""
+
+    def __init__(self, history: JobHistory) -> None:
+        self.history = history
+        self.workers = 0  # the most at work on one node
+        self.memory_peak: int | None = None
+        self.oom_kills: int | None = None
+        self._cores_used: dict[HostHistory, Tally] = {}
+        self._samples: Counter[HostHistory] = Counter()
+
+    @property
+    def cores_used(self) -> float | None:
+        return max((tally.mean or 0 for tally in self._cores_used.values()), default=None)
+
+    def add(self, host: HostHistory) -> None:
+        assignments = self.history.on(host)
+        first = next((each for each in assignments if each.processes and not each.is_vacant), None)
+        if first is None:
+            return
+        process = first.processes[0].process  # each of them repeats the job's figures
+        if process.job_memory_bytes is not None:
+            self.memory_peak = max(self.memory_peak or 0, process.job_memory_bytes)
+        if process.oom_kills is not None:
+            self.oom_kills = max(self.oom_kills or 0, process.oom_kills)
+        self._samples[host] += 1
+        samples = self._samples[host]
+        weight = 1 if samples <= _FIRST_SAMPLES else _EVERY
+        if samples % weight == 0:
+            occupied = [each for each in assignments if not each.is_vacant]
+            self._add_totals(host, summed(frozen(occupied)), weight)
+
+    def _add_totals(self, host: HostHistory, job: Job, weight: int) -> None:
+        self.workers = max(self.workers, job.workers_active or 0)
+        if (cores := job.cores_used) is not None:
+            earlier = self._cores_used.get(host, Tally())
+            self._cores_used[host] = earlier.plus(Tally(weight, weight * cores, cores))
