@@ -1,4 +1,4 @@
-"""The figures that cost too much for every tick: workers, limits and logs. Each kind has a thread."""
+"""The figures that cost too much for every tick: workers, limits, logs and progress. Each kind has a thread."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from itertools import filterfalse
 
+from gputui.collect.logs import follower
 from gputui.collect.logs.watch import LogRound, LogWatch
 from gputui.collect.proc import cgroups, jobs
 from gputui.collect.proc.family import Descendants, ProcessTree
@@ -43,7 +44,9 @@ class SlowReadings:
         self._tree = ProcessTree()
         self._workers: dict[Identity, Workers] = {}
         self._survey = Periodic(self._take_survey, _SURVEY_SECONDS)
-        self._logs = Periodic(LogWatch().look, _LOG_SECONDS)
+        watch = LogWatch()
+        self._logs = Periodic(watch.look, _LOG_SECONDS)
+        self._progress = Periodic(watch.follow, follower.EVERY_SECONDS, follower.SHARE_OF_A_CORE)
         self._slurm = Periodic(_ask_slurm, _SLURM_SECONDS)
         self._own_job = jobs.own_job()
         self._ticks = 0
@@ -56,6 +59,7 @@ class SlowReadings:
         if self._ticks == 2:
             self._survey.wait(wait_seconds)
             self._logs.wait(wait_seconds / 4)
+            self._progress.wait(0 if self._logs.is_running else wait_seconds)
             if self._workers:  # their rates take time between two surveys
                 self._survey.rest(_RATE_SECONDS)
         if self._slurm.take():
@@ -68,7 +72,10 @@ class SlowReadings:
             news.append(_unknown(surveyed, list_subjects()))
         if self._survey.is_due or self._logs.is_due:
             self._start(list_subjects(), wait_seconds)
-        return news + list(filter(None, [self._survey.take(), self._logs.take()]))
+        news += filter(None, [self._survey.take(), self._logs.take(), self._progress.take()])
+        if self._progress.is_due:
+            self._progress.start(wait_seconds)
+        return news
 
     def _start(self, subjects: list[KnownProcess], wait_seconds: float) -> None:
         slurm_jobs = self._slurm_jobs(subjects)

@@ -50,8 +50,12 @@ class LogFile:
     def is_same_file(self, other: LogFile) -> bool:
         return os.path.samestat(self.status, other.status)
 
+    def opened(self) -> BinaryIO:
+        """Afresh each time, since NFS shows what other hosts wrote only then."""
+        return open(self._pin, "rb", buffering=0)
+
     def age_seconds(self) -> int:
-        return age_of(self._pin)
+        return age_of(os.stat(self._pin))
 
     def tail(self, lines: int = _MOST_LINES, start: int = 0) -> tuple[str, ...]:
         """With nothing from before the byte `start`, unless the file has been cut short since."""
@@ -98,8 +102,7 @@ class LogFile:
 
     def _blocks_backwards(self, start: int) -> Iterator[tuple[bytes, bool]]:
         """Each one thinned, and whether it is the first."""
-        # Opened afresh, since NFS shows what other hosts wrote only then.
-        with open(self._pin, "rb") as file:
+        with self.opened() as file:
             size = os.fstat(file.fileno()).st_size
             if start > size:
                 start = 0
@@ -128,10 +131,7 @@ class LogFile:
         return known
 
 
-def age_of(place: str) -> int:
-    status = os.stat(place)
-    if not stat.S_ISREG(status.st_mode):
-        raise NoLog("it is no longer a file")
+def age_of(status: os.stat_result) -> int:
     return max(int(time.time() - status.st_mtime), 0)  # a file server's clock may be ahead of ours
 
 

@@ -1,8 +1,10 @@
-"""Keeps track of when each process last wrote to its log."""
+"""Keeps track of each process's log: when it was last written, and what progress it tells."""
 
 from __future__ import annotations
 
 import os
+import stat
+import threading
 import time
 from contextlib import suppress
 
@@ -10,6 +12,7 @@ from msgspec import Struct
 
 from gputui.collect.logs.file import NoLog, age_of
 from gputui.collect.logs.finder import ERROR, OUTPUT, LogFinder, LogPlace, Logs, open_logs
+from gputui.collect.logs.follower import FoundLog, LogFollower
 from gputui.collect.proc.tracked import Fields, KnownProcess
 from gputui.model.requests import Identity
 
@@ -60,6 +63,11 @@ def kept_logs(identity: Identity) -> Logs | None:
 class LogWatch:
     def __init__(self) -> None:
         self._found: dict[Identity, _Found] = {}
+        self._follower = LogFollower()
+        self._logs: dict[
+            Identity, tuple[FoundLog, ...]
+        ] = {}  # replaced whole, for the other thread
+        self._has_looked = threading.Event()
 
     def look(self, this_round: LogRound) -> dict[Identity, Fields]:
         earlier, self._found = self._found, {}
@@ -75,9 +83,21 @@ class LogWatch:
             self._search(finder, subject, subject.launch.job in this_round.slurm_jobs)
         self._let_go_of_the_dead()
         fields = {}
+        logs = {}
         for identity, found in self._found.items():
-            fields[identity] = {"log_age_seconds": _youngest(found.places)}
+            statuses = _statuses(found.places)
+            ages = map(age_of, statuses.values())
+            fields[identity] = {"log_age_seconds": min(ages, default=None)}
+            logs[identity] = tuple(FoundLog.at(*item) for item in statuses.items())
+        self._logs = logs
+        self._has_looked.set()
         return fields
+
+    def follow(self, wait_seconds: float) -> dict[Identity, Fields]:
+        """Runs beside `look`, in the files that it last found."""
+        self._has_looked.wait(wait_seconds)
+        progresses = self._follower.look(self._logs)
+        return {identity: {"progress": progress} for identity, progress in progresses.items()}
 
     def _turn(self, subject: KnownProcess) -> tuple[float, bool]:
         return self._found[subject.identity].searched_at, subject.owner.uid != os.getuid()
@@ -104,9 +124,12 @@ class LogWatch:
                 _kept.pop(identity, None)
 
 
-def _youngest(places: dict[int, LogPlace]) -> int | None:
-    ages = []
-    for place in places.values():
-        with suppress(NoLog, OSError):
-            ages.append(age_of(place.path))
-    return min(ages, default=None)
+def _statuses(places: dict[int, LogPlace]) -> dict[LogPlace, os.stat_result]:
+    """Of those that are still files, standard error first."""
+    statuses = {}
+    for _, place in sorted(places.items(), reverse=True):
+        with suppress(OSError):
+            status = os.stat(place.path)
+            if stat.S_ISREG(status.st_mode):
+                statuses[place] = status
+    return statuses

@@ -19,8 +19,14 @@ _EARLY_SECONDS = 0.1  # a tick that comes a little early still counts
 class Periodic(Generic[A, R]):
     """Runs `work` on a daemon thread, never twice at once, and less often the more CPU it takes."""
 
-    def __init__(self, work: Callable[[A], R], every_seconds: float) -> None:
+    def __init__(
+        self,
+        work: Callable[[A], R],
+        every_seconds: float,
+        share_of_a_core: float = _SHARE_OF_A_CORE,
+    ) -> None:
         self._work = work
+        self._share_of_a_core = share_of_a_core
         self._every_seconds = every_seconds
         self._thread: threading.Thread | None = None
         self._started_at = 0.0
@@ -31,14 +37,14 @@ class Periodic(Generic[A, R]):
 
     @property
     def is_due(self) -> bool:
-        return not self._is_running and time.monotonic() >= self._due_at
+        return not self.is_running and time.monotonic() >= self._due_at
 
     @property
     def is_stuck(self) -> bool:
-        return self._is_running and time.monotonic() - self._started_at > 2 * self._every_seconds
+        return self.is_running and time.monotonic() - self._started_at > 2 * self._every_seconds
 
     @property
-    def _is_running(self) -> bool:
+    def is_running(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
 
     def make_due(self) -> None:
@@ -78,5 +84,5 @@ class Periodic(Generic[A, R]):
         self._ended_at = time.monotonic()
         if is_first:
             return  # the second follows at once, since rates need two
-        rest = min(time.thread_time() / _SHARE_OF_A_CORE, _LONGEST_REST_SECONDS)
+        rest = min(time.thread_time() / self._share_of_a_core, _LONGEST_REST_SECONDS)
         self._due_at = self._started_at + max(rest, self._every_seconds) - _EARLY_SECONDS
