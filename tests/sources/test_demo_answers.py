@@ -1,8 +1,11 @@
 """The demo's answers agree with its rows, and show each feature."""
 
+import pytest
+
+from gputui.collect.logs.progress import ProgressParser
 from gputui.model.requests import Inspect
 from gputui.sources.demo.details import answer
-from gputui.sources.demo.jobs import HUNG, STARVED, SWEEP
+from gputui.sources.demo.jobs import DIVERGED, HUNG, SLOWED, STARVED, SWEEP, TRAINING
 from gputui.sources.demo.node import snapshot
 from tests.commands import json_of
 
@@ -35,3 +38,21 @@ def test_the_workers_in_the_tree_add_up_to_the_row():
 def test_another_users_log_is_refused():
     _, details = inspected(SWEEP)
     assert (details.logs, details.unreadable["log"]) == ([], "not readable: permission denied")
+
+
+@pytest.mark.parametrize("job", [TRAINING, HUNG, STARVED, DIVERGED, SLOWED], ids=lambda job: job.id)
+def test_a_jobs_logs_tell_the_progress_in_its_row(job):
+    row, details = inspected(job)
+    parser = ProgressParser()
+    parser.feed("\n".join(details.log))
+    told = parser.progress()
+    assert (told.step, told.loss) == (row.progress.step, row.progress.loss)
+    assert f" {row.progress.step}/{row.progress.total} " in details.error_log.lines[-1]
+
+
+def test_each_of_the_troubles_with_progress_is_one_jobs():
+    rows = {job: inspected(job)[0] for job in (TRAINING, STARVED, DIVERGED, SLOWED)}
+    assert [job for job, row in rows.items() if row.progress.seconds_left > row.time_left_seconds] == [STARVED]
+    assert [job for job, row in rows.items() if row.progress.bad_losses] == [DIVERGED]
+    steps = [SLOWED.course.progress(seconds).steps_seen for seconds in (0, 200, 400, 600)]
+    assert (steps[1] - steps[0], steps[3] - steps[2]) == (600, 300)

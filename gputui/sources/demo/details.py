@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
 
 from gputui.base.units import MIB
@@ -21,15 +20,11 @@ from gputui.model.requests import (
     Usage,
 )
 from gputui.model.snapshot import Snapshot
+from gputui.sources.demo.jobs import JOBS, course_of
 from gputui.sources.demo.node import snapshot
 from gputui.sources.demo.stacks import stack_of
+from gputui.sources.demo.training import FOLDER
 
-_FIRST_STEP = 12_000
-_LAST_STEP = 40_000
-_STEP_SECONDS = 2
-_LOG_LINES = 200
-_CHECKPOINT_STEPS = 100
-_FOLDER = "/scratch/demo/llm"
 _PRIVATE_PARTS = ("environment", "directory", "disk", "log", "error_log")
 _DENIED = dict.fromkeys(_PRIVATE_PARTS, "not readable: permission denied")
 
@@ -63,11 +58,11 @@ def _details(node: Snapshot, process: Process, seconds: float, search: str) -> D
             unreadable=_DENIED,
         )
     log_age = process.log_age_seconds or 0
-    step = _FIRST_STEP + int((seconds - log_age) / _STEP_SECONDS)
-    stem = f"{_FOLDER}/slurm-{process.job or process.pid}"
+    output, errors = _logs(process, seconds)
+    stem = f"{FOLDER}/slurm-{process.job or process.pid}"
     return Details(
         command=process.command,
-        directory=_FOLDER,
+        directory=FOLDER,
         threads=38,
         read_bytes_per_second=2 * MIB,
         written_bytes_per_second=0,
@@ -76,9 +71,9 @@ def _details(node: Snapshot, process: Process, seconds: float, search: str) -> D
         usage=usage,
         environment=_environment(process),
         log_path=f"{stem}.out",
-        log=_holding(search, _output(step)),
+        log=_holding(search, output),
         log_age_seconds=log_age,
-        error_log=Log("standard error", f"{stem}.err", _holding(search, _errors(step)), log_age),
+        error_log=Log("standard error", f"{stem}.err", _holding(search, errors), log_age),
     )
 
 
@@ -136,21 +131,11 @@ def _environment(process: Process) -> tuple[tuple[str, str], ...]:
     return tuple((name, str(value)) for name, value in variables.items() if value is not None)
 
 
-def _output(last_step: int) -> list[str]:
-    lines = []
-    for step in range(last_step - _LOG_LINES, last_step):
-        loss = 2 + 900 / step + math.sin(step) / 50
-        lines.append(f"step {step}  loss {loss:.4f}  lr 3.0e-04")
-        if step % _CHECKPOINT_STEPS == 0:
-            lines.append(f"saved {_FOLDER}/checkpoints/step-{step}.pt")
-    return lines
-
-
-def _errors(step: int) -> list[str]:
-    return [
-        "UserWarning: TensorFloat32 tensor cores are available but not enabled.",
-        f"{step / _LAST_STEP:4.0%} {step}/{_LAST_STEP} [{_STEP_SECONDS:.2f}s/it]",
-    ]
+def _logs(process: Process, seconds: float) -> tuple[list[str], list[str]]:
+    for job in JOBS:
+        if job.id == process.job and (course := course_of(job)):
+            return course.output(seconds), course.errors(seconds)
+    return ["Kernel started"], []
 
 
 def _holding(search: str, lines: list[str]) -> tuple[str, ...]:

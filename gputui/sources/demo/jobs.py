@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from gputui.base.units import GIB, MIB
 from gputui.model.process import Process
+from gputui.sources.demo.training import Course
 
 _OTHER_UID = 70000
 _DAY_SECONDS = 86400
@@ -30,6 +31,8 @@ class Job(NamedTuple):
     worker_cpu_percent: int = 0  # of each
     notebook: str | None = None
     is_orphan: bool = False
+    time_limit_seconds: int = _DAY_SECONDS
+    course: Course | None = None
 
 
 class Load(NamedTuple):
@@ -54,6 +57,7 @@ TRAINING = Job(
     has_ranks=True,
     workers=4,
     worker_cpu_percent=45,
+    course=Course(total=15_000, first_step=5500, steps_per_second=0.5),
 )
 HUNG = Job(
     id="8054102",
@@ -67,6 +71,7 @@ HUNG = Job(
     has_ranks=True,
     workers=2,
     worker_cpu_percent=30,
+    course=Course(total=40_000, first_step=30_000, steps_per_second=1),
 )
 STARVED = Job(
     id="8054199",
@@ -79,13 +84,15 @@ STARVED = Job(
     age_seconds=1900,
     workers=4,
     worker_cpu_percent=99,
+    time_limit_seconds=7200,
+    course=Course(total=25_000, first_step=3800, steps_per_second=2),
 )
 SWEEP = Job(
     id="8054188",
     user="vision",
     gpus=(5,),
     each=4,
-    utilization=77,
+    utilization=41,
     memory_gib=9.2,
     command="python sweep.py --trial {rank} --model vit_b16",
     age_seconds=5200,
@@ -113,7 +120,43 @@ ORPHAN = Job(
     has_ranks=True,
     is_orphan=True,
 )
-JOBS = (TRAINING, HUNG, STARVED, SWEEP, NOTEBOOK, ORPHAN)
+DIVERGED = Job(
+    id="8054231",
+    user="demo",
+    gpus=(5,),
+    each=1,
+    utilization=18,
+    memory_gib=4.1,
+    command="python distill.py --lr 3e-3",
+    age_seconds=1400,
+    course=Course(total=60_000, first_step=5600, steps_per_second=4, diverges_at=420),
+)
+SLOWED = Job(
+    id="8054216",
+    user="demo",
+    gpus=(5,),
+    each=1,
+    utilization=22,
+    memory_gib=3.3,
+    command="python segment.py --data tiles/",
+    age_seconds=1700,
+    workers=2,
+    worker_cpu_percent=40,
+    course=Course(total=50_000, first_step=5100, steps_per_second=3, halves_at=270),
+)
+JOBS = (TRAINING, HUNG, STARVED, SWEEP, NOTEBOOK, ORPHAN, DIVERGED, SLOWED)
+HANGS_AT = 330
+
+
+def course_of(job: Job, hangs_at: float = HANGS_AT) -> Course | None:
+    if job is HUNG and job.course:
+        return job.course._replace(stops_at=hangs_at)
+    return job.course
+
+
+def _is_slowed(job: Job, seconds: float) -> bool:
+    """Its file system has become slow."""
+    return job.course is not None and seconds > job.course.halves_at
 
 
 def load_of(job: Job, gpu: int, seconds: float, hangs_at: float) -> Load:
@@ -127,7 +170,8 @@ def load_of(job: Job, gpu: int, seconds: float, hangs_at: float) -> Load:
     swing = 22 if job is STARVED else 7
     wave = swing * math.sin(seconds / (9 + 2 * gpu) + gpu)
     noise = 4 * math.sin(int(seconds) ** 2 * (gpu + 1.7))
-    return Load(min(round(job.utilization + wave + noise), 100))
+    percent = job.utilization + (wave + noise) * min(job.utilization / 30, 1)
+    return Load(min(round(percent / 2 if _is_slowed(job, seconds) else percent), 100))
 
 
 def processes_of(job: Job, gpu: int, seconds: float, load: Load, hangs_at: float) -> list[Process]:
@@ -140,12 +184,17 @@ def processes_of(job: Job, gpu: int, seconds: float, load: Load, hangs_at: float
         "running_seconds": age,
     }
     if job.id:
-        changing["time_left_seconds"] = max(_DAY_SECONDS - age, 0)
-    if job.user == "demo" and job.id:
+        changing["time_left_seconds"] = max(job.time_limit_seconds - age, 0)
+    if course := course_of(job, hangs_at):
+        changing["progress"] = course.progress(seconds)
         changing["log_age_seconds"] = int(seconds - hangs_at) if is_stopped else 1
     if job.workers and not is_stopped:
         worker_cpu_percent = job.workers * job.worker_cpu_percent + 3 * math.sin(seconds)
         read_rate_of_each = round(40 + 5 * math.sin(seconds / 7)) * MIB
+        if _is_slowed(job, seconds):
+            worker_cpu_percent /= 2
+            read_rate_of_each //= 2
+            changing["workers_blocked"] = job.workers
         changing["workers_active"] = job.workers
         changing["worker_cpu_percent"] = round(worker_cpu_percent, 1)
         changing["worker_read_bytes_per_second"] = job.workers * read_rate_of_each
@@ -200,5 +249,5 @@ def _at_rest(job: Job, number: int) -> Process:
         job_memory_bytes=count * (host_memory + job.workers * GIB),
         job_memory_limit_bytes=120 * len(job.gpus) * GIB,
         oom_kills=0,
-        time_limit_seconds=_DAY_SECONDS,
+        time_limit_seconds=job.time_limit_seconds,
     )

@@ -13,13 +13,13 @@ from gputui.base.units import GIB, MIB
 from gputui.model.gpu import Gpu
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
-from gputui.sources.demo.jobs import JOBS, SWEEP, Load, load_of, processes_of
+from gputui.sources.demo.jobs import HANGS_AT, JOBS, SWEEP, Load, load_of, processes_of
 
 _GPU_COUNT = 8
 
 
 def snapshot(
-    start: float, seconds: float, interval: float | None, hangs_at: float = 330
+    start: float, seconds: float, interval: float | None, hangs_at: float = HANGS_AT
 ) -> Snapshot:
     gpus = []
     processes: list[Process] = []
@@ -28,8 +28,9 @@ def snapshot(
         tenants = []
         for job in JOBS:
             if index in job.gpus:
-                load = load_of(job, index, seconds, hangs_at)
-                tenants += processes_of(job, index, seconds, load, hangs_at)
+                own = load_of(job, index, seconds, hangs_at)
+                tenants += processes_of(job, index, seconds, own, hangs_at)
+                load = Load(min(load.percent + own.percent, 100), own.spins)
         gpus.append(_occupied(index, load, tenants) if tenants else _free(index))
         processes += tenants
     return Snapshot(
