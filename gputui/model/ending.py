@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from signal import Signals
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from msgspec import Struct
 
@@ -14,21 +14,82 @@ GPU_MEMORY = "gpu_memory"
 HOST_MEMORY = "host_memory"
 TIME_LIMIT = "time_limit"
 GPU_FAULT = "gpu_fault"
+DISK_FULL = "disk_full"
+PREEMPTED = "preempted"
+COLLECTIVE_TIMEOUT = "collective_timeout"
+NETWORK = "network"
+KILLED = "killed"
+CANCELLED = "cancelled"
 
-_CAUSE_PHRASES = {
-    GPU_MEMORY: "ran out of GPU memory",
-    HOST_MEMORY: "ran out of host memory",
-    TIME_LIMIT: "reached its time limit",
-    GPU_FAULT: "failed after a GPU fault",
+
+class _Cause(NamedTuple):
+    phrase: str
+    advice: str
+    may_follow: bool = False  # it also befalls a task because another has failed
+
+
+_CAUSES = {
+    GPU_MEMORY: _Cause(
+        "ran out of GPU memory",
+        "It ran out of GPU memory: use a smaller batch or lower precision, or a GPU with more memory.",
+    ),
+    HOST_MEMORY: _Cause(
+        "ran out of host memory",
+        "It ran out of RAM: give it more, or use fewer workers or less prefetching.",
+    ),
+    TIME_LIMIT: _Cause(
+        "reached its time limit",
+        "It reached its time limit: ask for more time, or save checkpoints and resume from them.",
+    ),
+    GPU_FAULT: _Cause(
+        "failed after a GPU fault",
+        "A GPU failed under it, which says nothing about the job: run it again on another GPU.",
+    ),
+    DISK_FULL: _Cause(
+        "ran out of disk space",
+        "A disk or a quota was full: free some room, keep fewer checkpoints, or write elsewhere. "
+        "Its last checkpoint may be incomplete.",
+    ),
+    PREEMPTED: _Cause(
+        "was preempted",
+        "The scheduler took its place for another job, which is no bug: "
+        "submit it with --requeue, and resume from checkpoints.",
+    ),
+    COLLECTIVE_TIMEOUT: _Cause(
+        "timed out waiting for another rank",
+        "A rank did not join the others in time: look at the one that reported no time-out, "
+        "and for work that only some ranks do, such as saving or evaluating.",
+        may_follow=True,
+    ),
+    NETWORK: _Cause(
+        "lost its connection to another rank",
+        "Unless another node's log has an earlier error, the network failed: "
+        "run it again with NCCL_DEBUG=WARN, and tell the administrators which nodes it had.",
+        may_follow=True,
+    ),
+    KILLED: _Cause(
+        "was killed",
+        "Something sent it SIGKILL, most often the kernel when RAM runs out: "
+        "compare its memory with its limit, or look in `sacct` or `dmesg`.",
+        may_follow=True,
+    ),
+    CANCELLED: _Cause(
+        "was cancelled",
+        "It was stopped on request, which is no bug. Under Slurm, `sacct -X -o state%30` says by whom.",
+        may_follow=True,
+    ),
 }
 
 
 class Ending(Struct, frozen=True, gc=False):
-    """A job that was killed outright at its time limit has a cause, but no status or signal."""
+    """A job that was killed outright, or is known only from its log, has no status or signal."""
 
     exit_status: Count = None
     signal: Count = None  # its number
-    cause: Optional[str] = None  # only on evidence
+    cause: Optional[str] = None  # only on evidence; an ordinary bug has none
+    error: Optional[str] = None  # the first real one: a line of the log, masked and cut short
+    rank: Count = None  # that printed the error
+    log: Optional[str] = None  # the path of the log that told of the error or the cause
 
     @property
     def failed(self) -> bool:
@@ -53,25 +114,43 @@ class Ending(Struct, frozen=True, gc=False):
     @property
     def phrase(self) -> str:
         """Completes a sentence that begins "The command"."""
-        cause = _CAUSE_PHRASES.get(self.cause or "")
+        cause = _CAUSES.get(self.cause or "")
         if cause and self.outcome:
-            return f"{cause} ({self.outcome})"
+            return f"{cause.phrase} ({self.outcome})"
         if cause:
-            return cause
+            return cause.phrase
         if self.signal is not None:
             return f"was ended by {self.outcome}"
         if self.exit_status is None:
-            return "ended"
+            return "ended with an error" if self.error else "ended"
         if self.exit_status:
             return f"failed with exit status {self.exit_status}"
         return "finished with exit status 0"
 
+    @property
+    def error_title(self) -> str:
+        if self.rank is None:
+            return "First error"
+        return f"First error, on rank {self.rank}"
+
+    @property
+    def advice(self) -> str | None:
+        """What to do next, where the cause is known."""
+        cause = _CAUSES.get(self.cause or "")
+        if cause is None:
+            return None
+        if self.cause == TIME_LIMIT and self.error:
+            return f"{cause.advice} But first check that it did not hang after its error."
+        return cause.advice
+
 
 def most_telling(endings: Iterable[Ending]) -> Ending | None:
-    """Of a job's tasks, in order of time: the first with a cause, else the first that failed."""
+    """Of a job's tasks, in order of time: the first with a cause of its own, else the first that failed."""
 
-    def weight(ending: Ending) -> tuple[bool, bool, bool]:
-        return (ending.cause is not None, ending.failed, bool(ending.outcome))
+    def weight(ending: Ending) -> tuple[bool, ...]:
+        cause = _CAUSES.get(ending.cause or "")
+        has_own_cause = cause is not None and not cause.may_follow
+        return (has_own_cause, ending.failed, ending.error is not None, bool(ending.outcome))
 
     return max(endings, key=weight, default=None)
 

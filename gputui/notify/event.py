@@ -47,11 +47,14 @@ class Event(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of_ending(cls, ending: Ending, host: str, job: str, program: str) -> Event:
+        message = f"On {host}, {program} (job {job}) {ending.phrase}."
+        if ending.error:
+            message += f" {ending.error_title}: {ending.error}"
         return cls(
             event="ended",
             time=Instant(time.time()),
             host=host,
             job=job,
-            message=clean(f"On {host}, {program} (job {job}) {ending.phrase}."),
+            message=clean(message),
             ending=ending,
         )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msgspec.structs import astuple
+
 from gputui.base import units
 from gputui.base.text import counted, shorten
 from gputui.model import codec
@@ -58,10 +60,9 @@ def as_json(jobs: Sequence[Entry], folder_bytes: int | None) -> bytes:
 
 
 def as_csv(jobs: Sequence[Entry]) -> bytes:
-    rows: list[list[object]] = [[*_fields(jobs[0]), "exit_status", "signal", "cause"]]
+    rows: list[list[object]] = [[*_fields(jobs[0]), *Ending.__struct_fields__]]
     for job in jobs:
-        ending = job.ending or Ending()
-        rows.append([*_fields(job).values(), ending.exit_status, ending.signal, ending.cause])
+        rows.append([*_fields(job).values(), *astuple(job.ending or Ending())])
     return csv_bytes(rows)
 
 

@@ -8,12 +8,15 @@ from gputui.base import units
 from gputui.base.text import listed
 from gputui.history.gpu import GpuHistory
 from gputui.model import metrics
+from gputui.model.ending import Ending
 from gputui.model.process import Process
+from gputui.model.progress import Progress
 from gputui.render.findings import in_full
 from gputui.render.graph import SPINNING_GLYPH, sparkline_spans
 from gputui.render.line import BOLD, DIM, MEMORY, PLAIN, SPINNING, WORK, Line, paragraph
 from gputui.render.text_table import text_table
 from gputui.report.figures import GpuSummary, ProcessSummary, Report
+from gputui.report.log import LogReport
 
 _PROCESSES_SHOWN = 12
 _JOBS_SHOWN = 12
@@ -25,7 +28,7 @@ _WIDTH_BESIDE_A_GRAPH = 36
 def report_lines(
     report: Report, tracks: Sequence[GpuHistory], title: str, width: int
 ) -> list[Line]:
-    lines = [*_heading(report, title), *_job_lines(report, width)]
+    lines = [*_heading(report, title, width), *_job_lines(report, width)]
     for use, track in zip(report.gpus, tracks):
         lines += [*_gpu_lines(use, track, report, width), []]
     lines += _process_lines(report, width)
@@ -39,7 +42,7 @@ def summary_lines(report: Report, title: str, width: int) -> list[Line]:
         rows.append([_named(use, report), use.name, *_figures(use), _clock(use)])
     table = text_table(f"GPU|NAME|{_FIGURE_TITLES}|>CLOCK", rows, width)
     return [
-        *_heading(report, title),
+        *_heading(report, title, width),
         *table,
         [],
         *_job_lines(report, width),
@@ -62,7 +65,36 @@ def interval_lines(report: Report, title: str, width: int) -> list[Line]:
     rows = []
     for use in report.intervals:
         rows.append([units.date_and_time(use.start), _named(use, report), *_figures(use)])
-    return [*_heading(report, title), *text_table(f"FROM|GPU|{_FIGURE_TITLES}", rows, width)]
+    return [*_heading(report, title, width), *text_table(f"FROM|GPU|{_FIGURE_TITLES}", rows, width)]
+
+
+def log_lines(report: LogReport, width: int) -> list[Line]:
+    lines = [[(f" {listed(report.logs)}", BOLD)]]
+    if report.progress:
+        lines += paragraph(_how_far(report.progress), width)
+    else:
+        lines.append([(" The log shows no steps that advance.", PLAIN)])
+    if report.ending is None:
+        return [*lines, [(" It tells of no failure.", PLAIN)]]
+    lines += _ending_lines(report.ending, width)
+    if len(report.logs) > 1:
+        lines.append([(f" Log: {report.ending.log}", DIM)])
+    if report.advice:
+        lines += [[], *paragraph(" ".join(report.advice), width, [(" Next time: ", BOLD)])]
+    return lines
+
+
+def _how_far(progress: Progress) -> str:
+    words = f"It got to {progress.step:,}"
+    if progress.total is not None:
+        words += f" of {progress.total:,}"
+    if progress.is_per_epoch:
+        words += " within an epoch" if progress.epoch is None else f" in epoch {progress.epoch:g}"
+    if progress.bad_losses:
+        words += ", with a loss that was not finite"
+    elif progress.loss is not None:
+        words += f", with a loss of {progress.loss:.4g}"
+    return words + "."
 
 
 def _has_several_hosts(report: Report) -> bool:
@@ -75,7 +107,7 @@ def _named(use: GpuSummary, report: Report) -> str:
     return str(use.index)
 
 
-def _heading(report: Report, title: str) -> list[Line]:
+def _heading(report: Report, title: str, width: int) -> list[Line]:
     hosts = listed(dict.fromkeys(gpu.host for gpu in report.gpus), 4)
     observed = max(gpu.observed_seconds for gpu in report.gpus)
     period = f"{units.date_and_time(report.start)} to {units.time_of_day(report.end, report.start)}"
@@ -88,9 +120,17 @@ def _heading(report: Report, title: str) -> list[Line]:
         reason = "no samples, or no process of it on a GPU" if report.job else "no samples"
         lines.append([(f" The figures leave out {units.duration(missing)} with {reason}.", PLAIN)])
     if report.ending:
-        style = BOLD if report.ending.failed else PLAIN
-        lines.append([(f" The command {report.ending.phrase}.", style)])
+        lines += _ending_lines(report.ending, width)
+        if report.ending.log:
+            lines.append([(f" Log: {report.ending.log}", DIM)])
     return [*lines, []]
+
+
+def _ending_lines(ending: Ending, width: int) -> list[Line]:
+    lines = [[(f" The command {ending.phrase}.", BOLD if ending.failed else PLAIN)]]
+    if ending.error:
+        lines += paragraph(f"{ending.error_title}: {ending.error}", width)
+    return lines
 
 
 def _job_lines(report: Report, width: int) -> list[Line]:

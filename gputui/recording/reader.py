@@ -32,7 +32,7 @@ _INDENTED = {b"{": ".", b"[": "'.[]'"}
 def neither_recording_nor_log(name: str) -> Failure:
     return Failure(
         f"{name} is not a gputui recording, nor a log of `nvidia-smi -l`, `nvidia-smi dmon` "
-        "or `nvidia-smi --query-gpu=… --format=csv`."
+        "or `nvidia-smi --query-gpu=… --format=csv`. For a job's own log, use `gputui report --log`."
     )
 
 

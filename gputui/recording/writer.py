@@ -91,6 +91,8 @@ class Writer:
 
     def end(self, ending: Ending) -> None:
         """Replaces any ending given before. It rides on a copy of the header, which older readers pass over."""
+        if self._shared:  # others may not be able to read the log, or to see where it is
+            ending = replace(ending, error=None, log=None)
         self._ending = ending
         self.flush()
         self._write_ending()

@@ -14,12 +14,6 @@ from gputui.model.mig import smaller_gpu
 from gputui.report.story import Story
 from gputui.report.tallies import GpuTally
 
-_AFTER = {
-    causes.GPU_MEMORY: "It ran out of GPU memory: use a smaller batch or lower precision, or a GPU with more memory.",
-    causes.HOST_MEMORY: "It ran out of RAM: give it more, or use fewer workers or less prefetching.",
-    causes.TIME_LIMIT: "It reached its time limit: ask for more time, or save checkpoints and resume from them.",
-    causes.GPU_FAULT: "A GPU failed under it, which says nothing about the job: run it again on another GPU.",
-}
 _SAY_LITTLE = "these figures say little about the size it needs"
 
 
@@ -59,8 +53,8 @@ def advice(run: Run) -> Iterator[str]:
     if observed < thresholds.RELIABLE_SECONDS:
         yield f"Only {units.duration(observed)} was observed, so a longer run may need more than this one."
     story = run.story
-    if run.ending and run.ending.cause in _AFTER:
-        yield _AFTER[run.ending.cause]
+    if run.ending and run.ending.advice:
+        yield run.ending.advice
         if run.ending.cause != causes.TIME_LIMIT:
             return
     elif run.ending and run.ending.failed:

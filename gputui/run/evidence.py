@@ -1,4 +1,4 @@
-"""Why a command ended, from the scheduler, the GPUs, the cgroup and the log. None of it is stored."""
+"""Why a command ended, from the scheduler, the GPUs, the cgroup and the logs."""
 
 from __future__ import annotations
 
@@ -8,16 +8,20 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from msgspec.structs import replace
+
+from gputui.collect.logs.errors import LogFailure
 from gputui.collect.logs.file import LogFile, NoLog
 from gputui.collect.logs.finder import find_logs
+from gputui.collect.logs.outcome import LogEnds, gravest, outcome_of
 from gputui.collect.proc import cgroups, jobs
 from gputui.findings import xids
-from gputui.model.ending import GPU_FAULT, HOST_MEMORY, TIME_LIMIT, Ending
+from gputui.model import ending as causes
+from gputui.model.ending import Ending
 from gputui.model.snapshot import Snapshot
-from gputui.run import log_errors
 from gputui.run.tasks import Introduction
 from gputui.slurm.commands import SlurmUnreachable
 from gputui.slurm.facts import ask, job_facts
@@ -27,10 +31,10 @@ _FAULT_SECONDS = 900  # the other ranks wait ten minutes for the one that a faul
 _RECENT_SECONDS = 120  # torchrun gives the other ranks 30 s to stop
 _CONTAINED_MEMORY_ERROR = 94  # the GPU goes on, but the program is killed
 _MOST_LOGS = 64
-_LINES = 1000
 _LEAD_SECONDS = 2  # the time limit has to be on disk by the time that Slurm acts
 _FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_KILLED_CHILD = re.compile(r"\bKilled\b|SIGKILL")
+_OF_THE_SCHEDULER = (causes.TIME_LIMIT, causes.PREEMPTED, causes.CANCELLED)
+_EARLIER_RUN = re.compile(rb"gputui summary of |gputui: summary: ")
 
 
 def _was_ended_by(ending: Ending, numbers: Iterable[int]) -> bool:
@@ -84,22 +88,38 @@ class Evidence:
         if self._is_under_slurm and not is_asking and not self._is_out_of_time:
             self._question = _in_background(self._ask_slurm)
 
-    def cause(self, ending: Ending, deadline: float) -> str | None:
+    def explain(self, ending: Ending, deadline: float) -> Ending:
+        """Adds the cause and the error to an exit status or a signal."""
         for thread in filter(None, [self._question, *self._searches]):
             thread.join(max(deadline - time.monotonic(), 0))
-        tails = self._tails()
-        if self._is_out_of_time or any(map(log_errors.tells_of_time_limit, tails)):
-            return TIME_LIMIT
+        failure = self._logged_failure()
+        ended_itself = ending.failed and not _was_ended_by(ending, _FROM_OUTSIDE)
+        ended_itself &= ending.signal != signal.SIGKILL
+        logged = Ending()
+        if failure and (ended_itself or failure.is_confirmed):
+            logged = failure.ending
+        cause = self._cause(ending, logged)
+        return replace(logged, exit_status=ending.exit_status, signal=ending.signal, cause=cause)
+
+    def _cause(self, ending: Ending, logged: Ending) -> str | None:
+        if self._is_out_of_time:
+            return causes.TIME_LIMIT
+        if logged.cause in _OF_THE_SCHEDULER:
+            return logged.cause
+        if _was_ended_by(ending, [signal.SIGINT]):
+            return causes.CANCELLED
         if not ending.failed:
             return None
-        was_stopped = _was_ended_by(ending, _FROM_OUTSIDE)
-        if not was_stopped and time.monotonic() - self._fault_at < _FAULT_SECONDS:
-            return GPU_FAULT
-        if not was_stopped and self._kernel_killed_it(ending, tails):
-            return HOST_MEMORY
-        if was_stopped or ending.signal == signal.SIGKILL:
-            return None  # whatever the log says, the command did not end itself
-        return next(filter(None, map(log_errors.cause_in, tails)), None)
+        if _was_ended_by(ending, _FROM_OUTSIDE):
+            return logged.cause
+        if time.monotonic() - self._fault_at < _FAULT_SECONDS:
+            return causes.GPU_FAULT
+        was_killed = _was_ended_by(ending, [signal.SIGKILL]) or logged.cause == causes.KILLED
+        if self._kernel_killed_it(was_killed):
+            return causes.HOST_MEMORY
+        if was_killed and not logged.error:
+            return causes.KILLED
+        return logged.cause
 
     def _ask_slurm(self) -> None:
         if is_ending_at_its_time_limit(self._job or ""):
@@ -114,14 +134,12 @@ class Evidence:
             self._oom_kill_at = time.monotonic()
         self._oom_kills = count
 
-    def _kernel_killed_it(self, ending: Ending, tails: list[Sequence[str]]) -> bool:
+    def _kernel_killed_it(self, was_killed: bool) -> bool:
         self._count_oom_kills()
         if time.monotonic() - self._oom_kill_at > _RECENT_SECONDS:
             return False
-        if jobs.job_in_cgroup(jobs.read_cgroup("self")) or _was_ended_by(ending, [signal.SIGKILL]):
-            return True
         # A login's cgroup also holds programs that have nothing to do with this one.
-        return any(_KILLED_CHILD.search("\n".join(tail)) for tail in tails)
+        return was_killed or bool(jobs.job_in_cgroup(jobs.read_cgroup("self")))
 
     def _search_logs(self, pids: set[int]) -> None:
         fresh = pids - self._searched
@@ -138,17 +156,20 @@ class Evidence:
         for pid in pids:
             self._logs.update([log.path for log in find_logs(pid, self._job).files])
 
-    def _tails(self) -> list[Sequence[str]]:
-        """Of the logs that were written to just now, without what they held before this run."""
+    def _logged_failure(self) -> LogFailure | None:
+        """By the logs that were written to just now, without what they held before this run."""
         most_age = min(time.time() - self._started_at, _RECENT_SECONDS)
-        tails = []
+        outcomes = {}
         for path in sorted(self._logs):
             with suppress(OSError, NoLog):
                 log = LogFile(path)
-                if log.age_seconds() <= most_age:
-                    start = self._log_sizes.get(log.status.st_ino, 0)
-                    tails.append(log_errors.since_the_last_run(log.tail(_LINES, start)))
-        return tails
+                if log.path in outcomes or log.age_seconds() > most_age:
+                    continue
+                with open(path, "rb") as file:
+                    ends = LogEnds.of_file(file, self._log_sizes.get(log.status.st_ino, 0))
+                own_part = _EARLIER_RUN.split(ends.tail)[-1]  # a job's steps share a log
+                outcomes[log.path] = outcome_of(log.path, ends._replace(tail=own_part))
+        return gravest(outcomes.values())
 
 
 def _in_background(work: Callable[[], None]) -> threading.Thread | None:

@@ -90,6 +90,10 @@ class Messages:
             summary = "summary: no GPU use was seen."
         if ending and ending.failed:
             summary += f" The command {ending.phrase}."
+        if ending and ending.advice:
+            summary += f" {ending.advice}"
+        if ending and ending.error:
+            summary += f" {ending.error_title}: {ending.error}"
         self.say(summary)
 
 

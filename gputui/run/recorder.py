@@ -15,8 +15,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from msgspec.structs import replace
-
 from gputui.base.errors import NoGpu
 from gputui.base.limits import exhaustion
 from gputui.base.secrets import mask_arguments
@@ -180,8 +178,7 @@ class Recorder:
 
     def _explain(self, ended: Ended) -> None:
         ending = ended.exit.ending() or Ending()
-        cause = self._evidence.cause(ending, ended.at + _EVIDENCE_SECONDS)
-        self._let_go(ended.task, replace(ending, cause=cause))
+        self._let_go(ended.task, self._evidence.explain(ending, ended.at + _EVIDENCE_SECONDS))
 
     def _note(self, ending: Ending) -> None:
         """A failure is stored at once: srun may kill the other tasks, and us with them."""

@@ -97,7 +97,10 @@ def test_run_tells_of_a_warning_and_of_its_end(idle_gpu, inbox, tmp_path):
         assert run.end() == 3
     warning, ended = inbox.events()
     assert (warning["event"], warning["finding"]["kind"]) == ("warning", "idle")
-    assert (ended["event"], ended["ending"]) == ("ended", {"exit_status": 3, "signal": None, "cause": None})
+    assert (ended["event"], ended["ending"]) == (
+        "ended",
+        {"exit_status": 3, "signal": None, "cause": None, "error": None, "rank": None, "log": None},
+    )
 
 
 def test_a_command_that_kills_its_process_group_does_not_touch_the_job():

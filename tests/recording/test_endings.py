@@ -2,13 +2,14 @@ import csv
 import gzip
 
 import pytest
+from msgspec.structs import asdict
 
 from gputui.model.ending import Ending
 from gputui.recording.format import Header, summary_path
 from gputui.recording.writer import Writer
 from tests.timelines import process, snapshot
 
-FINE, FAILED, NO_MEMORY = Ending(0), Ending(1), Ending(1, cause="gpu_memory")
+FINE, FAILED, NO_MEMORY = Ending(0), Ending(1), Ending(1, None, "gpu_memory", "=CUDA out of memory", 3, "/job.out")
 
 
 def run(folder, job, start, end, *endings):
@@ -21,7 +22,7 @@ def run(folder, job, start, end, *endings):
 
 
 def as_json(ending):
-    return ending and {"exit_status": ending.exit_status, "signal": ending.signal, "cause": ending.cause}
+    return ending and asdict(ending)
 
 
 def listed_ending(report, path, job="7"):
@@ -84,8 +85,8 @@ def test_the_list_shows_endings_and_the_room_that_it_takes(report, tmp_path):
     assert ["SIGKILL" in text.splitlines()[1], "GPU memory" in text.splitlines()[2]] == [True, True]
     assert f"the folder takes {size / 1024:.0f}K" in text
     assert report(tmp_path, "--json")["folder_bytes"] == size
-    assert [row[-4:] for row in csv.reader(report(tmp_path, "--csv").splitlines())] == [
-        ["command", "exit_status", "signal", "cause"],
-        ["python train.py", "", "9", ""],
-        ["python train.py", "1", "", "gpu_memory"],
+    assert [row[-7:] for row in csv.reader(report(tmp_path, "--csv").splitlines())] == [
+        ["command", "exit_status", "signal", "cause", "error", "rank", "log"],
+        ["python train.py", "", "9", "", "", "", ""],
+        ["python train.py", "1", "", "gpu_memory", "'=CUDA out of memory", "3", "/job.out"],
     ]

@@ -91,7 +91,10 @@ def test_the_recording_with_ranks_and_an_ending_still_opens(report, tmp_path, wi
         if with_summary or path.suffix == ".gz":
             shutil.copy(path, tmp_path)
     found = report(tmp_path, "--json")
-    assert (found["job"], found["ending"]) == ("8054170", {"exit_status": 1, "signal": None, "cause": "gpu_memory"})
+    assert (found["job"], found["ending"]) == (
+        "8054170",
+        {"exit_status": 1, "signal": None, "cause": "gpu_memory", "error": None, "rank": None, "log": None},
+    )
     figures = [
         (use["utilization_mean_percent"], use["memory_peak_bytes"], use["observed_seconds"]) for use in found["gpus"]
     ]
@@ -101,4 +104,5 @@ def test_the_recording_with_ranks_and_an_ending_still_opens(report, tmp_path, wi
 
 
 def test_the_demo_shows_an_ending(report):
-    assert [job["ending"]["signal"] for job in report("--demo", "--json")["jobs"] if job["ending"]] == [15]
+    (ending,) = [job["ending"] for job in report("--demo", "--json")["jobs"] if job["ending"]]
+    assert (ending["cause"], ending["error"].split()[0], ending["rank"]) == ("collective_timeout", "Watchdog", 0)

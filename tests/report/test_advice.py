@@ -113,6 +113,7 @@ STARVED = {"worker_count": 20, "workers_active": 20, "worker_cpu_percent": 640}
         (limited(), Ending(0), "--gpus=2 --cpus-per-task=3 --mem=24G --time=01:20:00"),
         (limited(), None, "--gpus=2 --cpus-per-task=3 --mem=24G --time=2-00:00:00"),
         (limited(), Ending(1), "--gpus=2 --cpus-per-task=8 --mem=200G --time=2-00:00:00"),
+        (limited(), Ending(0, cause="preempted"), "--gpus=2 --cpus-per-task=8 --mem=200G --time=2-00:00:00"),
         (limited(), Ending(signal=9, cause="host_memory"), "--gpus=2 --cpus-per-task=8 --mem=400G --time=2-00:00:00"),
         (limited(), Ending(cause="time_limit"), "--gpus=2 --cpus-per-task=3 --mem=24G --time=4-00:00:00"),
         (limited(20, **STARVED), Ending(0), "--gpus=2 --cpus-per-task=21 --mem=24G --time=01:20:00"),
@@ -125,10 +126,16 @@ def test_the_request_for_next_time(at, ending, flags):
     assert flags is None or report.advice[-1] == f"With 2 tasks on each node, ask for {flags}"
 
 
+@pytest.mark.parametrize("cause", ["preempted", "cancelled"])
+def test_a_job_that_was_stopped_is_not_blamed(cause):
+    report, _ = reported(limited(), ending=Ending(signal=15, cause=cause))
+    assert ("is no bug" in report.advice[0], len(report.advice)) == (True, 2)
+
+
 def test_limits_and_the_ending_are_printed():
-    report, _ = reported(limited(), ending=Ending(1, cause="gpu_memory"))
+    report, _ = reported(limited(), ending=Ending(1, None, "gpu_memory", "no room", 2, "/job.out"))
     printed = text(summary_lines(report, "Job 7", 100))
-    assert "The command ran out of GPU memory (exit 1)." in printed
+    assert "The command ran out of GPU memory (exit 1).\n First error, on rank 2: no room\n Log: /job.out" in printed
     assert "3.0 of 16 cores in use, RAM peak 20.0G of 200G, 1h06m of its 2d time limit" in printed
     assert "1980/1980 MHz" in printed
     assert "No findings" not in printed

@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -16,16 +18,65 @@ from tests.timelines import gpu, snapshot
 
 OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
 CLAIM = "echo 0 500 > $TESTNODE_CLAIMS/$$"
+NO_ERROR = {"error": None, "rank": None, "log": None}
 
 
-def test_a_cuda_traceback_is_the_cause_and_is_not_stored(one_gpu, log):
-    with running({**one_gpu, "ERROR": OOM}, log, then="echo $ERROR >&2; exit 1") as run:
+def test_the_first_error_is_told_and_is_all_that_is_stored_of_the_log(one_gpu, log):
+    error = f"[rank2]: {OOM} token=hf_abcdefghijklmnop1234"
+    with running({**one_gpu, "ERROR": error}, log, then='echo loading; echo "$ERROR" >&2; echo bye; exit 1') as run:
         await_recording()
         assert run.end() == 1
     assert "ran out of GPU memory" in run.said()
+    assert "First error, on rank 2: torch.OutOfMemoryError" in run.said()
     assert "this size again" not in run.said()
-    assert json_of("report", "--last")["ending"] == {"exit_status": 1, "signal": None, "cause": "gpu_memory"}
-    assert "Tried to allocate" not in json.dumps(lines_recorded())
+    stored = {"error": f"{OOM} token=***", "rank": 2, "log": str(log)}
+    assert json_of("report", "--last")["ending"] == {"exit_status": 1, "signal": None, "cause": "gpu_memory", **stored}
+    assert not re.search("loading|bye|hf_abc", json.dumps(lines_recorded()[-1]["ending"]))
+
+
+def test_a_shared_recording_holds_neither_the_error_nor_its_path(one_gpu, log):
+    with running({**one_gpu, "ERROR": OOM}, log, "--shared", then="echo $ERROR >&2; exit 1") as run:
+        await_recording()
+        run.end()
+    assert "First error: torch.OutOfMemoryError" in run.said()
+    assert recorded_ending() == {"exit_status": 1, "signal": None, "cause": "gpu_memory", **NO_ERROR}
+    (summary,) = Path(os.environ["GPUTUI_DIR"]).glob("*.summary.json")
+    assert not re.search(f"Tried to|{log.name}", json.dumps(lines_recorded()) + summary.read_text())
+
+
+def test_standard_error_in_a_file_of_its_own_counts(one_gpu, log, tmp_path):
+    errors = tmp_path / "job.err"
+    with running(
+        one_gpu, log, first=f"exec 2>{errors}; {CLAIM}; trap '' HUP", then="echo KeyError: 7 >&2; exit 1"
+    ) as run:
+        run.await_a_process()
+        run.end()
+    assert recorded_ending() == {
+        **NO_ERROR,
+        "exit_status": 1,
+        "signal": None,
+        "cause": None,
+        "error": "KeyError: 7",
+        "log": str(errors),
+    }
+
+
+CANCELLED = "slurmstepd: error: *** JOB 7 ON gpu01 CANCELLED AT 2026-01-31T03:00:00 ***"
+
+
+@pytest.mark.parametrize(
+    ("said", "end", "cause", "error"),
+    [
+        (OOM, "kill $$", None, None), (OOM, "kill -9 $$", "killed", None), (OOM, "exit 0", None, None),
+        (CANCELLED, "kill -9 $$", "cancelled", None), (f"{OOM}\n{CANCELLED}", "kill $$", "gpu_memory", OOM),
+        (f"{OOM}\ngputui: summary: no GPU use was seen.", "exit 1", None, None),
+    ],
+)  # fmt: skip
+def test_only_the_scheduler_explains_a_command_that_did_not_fail_by_itself(said, end, cause, error, one_gpu, log):
+    with running({**one_gpu, "SAID": said}, log, then=f'echo "$SAID"; {end}') as run:
+        await_recording()
+        run.end()
+    assert (recorded_ending()["cause"], recorded_ending()["error"]) == (cause, error)
 
 
 def test_what_the_log_held_before_is_no_evidence(one_gpu, log):
@@ -33,7 +84,7 @@ def test_what_the_log_held_before_is_no_evidence(one_gpu, log):
     with running(one_gpu, log, then="echo no such file; exit 2") as run:
         await_recording()
         run.end()
-    assert recorded_ending() == {"exit_status": 2, "signal": None, "cause": None}
+    assert recorded_ending() == {"exit_status": 2, "signal": None, "cause": None, **NO_ERROR}
 
 
 def test_the_ending_repeats_the_header_which_is_all_that_the_first_release_passes_over(one_gpu, log):
@@ -41,7 +92,10 @@ def test_the_ending_repeats_the_header_which_is_all_that_the_first_release_passe
         await_recording()
         run.end()
     header, *_, last = lines_recorded()
-    assert list(last.items()) == [*header.items(), ("ending", {"exit_status": 0, "signal": None, "cause": None})]
+    assert list(last.items()) == [
+        *header.items(),
+        ("ending", {"exit_status": 0, "signal": None, "cause": None, **NO_ERROR}),
+    ]
 
 
 def test_an_xid_that_kills_the_process_between_samples_is_kept(node, log):
@@ -66,7 +120,7 @@ def test_the_time_limit_is_stored_before_sigkill(one_gpu, log, tmp_path):
         os.kill(run.child.pid, signal.SIGTERM)  # as Slurm does where it tracks processes by cgroup
         eventually(lambda: "ending" in lines_recorded()[-1])
         run.kill_all()
-    assert recorded_ending() == {"exit_status": None, "signal": None, "cause": "time_limit"}
+    assert recorded_ending() == {"exit_status": None, "signal": None, "cause": "time_limit", **NO_ERROR}
 
 
 @pytest.mark.parametrize(("killed", "cause"), [(True, "time_limit"), (False, None)])
@@ -90,7 +144,7 @@ KILLED, FAILED = Ending(signal=9), Ending(exit_status=1)
     ("ending", "xids", "kills", "in_job", "cause"),
     [
         (KILLED, (), 4, False, "host_memory"), (Ending(137), (), 4, False, "host_memory"), (FAILED, (), 4, True, "host_memory"),
-        (KILLED, (), 3, True, None), (FAILED, (), 4, False, None), (Ending(0), (), 4, True, None),
+        (KILLED, (), 3, True, "killed"), (Ending(signal=2), (), 3, True, "cancelled"), (FAILED, (), 4, False, None), (Ending(0), (), 4, True, None),
         (FAILED, (48,), 3, True, "gpu_fault"), (FAILED, (94,), 3, True, "gpu_fault"), (FAILED, (31, 43), 3, True, None),
         (Ending(0), (79,), 3, True, None), (Ending(signal=15), (79,), 4, True, None),
     ],
@@ -101,7 +155,7 @@ def test_a_cause_needs_evidence(ending, xids, kills, in_job, cause, monkeypatch)
     monkeypatch.setattr("gputui.collect.proc.cgroups.oom_kills", lambda _: kills)
     evidence = Evidence(None, Introduction(1, time.time(), {}, 3, {}), print)
     evidence.add_sample(snapshot(0, [gpu(xids=xids)]), set())
-    assert evidence.cause(ending, 0) == cause
+    assert evidence.explain(ending, 0).cause == cause
 
 
 def test_the_task_that_explains_most_stands_for_the_job():
@@ -109,3 +163,5 @@ def test_the_task_that_explains_most_stands_for_the_job():
     assert most_telling([Ending(0), KILLED, explained, FAILED]) == explained
     assert most_telling([Ending(0), FAILED, KILLED]) == FAILED
     assert most_telling([Ending(cause="time_limit"), Ending(None, 15, "time_limit")]).signal == 15
+    bug = Ending(1, error="KeyError: 7")
+    assert most_telling([bug, Ending(1, None, "collective_timeout", "Watchdog"), Ending(None, 9, "killed")]) == bug

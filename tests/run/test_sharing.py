@@ -107,4 +107,4 @@ def test_under_real_srun(tmp_path):
         eventually(lambda: cluster.state(job) == "FAILED", 60)
     assert len(writers()) == 1
     assert log.read_text().count("gputui summary") == 1
-    assert recorded_ending() == {"exit_status": 1, "signal": None, "cause": "gpu_memory"}
+    assert (recorded_ending()["exit_status"], recorded_ending()["cause"]) == (1, "gpu_memory")

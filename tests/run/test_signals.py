@@ -142,7 +142,14 @@ def test_sigkill_ends_the_command_and_is_recorded(kill, one_gpu, log):
         kill(run.child.pid, signal.SIGKILL)
         eventually(lambda: has_ended(command))
         eventually(lambda: "ending" in lines_recorded()[-1])
-    assert recorded_ending() == {"exit_status": None, "signal": 9, "cause": None}
+    assert recorded_ending() == {
+        "exit_status": None,
+        "signal": 9,
+        "cause": "killed",
+        "error": None,
+        "rank": None,
+        "log": None,
+    }
 
 
 @pytest.mark.parametrize(("kill", "worker_ends"), [(os.kill, False), (os.killpg, True)])

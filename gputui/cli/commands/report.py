@@ -17,9 +17,14 @@ from gputui.recording.catalog import ShowProgress, entries
 from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry
 from gputui.render.line import REVERSE, Line
+from gputui.report.log import report_on_logs
 from gputui.report.recorded import Recorded, Reported
 
 _WIDEST = 120
+_FOR_RECORDINGS = (
+    *("all", "every", "csv", "html", "dir", "last", "since", "until", "demo"),
+    *("user", "pid", "job", "id"),
+)
 
 EXAMPLES = (
     "gputui report --last",
@@ -27,6 +32,7 @@ EXAMPLES = (
     "gputui report --job 8054170 --every 10m",
     "gputui report --last --html job.html",
     "gputui report gpu_log.csv",
+    "gputui report --log slurm-8054170.out",
 )
 
 
@@ -36,6 +42,7 @@ class Options(RecordedOptions, LookOptions):
     json: bool
     csv: bool
     html: str | None
+    log: list[str] | None
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -43,6 +50,13 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--all", action="store_true", help="report on every GPU, whatever ran on it")
     add("--every", metavar="DURATION", type=values.duration, help="a row for each interval and GPU")
+    add(
+        "--log",
+        metavar="FILE",
+        nargs="+",
+        action="extend",
+        help="how far a job got and why it died, from its own output, or -",
+    )
     add_form = parser.add_mutually_exclusive_group().add_argument
     add_form("--json", action="store_true", help="print JSON")
     add_form("--csv", action="store_true", help="print CSV")
@@ -51,6 +65,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Options) -> int:
+    if options.log:
+        _report_on_logs(options, options.log)
+        return 0
     if options.html is not None and options.every:
         raise BadUsage("--every gives rows of text, JSON or CSV, and does not go with --html.")
     selection, warn = options.selection(), console.WarnOnce()
@@ -77,6 +94,17 @@ def main(options: Options) -> int:
             progress.clear()
             _print_report(options, reported)
     return 0
+
+
+def _report_on_logs(options: Options, paths: list[str]) -> None:
+    for name in _FOR_RECORDINGS:
+        if getattr(options, name):
+            raise BadUsage(f"--{name} is for recordings, and does not go with --log.")
+    report = report_on_logs([*options.paths, *paths])
+    if options.json:
+        console.write(codec.encode(report))
+    else:
+        _print(options, text.log_lines(report, min(console.width(100), _WIDEST)))
 
 
 def _narrowed(selection: Selection, jobs: Sequence[Entry]) -> Selection:

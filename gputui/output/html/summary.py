@@ -25,7 +25,7 @@ def summary_section(report: Report) -> Element:
     else:
         section.extend(_several_jobs(jobs))
     if report.ending:
-        section.append(_ending(report.ending))
+        section.extend(_ending(report.ending))
     section.append(_key_figures(report.gpus))
     return section
 
@@ -66,10 +66,14 @@ def _time_spent(use: JobSummary, title: Element) -> Element:
     return block
 
 
-def _ending(ending: Ending) -> Element:
-    if ending.failed:
-        return tag("p.ending.critical", f"The command {ending.phrase}.")
-    return tag("p.ending", f"The command {ending.phrase}.")
+def _ending(ending: Ending) -> list[Element]:
+    kind = "p.ending.critical" if ending.failed else "p.ending"
+    parts = [tag(kind, f"The command {ending.phrase}.")]
+    if ending.error:
+        parts.append(tag("p", f"{ending.error_title}: ", tag("code", ending.error)))
+    if ending.log:
+        parts.append(tag("p.faint", "Log: ", tag("code", ending.log)))
+    return parts
 
 
 def _key_figures(gpus: Sequence[GpuSummary]) -> Element:

@@ -97,7 +97,9 @@ def test_a_finding_is_shaded_where_and_when_it_held(page, tmp_path):
 
 
 def test_it_opens_with_the_verdict_of_the_report(report, page, tmp_path):
-    run = jobs.training(tmp_path / "run", interval=30, ending=Ending(1, cause="gpu_memory"))
+    run = jobs.training(
+        tmp_path / "run", interval=30, ending=Ending(1, None, "gpu_memory", "<b>no room", 2, "/job.out")
+    )
     found, data = page(run), report(run, "--json")
     assert list(map(text, found.iter("h2"))) == ["Findings", "Next time", "GPUs", "CPU and RAM", "Processes"]
     seconds = {kind: data["per_job"][0][f"{kind}_seconds"] for kind in ("working", "waiting", "idle", "starting")}
@@ -107,6 +109,7 @@ def test_it_opens_with_the_verdict_of_the_report(report, page, tmp_path):
     assert bar["waiting"] == pytest.approx(32, abs=2)
     assert text(having(found, "headline")[0]) == f"Working for {shares['working']:.0f}% of the time"
     assert "ran out of GPU memory" in text(having(found, "ending")[0])
+    assert {"First error, on rank 2: <b>no room", "Log: /job.out"} <= set(map(text, found.iter("p")))
     assert data["findings"][0]["message"] in text(having(found, "finding")[0])
     assert [text(mark) for mark in having(found, "odd")] == ["the others wait for it"]
     assert [len(having(found.find(f".//*[@id='gpu-{n}']"), "spinning")) for n in range(4)] == [0, 1, 1, 1]
