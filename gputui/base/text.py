@@ -29,7 +29,7 @@ def one_cell_each(text: str) -> bool:
 
 
 def width_of(text: str) -> int:
-    if text.isascii() or not _UNEVEN.search(text):
+    if one_cell_each(text):
         return len(text)
     from rich.cells import cell_len
 

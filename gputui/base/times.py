@@ -1,13 +1,36 @@
-"""Local times, as people type them. docs/recording.md lists the forms, and nothing else is guessed at."""
+"""Durations and local times, as people and schedulers write them.
+
+docs/recording.md lists the forms, and nothing else is guessed at.
+"""
 
 from __future__ import annotations
 
+import math
 import re
 from datetime import date, datetime, time, timedelta, timezone
 from typing import NamedTuple
 
-from gputui.base.durations import parse_duration, seconds_with_units
-
+_DAY_SECONDS = 86400
+# Months and years are as long as they can be, so that --keep never deletes early.
+_UNITS = {
+    "ms": 0.001,
+    "s|secs?|seconds?": 1,
+    "m|mins?|minutes?": 60,
+    "h|hrs?|hours?": 3600,
+    "d|days?": _DAY_SECONDS,
+    "w|wks?|weeks?": 7 * _DAY_SECONDS,
+    "mos?|months?": 31 * _DAY_SECONDS,
+    "y|yrs?|years?": 366 * _DAY_SECONDS,
+}
+_PART = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*([a-z]+)\s*")
+_AS_SLURM = (
+    re.compile(r"(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d)"),
+    re.compile(
+        r"(?P<days>\d{1,5})-(?P<hours>\d\d?)(:(?P<minutes>[0-5]\d)(:(?P<seconds>[0-5]\d))?)?"
+    ),
+)
+_LONGEST_SECONDS = 50 * 366 * _DAY_SECONDS
+_FOR_EVER = ("forever", "for ever", "unlimited", "infinite")
 MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -31,6 +54,74 @@ _AMBIGUOUS = {
     r"(?:.* )?(\d\d?)[.,](\d\d)(?: ?[ap]m)?": r"write a time with a colon (\1:\2)",
     r"[\d:]+:\d\d ?- ?\d\d?:[\d:]+": "give one time each to --since and --until, or write UTC-4",
 }
+
+
+def _seconds_with_units(words: str) -> float | None:
+    """Of lower-case text such as "1h 30m". None if it is anything else."""
+    total, position = 0.0, 0
+    if not 0 < len(words) <= _LONGEST_TEXT:
+        return None
+    while position < len(words):
+        part = _PART.match(words, position)
+        if part is None:
+            return None
+        unit_seconds = _unit_seconds(part[2])
+        if unit_seconds is None:
+            return None
+        total += float(part[1]) * unit_seconds
+        position = part.end()
+    if total > _LONGEST_SECONDS:
+        return None
+    return total
+
+
+def _unit_seconds(word: str) -> float | None:
+    for spelling, seconds in _UNITS.items():
+        if re.fullmatch(spelling, word):
+            return seconds
+    return None
+
+
+def _seconds_as_slurm(words: str) -> float | None:
+    for form in _AS_SLURM:
+        if found := form.fullmatch(words):
+            parts = {"days": "0", **found.groupdict("0")}
+            hours = int(parts["days"]) * 24 + int(parts["hours"])
+            seconds = hours * 3600 + int(parts["minutes"]) * 60 + int(parts["seconds"])
+            return min(seconds, _LONGEST_SECONDS)
+    return None
+
+
+def parse_duration(text: str) -> float:
+    """A bare number is seconds."""
+    words = text.strip().lower()
+    if found := re.fullmatch(r"(\d+):([0-5]\d)", words):
+        large, small = int(found[1]), int(found[2])
+        raise ValueError(f"'{text}' is ambiguous. Write {large}h{small}m or {large}m{small}s.")
+    seconds = _seconds_as_slurm(words) or _seconds_with_units(words)
+    if not seconds:
+        seconds = _seconds_with_units(words + "s")
+    if not seconds:
+        advice = "Write it like 90, 2m, 1h30m, 30d or 12:00:00."
+        raise ValueError(f"'{text}' is not a duration above zero. {advice}")
+    return seconds
+
+
+def parse_retention(text: str) -> float:
+    """Files are deleted by this, so nothing is guessed at."""
+    words = text.strip().lower()
+    if words in _FOR_EVER:
+        return math.inf
+    if re.fullmatch(r"[\d.]+", words):
+        raise ValueError(f"'{text}' needs a unit, such as {words}d or {words}h, or write forever.")
+    if minutes := re.search(r"([\d.]+)\s*(ms?|mins?|minutes?)(?![a-z])", words):
+        advice = f"Write {minutes[1]}months if you mean months, or else use hours or days."
+        raise ValueError(f"'{text}' counts in minutes, which is refused. {advice}")
+    seconds = _seconds_as_slurm(words) or _seconds_with_units(words)
+    if not seconds:
+        advice = "Write it like 12h, 30d, 1y6mo or forever."
+        raise ValueError(f"'{text}' needs a unit after each number, and to be above zero. {advice}")
+    return seconds
 
 
 class _Ambiguous(Exception):
@@ -104,7 +195,7 @@ def _seconds_from_now(words: str, now: float) -> float | None:
     if found := re.fullmatch(r"now ?([+-]) ?(.+)", words):  # as for sacct
         sign, length = found.groups()
         return float(sign + "1") * parse_duration(length)
-    seconds = seconds_with_units(words.removesuffix(" ago").removeprefix("-"))
+    seconds = _seconds_with_units(words.removesuffix(" ago").removeprefix("-"))
     if seconds is None:
         return None
     return -seconds

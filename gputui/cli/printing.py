@@ -148,7 +148,7 @@ class _Printer:
         console.write(rows)
 
     def _print_for_prometheus(self, snapshots: list[Snapshot]) -> None:
-        from gputui.output.prometheus.exposition import exposition
+        from gputui.output.prometheus import exposition
 
         console.write(exposition(map(self._query.shown, snapshots)))
 

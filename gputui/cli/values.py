@@ -8,7 +8,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from gputui.base.durations import parse_duration, parse_retention
+from gputui.base.times import parse_duration, parse_retention, parse_time
 
 if TYPE_CHECKING:  # `run` imports this module, and may import only the standard library
     from gputui.model.columns import Column
@@ -95,8 +95,6 @@ def retention(text: str) -> float:
 
 def moment(text: str) -> str:
     """Stays text, since what --until means depends on --since."""
-    from gputui.base.times import parse_time
-
     try:
         parse_time(text, time.time())
     except ValueError as error:

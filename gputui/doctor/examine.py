@@ -15,8 +15,7 @@ from gputui.collect.node import Node
 from gputui.collect.nvml import on_demand
 from gputui.collect.nvml.calls import Call, CallTimer, describe
 from gputui.doctor import system
-from gputui.doctor.compare import Comparison, compare
-from gputui.doctor.figures import Sample, sample_of
+from gputui.doctor.figures import Comparison, Sample, compare, sample_of
 from gputui.doctor.smi import Smi, SmiFailed
 from gputui.model.snapshot import VERSION, Snapshot
 from gputui.sources.source import WARM_UP_SECONDS

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from gputui.base.text import counted
-from gputui.doctor.compare import Comparison
 from gputui.doctor.examine import Diagnosis
-from gputui.doctor.figures import LISTED, Value
+from gputui.doctor.figures import LISTED, Comparison, Value
 from gputui.render.line import text_of
 from gputui.render.text_table import text_table
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Optional
 
 from msgspec import Struct
@@ -39,7 +38,6 @@ _CLOCK_REASONS = {
 }
 
 
-@lru_cache(maxsize=64)
 def clock_reasons_of(mask: int) -> tuple[str, ...]:
     return tuple(name for bit, name in _CLOCK_REASONS.items() if mask & bit)
 

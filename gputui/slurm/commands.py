@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import subprocess
 
@@ -54,11 +53,3 @@ def ask(command: list[str], timeout: float = TIMEOUT_SECONDS) -> str:
         last_line = errors.rpartition("\n")[2]
         raise SlurmUnreachable(f"Slurm cannot be reached: {clean(last_line)}")
     return os.fsdecode(done.stdout)
-
-
-def record_of(number: str, text: str) -> str:
-    """One job's part of `scontrol show job`, which also lists the rest of its array."""
-    for record in re.split(r"^(?=JobId=)", text, flags=re.MULTILINE):
-        if record.startswith(f"JobId={number} "):
-            return record
-    return ""

@@ -1,4 +1,4 @@
-"""A job's logs and time limit, from scontrol. The controller is asked seldom, whoever wants to know."""
+"""What scontrol tells of a job: its logs, its time limit, and its GPUs on each node."""
 
 from __future__ import annotations
 
@@ -7,12 +7,17 @@ import threading
 import time
 from typing import NamedTuple
 
+from gputui.base.hostlist import expand
 from gputui.slurm import commands
+from gputui.slurm.squeue import JobComponent, SlurmJob
 
 _NO_TIME_LIMIT = "365-00:00:00"  # what the backfill scheduler writes for UNLIMITED
 _FRESH_SECONDS = 600
 _RETRY_SECONDS = 60  # once the time seems to be up, since the limit may have been raised
 _MOST_JOBS = 1000
+# Nodes=gpu[01-02] CPU_IDs=0 Mem=1000 GRES=nic(CNT:2),gpu:h100:3(IDX:0-1,3)
+_NODES_LINE = re.compile(r"^ +Nodes=(\S+) .*?GRES(?:_IDX)?=(\S*)", re.MULTILINE)
+_GPU_RESOURCE = re.compile(r"(?:^|,)(gpu[^(,]*)\(([^)]*)\)")
 
 
 class JobFacts(NamedTuple):
@@ -46,7 +51,7 @@ def is_fresh(job: str) -> bool:
 
 
 def ask(job: str) -> FactsReply:
-    """Blocks for up to a few seconds, unless there is a fresh reply."""
+    """Blocks for up to a few seconds, unless there is a fresh reply: the controller is asked seldom."""
     if is_fresh(job):
         return _replies[job]
     if len(_replies) >= _MOST_JOBS:
@@ -77,7 +82,7 @@ def job_facts(job: str) -> JobFacts | None:
     if not re.fullmatch("[0-9]{1,10}", job):
         return None
     text = commands.ask(["scontrol", "show", "job", job], commands.BRIEF_SECONDS)
-    record = commands.record_of(job, text)
+    record = _record_of(job, text)
     if not record:
         return None
     end_time = None
@@ -105,3 +110,52 @@ def _time(record: str, start_of_line: str) -> float | None:
     if seconds is None:
         return None
     return float(seconds)
+
+
+class NodeShare(NamedTuple):
+    """A job's GPUs on one node. The count is 0 where it has only parts of them, by shard or MPS."""
+
+    component: JobComponent
+    gpu_count: int
+    indices: tuple[int, ...]
+
+
+def shares_of(job: SlurmJob) -> dict[str, NodeShare]:
+    """By node, without the nodes on which the job has no GPU."""
+    shares: dict[str, NodeShare] = {}
+    text = commands.ask(
+        ["scontrol", "show", "job", "-dd", job.number]
+    )  # a leader's lists every component
+    for component in job.components:
+        for node, share in parse_shares(text, component).items():
+            shares.setdefault(node, share)
+    return shares
+
+
+def parse_shares(text: str, component: JobComponent) -> dict[str, NodeShare]:
+    shares = {}
+    for nodes, resources in _NODES_LINE.findall(_record_of(component.number, text)):
+        share = _share(component, resources)
+        if share.gpu_count or "shard" in resources or "mps" in resources:
+            shares.update(dict.fromkeys(expand(nodes), share))
+    return shares
+
+
+def _share(component: JobComponent, resources: str) -> NodeShare:
+    indices: list[int] = []
+    unnumbered = 0
+    for name, detail in _GPU_RESOURCE.findall(resources):
+        if detail.startswith("IDX:"):
+            for low, high in re.findall(r"(\d+)(?:-(\d+))?", detail):
+                indices += range(int(low), int(high or low) + 1)
+        elif amount := re.search(r"CNT:(\d+)", detail) or re.search(r":(\d+)$", name):
+            unnumbered += int(amount[1])
+    return NodeShare(component, len(indices) + unnumbered, tuple(indices))
+
+
+def _record_of(number: str, text: str) -> str:
+    """One job's part of `scontrol show job`, which also lists the rest of its array."""
+    for record in re.split(r"^(?=JobId=)", text, flags=re.MULTILINE):
+        if record.startswith(f"JobId={number} "):
+            return record
+    return ""

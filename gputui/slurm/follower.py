@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gputui.slurm import squeue
 from gputui.slurm.commands import SlurmUnreachable
-from gputui.slurm.shares import NodeShare, shares_of
+from gputui.slurm.facts import NodeShare, shares_of
 from gputui.slurm.squeue import SlurmJob
 
 ENDED = "ENDED"

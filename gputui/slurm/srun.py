@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from gputui.slurm import commands
-from gputui.slurm.shares import NodeShare
+from gputui.slurm.facts import NodeShare
 from gputui.slurm.squeue import SlurmJob
 
 PORT_VARIABLE = "SLURM_SRUN_COMM_PORT"

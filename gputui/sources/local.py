@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import threading
 import time
+from contextlib import ExitStack
 
 from gputui.base import units
 from gputui.base.text import clean
 from gputui.collect.details import DetailsReader
 from gputui.collect.node import Node
 from gputui.collect.nvml.contexts import UNRELIABLE
-from gputui.collect.nvml.on_demand import measure_pcie
-from gputui.collect.proc import signals
-from gputui.model.requests import Answer, MeasurePcie, Request, SendSignal
+from gputui.collect.nvml.on_demand import earlier_snapshots, measure_pcie
+from gputui.collect.proc.stat import is_alive
+from gputui.model.requests import SIGNALS, Answer, MeasurePcie, Request, SendSignal
 from gputui.model.snapshot import Snapshot
 from gputui.sources.source import Emit, Reply, Source
 
@@ -92,8 +95,6 @@ class Local(Source):
             self.notice = self._own_notice = text
 
     def backfill(self) -> list[Snapshot]:
-        from gputui.collect.backfill import earlier_snapshots
-
         if not self._node or not self._first:
             return []
         return earlier_snapshots(self._first, self._node.gpus.devices)
@@ -136,7 +137,7 @@ class Local(Source):
     def _signal(self, request: SendSignal) -> Answer:
         if self._latest and _comes_from_an_unreliable_list(request.pid, self._latest):
             return Answer(error=UNRELIABLE)
-        return Answer(error=signals.send(request))
+        return Answer(error=send_signal(request))
 
 
 def _failed(error: Exception) -> Answer:
@@ -158,3 +159,31 @@ def _driver_notice(snapshot: Snapshot, round_seconds: float) -> str:
     if round_seconds > _SLOW_SECONDS:
         return "The NVIDIA driver is slow to answer, so samples are further apart."
     return ""
+
+
+def send_signal(request: SendSignal) -> str | None:
+    """To exactly the process that was named. Returns why it failed, if it did."""
+    if request.signal not in SIGNALS:
+        return f"{request.signal} is not a signal that gputui sends"
+    if request.start_ticks is None:
+        return "its identity cannot be confirmed from here"
+    number = signal.Signals["SIG" + request.signal]
+    with ExitStack() as cleanup:
+        try:
+            # A pidfd pins the process, so that its PID cannot be reused between the check and the signal.
+            pinned = os.pidfd_open(request.pid)
+            cleanup.callback(os.close, pinned)
+        except (OSError, AttributeError):  # before Linux 5.3, or a Python built without it
+            pinned = None
+        if not is_alive(request.pid, request.start_ticks):
+            return "it has ended"
+        try:
+            if pinned is None:
+                os.kill(request.pid, number)
+            else:
+                signal.pidfd_send_signal(pinned, number)
+        except ProcessLookupError:
+            return "it has ended"
+        except PermissionError:
+            return "permission denied: it belongs to another user"
+    return None

@@ -6,8 +6,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from gputui.base.durations import parse_duration, parse_retention
-from gputui.base.times import parse_end, parse_time
+from gputui.base.times import parse_duration, parse_end, parse_retention, parse_time
 from tests.timelines import START
 
 NOON = START + 12 * 3600  # of a Saturday

@@ -1,8 +1,7 @@
 import pytest
 
 from gputui.doctor import system
-from gputui.doctor.compare import compare
-from gputui.doctor.figures import Key
+from gputui.doctor.figures import Key, compare
 from gputui.doctor.smi import Smi, SmiFailed
 from gputui.slurm import srun
 

@@ -1,6 +1,5 @@
-from gputui.doctor.compare import compare
 from gputui.doctor.examine import CallSummary, Diagnosis
-from gputui.doctor.figures import Key, sample_of
+from gputui.doctor.figures import Key, compare, sample_of
 from gputui.doctor.text import diagnosis_text
 from tests.timelines import gpu, snapshot
 

@@ -3,7 +3,7 @@ import re
 from msgspec.structs import replace
 
 from gputui.model.finding import Finding
-from gputui.output.prometheus.exposition import exposition
+from gputui.output.prometheus import exposition
 from tests.golden.timeline import SECONDS, node_at
 
 

@@ -4,7 +4,7 @@ import re
 
 from gputui.base.units import GIB, MIB
 from gputui.model.table import Grouping, rows_of
-from gputui.output.prometheus.exposition import exposition
+from gputui.output.prometheus import exposition
 from gputui.render.groups import grouped
 from tests.findings.stories import alone, empty, ranks, resting, training
 from tests.timelines import built, gpu, process, snapshot

@@ -15,9 +15,8 @@ from gputui.base.units import GIB
 from gputui.model import metrics
 from gputui.model.finding import Finding, Place
 from gputui.model.query import Query
-from gputui.output.prometheus import exposition as families
-from gputui.output.prometheus.exposition import exposition
-from gputui.output.prometheus.textfile import Textfile
+from gputui.output import prometheus as families
+from gputui.output.prometheus import Textfile, exposition
 from tests.commands import GPUTUI, eventually, gputui
 from tests.standin.node import Scenario
 from tests.standin.scenarios import trainer, working_h100

@@ -7,7 +7,7 @@ import pytest
 
 from gputui.base.hostlist import expand
 from gputui.slurm import facts, follower, squeue
-from gputui.slurm.shares import parse_shares, shares_of
+from gputui.slurm.facts import parse_shares, shares_of
 from gputui.slurm.squeue import JobComponent
 
 

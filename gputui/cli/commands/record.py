@@ -108,7 +108,7 @@ def _pipeline(
         stack.callback(notifier.close)
         sinks.append(notifier.watch(subject.query))
     if options.textfile:
-        from gputui.output.prometheus.textfile import Textfile
+        from gputui.output.prometheus import Textfile
 
         textfile = Textfile(options.textfile, subject.query, len(subject.source.hosts), warn)
         sinks.append(stack.enter_context(closing(textfile)).add)

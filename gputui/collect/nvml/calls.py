@@ -38,9 +38,6 @@ _MEANINGS = {
 _TOO_NEW = (FUNCTION_NOT_FOUND, VERSION_MISMATCH)
 ABSENT = (NOT_SUPPORTED, *_TOO_NEW)
 
-# pynvml's structs take several times as long over each field, and decode text strictly.
-raw_field = object.__getattribute__
-
 
 class GpuFailed(Exception):
     """The whole GPU is out of reach, not just one reading."""

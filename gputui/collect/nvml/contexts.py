@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from typing import NamedTuple
+from ctypes import Array, Structure, byref, c_uint, c_ulonglong
+from typing import Any, NamedTuple
+
+import pynvml
 
 from gputui.collect.nvml.calls import (
     ABSENT,
     FUNCTION_NOT_FOUND,
+    INSUFFICIENT_SIZE,
     NOT_FOUND,
     Calls,
     describe,
@@ -16,8 +20,10 @@ from gputui.collect.nvml.calls import (
     up_to,
 )
 from gputui.collect.nvml.library import Driver
-from gputui.collect.nvml.records import LoadBuffer, LoadRecord, ProcessBuffer
 
+_FIRST_CAPACITY = 128
+_MOST_RECORDS = 100_000
+_ATTEMPTS = 3
 UNRELIABLE = "the driver's process list holds impossible PIDs"
 _LISTS = {
     "C": "nvmlDeviceGetComputeRunningProcesses",
@@ -26,6 +32,62 @@ _LISTS = {
 }
 _HIGHEST_PID = 4_194_304
 _SECOND = 1_000_000  # in the driver's microseconds
+
+
+class ProcessRecord(Structure):
+    _fields_ = (
+        ("pid", c_uint),
+        ("memory_bytes", c_ulonglong),
+        ("gpu_instance", c_uint),
+        ("compute_instance", c_uint),
+    )
+
+
+class LoadRecord(Structure):
+    _fields_ = (
+        ("pid", c_uint),
+        ("microseconds", c_ulonglong),
+        ("sm_percent", c_uint),
+        ("memory_percent", c_uint),
+        ("encoder_percent", c_uint),
+        ("decoder_percent", c_uint),
+    )
+
+
+class _Buffer:
+    """Fetches a list in one call. pynvml makes two, the first only to learn the size."""
+
+    def __init__(self, call: Calls, record: type[Structure]) -> None:
+        self._call = call
+        self._record = record
+        self._allocate(_FIRST_CAPACITY)
+
+    def _allocate(self, capacity: int) -> None:
+        self._capacity = capacity
+        # Twice the room that the driver is told of, since some write overlong records.
+        self._records: Array[Any] = (self._record * (2 * capacity))()
+
+    def fetch(self, function: str, since: int | None = None) -> list[Any] | None:
+        """The records are valid until the next call. Only samples are asked for `since` a time."""
+        call = self._call
+        for _ in range(_ATTEMPTS):
+            count = c_uint(self._capacity)
+            arguments: tuple[object, ...] = (byref(count), self._records)
+            if since is not None:
+                arguments = (self._records, byref(count), c_ulonglong(since))
+            call.through(_call_directly, function, call.handle, *arguments, key=function)
+            if not call.error:
+                return self._records[: min(count.value, self._capacity)]
+            if call.error != INSUFFICIENT_SIZE:
+                break
+            needed = max(count.value, self._capacity)
+            self._allocate(min(2 * needed, _MOST_RECORDS))
+        return None
+
+
+def _call_directly(function: str, *arguments: object) -> None:
+    if code := pynvml._nvmlGetFunctionPointer(function)(*arguments):
+        raise pynvml.NVMLError(code)
 
 
 class Context(NamedTuple):
@@ -55,7 +117,7 @@ class ContextReader:
 
     def __init__(self, call: Calls, driver: Driver, instance: int | None = None) -> None:
         self._call = call
-        self._buffer = ProcessBuffer(call)
+        self._buffer = _Buffer(call, ProcessRecord)
         self._instance = instance
         self._version = "_v3"
         # Early 535 drivers lay out version 3 records in their own way, and report no error.
@@ -112,7 +174,7 @@ class ProcessLoad:
 
     def __init__(self, call: Calls) -> None:
         self._call = call
-        self._buffer = LoadBuffer(call)
+        self._buffer = _Buffer(call, LoadRecord)
         self._cursor = 0  # the time of the newest sample so far
         self._read_at = 0
         self._latest: dict[int, int | None] = {}
@@ -124,7 +186,7 @@ class ProcessLoad:
         if self._read_at - 2 * _SECOND < self._cursor <= now:
             since = self._cursor
         self._read_at = now
-        samples = self._buffer.fetch(since)
+        samples = self._buffer.fetch("nvmlDeviceGetProcessUtilization", since)
         if self._call.error not in (0, NOT_FOUND):
             return {}
         newest = _newest_samples(samples or [], contexts, since)

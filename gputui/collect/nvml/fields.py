@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gputui.collect.nvml.calls import ABSENT, Calls, as_text, plausible_bytes, raw_field, up_to
+from gputui.collect.nvml.calls import ABSENT, Calls, as_text, plausible_bytes, up_to
 from gputui.model.gpu import clock_reasons_of
 
 Fields = dict[str, Any]
@@ -51,10 +51,11 @@ def memory(call: Calls) -> Memory:
 
 def identity(call: Calls) -> Fields:
     pci = call("GetPciInfo")
+    bus_id = pci and object.__getattribute__(pci, "busId")  # pynvml fails on a byte that is no text
     return {
         "uuid": as_text(call("GetUUID")),
         "name": as_text(call("GetName")),
-        "bus_id": pci and as_text(raw_field(pci, "busId")),
+        "bus_id": as_text(bus_id),
         "minor": up_to(255, call("GetMinorNumber")),
         "clock_max_mhz": up_to(_HIGHEST_MHZ, call("GetMaxClockInfo", _SM_CLOCK)),
     }

@@ -10,26 +10,15 @@ from gputui.base.secrets import mask, mask_arguments
 from gputui.base.text import ELLIPSIS, clean
 
 MAX_COMMAND = 4096
-_CHUNK_BYTES = 65536
 _REAL_UID = re.compile(rb"\nUid:\s+(\d+)")
 
 
 def read_bytes(path: str) -> bytes:
-    # The plain calls cost a third of open(), which counts with a thousand processes.
     try:
-        descriptor = os.open(path, os.O_RDONLY)
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
     except OSError:
         return b""
-    try:
-        data = chunk = os.read(descriptor, _CHUNK_BYTES)
-        while len(chunk) == _CHUNK_BYTES:
-            chunk = os.read(descriptor, _CHUNK_BYTES)
-            data += chunk
-        return data
-    except OSError:
-        return b""
-    finally:
-        os.close(descriptor)
 
 
 def read_text(path: str) -> str:

@@ -38,11 +38,7 @@ def is_python(pid: int) -> bool:
 
 
 def embeds_python(pid: int) -> bool:
-    try:
-        with open(f"/proc/{pid}/maps", "rb") as maps:
-            return b"/libpython" in maps.read()
-    except OSError:
-        return False
+    return b"/libpython" in read_bytes(f"/proc/{pid}/maps")
 
 
 def can_read_stacks(pid: int) -> bool:

@@ -5,7 +5,9 @@ The curve stretches to any width, and the labels around it keep their size.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -14,9 +16,16 @@ from gputui.history.series import Series, Stretch
 from gputui.model import metrics
 from gputui.model.finding import Finding
 from gputui.model.metrics import Metric
-from gputui.output.html.axis import WIDTH, Axis
 from gputui.output.html.markup import tag
 
+_WIDTH = 1000  # of a graph, in its own units
+_MOST_TICKS = 7
+_MINUTE, _HOUR, _DAY = 60, 3600, 86400
+_STEPS = (
+    *(1, 2, 5, 10, 15, 30),
+    *(_MINUTE, 2 * _MINUTE, 5 * _MINUTE, 10 * _MINUTE, 15 * _MINUTE, 30 * _MINUTE),
+    *(_HOUR, 2 * _HOUR, 3 * _HOUR, 4 * _HOUR, 6 * _HOUR, 12 * _HOUR),
+)
 _HEIGHT = 100
 _NARROWEST = 2  # so that a lone sample, or a finding of a moment, can be seen
 _MEAN, _LOW, _HIGH = attrgetter("mean"), attrgetter("low"), attrgetter("high")
@@ -30,6 +39,58 @@ _KINDS = {
     metrics.POWER: "power",
     metrics.CORES: "cpu",
 }
+
+
+class Tick(NamedTuple):
+    percent: float
+    label: str
+
+
+class Axis:
+    """The time axis that all the graphs of a page share, in local time."""
+
+    def __init__(self, start: float, end: float, points: int) -> None:
+        self.start = start
+        self.seconds = max(end - start, 1)
+        self.end = start + self.seconds
+        self.step = self.seconds / points  # the time that one point of a graph stands for
+        self.ticks = self._ticks()
+
+    def x(self, moment: float) -> int:
+        share = (moment - self.start) / self.seconds
+        return round(min(max(share, 0), 1) * _WIDTH)
+
+    def _ticks(self) -> list[Tick]:
+        least = self.seconds / _MOST_TICKS
+        step = next((step for step in _STEPS if step >= least), math.ceil(least / _DAY) * _DAY)
+        first = datetime.fromtimestamp(self.start)
+        midnight = first.replace(hour=0, minute=0, second=0, microsecond=0)
+        # Counted on the clock's face, so that ticks stay on round times when summer time begins.
+        local = midnight + timedelta(seconds=(first - midnight).total_seconds() // step * step)
+        ticks: list[Tick] = []
+        while (moment := local.timestamp()) <= self.end:
+            exists = datetime.fromtimestamp(moment) == local
+            if moment >= self.start and exists:
+                percent = round(100 * (moment - self.start) / self.seconds, 1)
+                ticks.append(Tick(percent, _label(local, step)))
+            local += timedelta(seconds=step)
+        return ticks
+
+
+def _label(local: datetime, step: int) -> str:
+    if step < _MINUTE:
+        return f"{local:%H:%M:%S}"
+    if local.hour or local.minute:
+        return f"{local:%H:%M}"
+    return f"{local:%b} {local.day}"
+
+
+def zone_at(moment: float) -> str:
+    local = datetime.fromtimestamp(moment).astimezone()
+    offset = local.isoformat()[-6:]
+    if offset == "+00:00":
+        return "UTC"
+    return f"{local:%Z} (UTC{offset})"
 
 
 class Curve(NamedTuple):
@@ -100,7 +161,7 @@ def _times(axis: Axis, y: str) -> Element:
 
 
 def _canvas(*shapes: Element) -> Element:
-    return tag("svg", *shapes, viewBox=f"0 0 {WIDTH} {_HEIGHT}", preserveAspectRatio="none")
+    return tag("svg", *shapes, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", preserveAspectRatio="none")
 
 
 def _shapes(curve: Curve, axis: Axis, with_range: bool) -> Element:
@@ -145,7 +206,7 @@ def _corners(
     run: list[Stretch], value: Callable[[Stretch], float], axis: Axis, top: float
 ) -> list[Corner]:
     """Level steps, since a sample stands for the time before it."""
-    left = min(axis.x(run[0].start), WIDTH - _NARROWEST)
+    left = min(axis.x(run[0].start), _WIDTH - _NARROWEST)
     x = left
     corners: list[Corner] = []
     for stretch in run:
@@ -186,7 +247,7 @@ def _band(highs: list[Corner], lows: list[Corner]) -> str:
 def _shade(finding: Finding, axis: Axis) -> Element:
     boxes, covered = [], -1
     for period in finding.held:
-        left = min(axis.x(period.since), WIDTH - _NARROWEST)
+        left = min(axis.x(period.since), _WIDTH - _NARROWEST)
         right = max(axis.x(period.until or axis.end), left + _NARROWEST)
         if right > covered:
             boxes.append(f"M{max(left, covered)} 0H{right}V{_HEIGHT}H{max(left, covered)}z")

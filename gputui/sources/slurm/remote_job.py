@@ -13,8 +13,8 @@ from gputui.collect.logs.finder import Logs, find_logs_of_launcher
 from gputui.model.requests import Answer, Details, Inspect, Request
 from gputui.model.snapshot import Snapshot
 from gputui.slurm import srun
+from gputui.slurm.facts import NodeShare
 from gputui.slurm.follower import ENDED, ENDING, JobFollower, JobStatus
-from gputui.slurm.shares import NodeShare
 from gputui.slurm.squeue import SlurmJob
 from gputui.sources.remote.routes import AgentCommand, HostRoutes, over_ssh
 from gputui.sources.remote.source import RemoteSource

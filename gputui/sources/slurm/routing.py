@@ -16,9 +16,8 @@ from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
 from gputui.slurm import squeue
 from gputui.slurm.commands import BRIEF_SECONDS, TIMEOUT_SECONDS, SlurmUnreachable
-from gputui.slurm.facts import job_facts
+from gputui.slurm.facts import NodeShare, job_facts, shares_of
 from gputui.slurm.follower import JobFollower
-from gputui.slurm.shares import NodeShare, shares_of
 from gputui.slurm.squeue import SlurmJob
 from gputui.sources.local import Local
 from gputui.sources.remote.link import usable_gpu_count

@@ -8,10 +8,11 @@ import psutil
 import pytest
 
 from gputui.collect import processes
-from gputui.collect.proc import family, signals
+from gputui.collect.proc import family
 from gputui.collect.proc.stat import read_stat
 from gputui.collect.processes import ProcessReader
 from gputui.model.requests import SendSignal
+from gputui.sources.local import send_signal
 from tests.collect.proc.programs import descendants, python, read, sampled
 from tests.commands import eventually
 
@@ -109,7 +110,7 @@ def test_a_signal_reaches_only_the_process_that_was_named(spawn, monkeypatch, pi
         monkeypatch.delattr(os, "pidfd_open", raising=False)
     child = spawn()
     pid, ticks = child.identity
-    assert signals.send(SendSignal(pid, ticks - 1, "KILL")) == "it has ended"
-    assert "identity" in signals.send(SendSignal(pid, None, "KILL"))
-    assert signals.send(SendSignal(pid, ticks, "USR1")) is None
+    assert send_signal(SendSignal(pid, ticks - 1, "KILL")) == "it has ended"
+    assert "identity" in send_signal(SendSignal(pid, None, "KILL"))
+    assert send_signal(SendSignal(pid, ticks, "USR1")) is None
     assert child.wait() == -signal.SIGUSR1

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gputui.base.units import GIB
 from gputui.model.ending import Ending
-from gputui.output.html.axis import Axis
+from gputui.output.html.graph import Axis
 from tests.output.html import browser, jobs
 from tests.output.html.tree import having, parsed, text
 from tests.recording import smi

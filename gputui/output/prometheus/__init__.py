@@ -1,1 +1,0 @@
-"""Snapshots for Prometheus: printed once, or kept current in a file."""
