@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from gputui.findings.rules.idle import idle, long_set_up, unused_gpus
 from gputui.findings.rules.leftover import orphans, stuck_kernel
 from gputui.findings.rules.memory import memory
+from gputui.findings.rules.progress import diverged, no_steps, overrun, slowed
 from gputui.findings.rules.shallow import shallow, small_kernel
 from gputui.findings.rules.stalled import stalled
 from gputui.findings.rules.straggler import straggler
@@ -45,7 +46,7 @@ _RULES = (
 # Of a stop. The first that has something to say explains it.
 _STOP_RULES = (orphans, stuck_kernel, waiting_for_ended_ranks, stalled, idle, small_kernel)
 # Of the last few readings. A report has these as they were raised.
-_READING_RULES = (throttled, straggler, memory)
+_READING_RULES = (throttled, straggler, memory, overrun, diverged, slowed, no_steps)
 # What is wrong with a GPU itself is said once, however many jobs share it.
 _OF_THE_GPU = ("throttled", "underused", "shallow")
 
@@ -62,6 +63,10 @@ class Occurrence(NamedTuple):
     def trouble(self) -> tuple[str, str]:
         """The same for each occurrence of one trouble of a job."""
         return self.rule, self.finding.kind
+
+    @property
+    def is_of_readings(self) -> bool:
+        return any(rule.__name__ == self.rule for rule in _READING_RULES)
 
     @property
     def is_of_a_stop(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Hashable
+from typing import cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -72,10 +73,10 @@ class FindingLog:
         """What a report cannot work out again from the job's timeline."""
         found = []
         for raised in self.everything():
-            is_of_readings = raised.finding.kind in ("throttled", "straggler", "memory")
-            if is_of_readings and raised.job == job.identity and raised.held_at >= job.first_seen:
-                found.append(Occurrence(raised.finding.kind, raised.finding, raised.seconds))
-        return found
+            if raised.job == job.identity and raised.held_at >= job.first_seen:
+                rule, _ = cast("tuple[str, str]", raised.subject)
+                found.append(Occurrence(rule, raised.finding, raised.seconds))
+        return [each for each in found if each.is_of_readings]
 
     def update(self, history: History, host: HostHistory) -> None:
         is_due = self._is_due(host)

@@ -20,7 +20,10 @@ class Stop(NamedTuple):
 
     @property
     def since(self) -> float:
-        return self.evidence.silent_since or self.segment.start
+        evidence = self.evidence
+        if evidence.stepped_at and not evidence.is_advancing:
+            return evidence.stepped_at
+        return evidence.silent_since or self.segment.start
 
 
 class Spell(NamedTuple):

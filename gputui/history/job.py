@@ -10,6 +10,7 @@ from gputui.base.units import mean_of
 from gputui.history.activity import Activity
 from gputui.history.gpu import GpuHistory, ProcessHistory
 from gputui.history.host import HostHistory
+from gputui.history.steps import StepHistory
 from gputui.history.timeline import JobEvidence, Segment, State, Timeline
 from gputui.model import thresholds
 from gputui.model.job import (
@@ -53,6 +54,13 @@ class Assignment:
         neighbours = [each.process for each in self.neighbours]
         return JobGpu(self.host.name, self.gpu, processes, neighbours)
 
+    @property
+    def is_shared(self) -> bool:
+        """With another job, whose load would hide that this one has stopped."""
+        others = [each for each in self.neighbours if computes(each.process, self.gpu)]
+        unseen = (self.gpu.process_count or 0) - len(self.history.processes)
+        return bool(others) or unseen > 0
+
     def ran_in(self, since: float) -> bool:
         """Whether the job has had something on it since then, as opposed to only being given it."""
         if self.processes:
@@ -93,6 +101,7 @@ class JobHistory:
         self.has_ended = False
         self.has_peers = False  # it has had several ranks
         self.timeline = Timeline(now, patience)
+        self.steps: StepHistory | None = None  # of the latest run whose log told of any
         self.work_start: float | None = None  # of the present run, as soon as there was one
         self.assignments: dict[GpuKey, Assignment] = {}  # all that it ever had
         self.occupied: list[Assignment] = []
@@ -101,6 +110,7 @@ class JobHistory:
         self.pacer: HostHistory | None = None  # the host whose samples advance it
         self._on_host: dict[HostHistory, list[Assignment]] = {}
         self._layouts: dict[HostHistory, object] = {}
+        self._logger: ProcessHistory | None = None  # the process whose log `steps` follows
         self._is_in_step = False
         self._was_there_at_first = False
 
@@ -179,7 +189,7 @@ class JobHistory:
         self.processes = list(by_pid.values())
         if not self.occupied:
             return
-        processes = self._latest_processes()
+        processes = self.latest_processes()
         self.role = min(set(map(role_of, processes)), key=list(Role).index, default=Role.BATCH)
         self.timeline.is_meant_to_work = self.role is Role.BATCH
         has_several_gpus = len(self.occupied) > 1
@@ -187,7 +197,7 @@ class JobHistory:
         is_one_program = len({process.script for process in processes}) <= 1
         self._is_in_step = has_several_gpus and is_one_program and self.key.tie != "command"
 
-    def _latest_processes(self) -> list[Process]:
+    def latest_processes(self) -> list[Process]:
         return [each.process for each in self.processes]
 
     def _note_ended_ranks(self, before: list[Assignment], now: float) -> None:
@@ -200,7 +210,7 @@ class JobHistory:
     def _young_until(self, now: float) -> float:
         """Its time on the GPU counts too, since that follows its imports."""
         by_gpu = self.timeline.run_start + self.patience * thresholds.NEW_ON_THE_GPU_PATIENCES
-        age: int | None = min(known(self._latest_processes(), "running_seconds"), default=None)
+        age: int | None = min(known(self.latest_processes(), "running_seconds"), default=None)
         if age is None:
             return by_gpu
         by_age = now - age + self.patience * thresholds.YOUNG_PATIENCES
@@ -218,7 +228,23 @@ class JobHistory:
         if len(self._on_host) > 1:
             fresh_after = now - max(gap_seconds, thresholds.LATE_HOST_SECONDS)
             assignments = [each for each in assignments if each.history.last_seen >= fresh_after]
-        self._add(self._sample(assignments, now, span if 0 < span <= gap_seconds else 0))
+        span = span if 0 < span <= gap_seconds else 0
+        sample = self._sample(assignments, now, span)
+        self._follow_steps(now, span)
+        self._add(sample)
+
+    @property
+    def present_steps(self) -> StepHistory | None:
+        """None once the program that made them has ended, or its log tells no more."""
+        return self.steps if self._logger and self._logger.process.progress else None
+
+    def _follow_steps(self, now: float, span: float) -> None:
+        if self._logger is None or self._logger.ended:
+            self._logger = next((each for each in self.processes if each.process.progress), None)
+            if self._logger and self._logger.process.progress:
+                self.steps = StepHistory(self._logger.process.progress, now, self.patience)
+        if self.steps and self._logger and (progress := self._logger.process.progress):
+            self.steps.add(progress, now, span, frozen(self.occupied))
 
     def _add(self, sample: Segment | None) -> None:
         timeline = self.timeline
@@ -310,7 +336,11 @@ class JobHistory:
             for process in assignment.processes:
                 if words := process.doing(self.patience * thresholds.DOING_PATIENCES):
                     doing[assignment.host.name, process.process.pid] = words
-        log_age = min(known(self._latest_processes(), "log_age_seconds"), default=None)
+        log_age = min(known(self.latest_processes(), "log_age_seconds"), default=None)
+        steps, stepped_at = self.present_steps, None
+        # A log is read a little late, so the last steps of its work may seem to fall in the pause.
+        if steps and steps.moved_at > segment.start + self._log_lag():
+            stepped_at = steps.moved_at
         return JobEvidence(
             time=segment.end,
             role=self.role,
@@ -324,14 +354,19 @@ class JobHistory:
             doing=doing,
             log_age_seconds=log_age,
             silent_since=self._silent_since(segment, log_age),
+            stepped_at=stepped_at,
+            is_advancing=stepped_at is not None and steps is not None and not steps.has_stopped,
         )
+
+    def _log_lag(self) -> float:
+        return min(thresholds.LOG_SLACK_SECONDS, self.patience / 2)
 
     def _silent_since(self, segment: Segment, log_age: float | None) -> float | None:
         """When a job stopped that was not seen to work. A log that only ever held its first lines says nothing."""
         was_found_so = self._was_there_at_first and self.work_start is None
         if log_age is None or not was_found_so:
             return None
-        oldest = max(known(self._latest_processes(), "running_seconds"), default=math.inf)
+        oldest = max(known(self.latest_processes(), "running_seconds"), default=math.inf)
         first_lines_age = oldest * thresholds.FIRST_LINES_SHARE - thresholds.LOG_SLACK_SECONDS
         written_at = segment.end - log_age
         if log_age > first_lines_age or written_at >= self.first_seen:

@@ -45,6 +45,8 @@ class JobEvidence(NamedTuple):
     doing: dict[tuple[str, int], str]  # by host and PID, such as "asleep"
     log_age_seconds: float | None
     silent_since: float | None  # by its log, if it had stopped before it was first seen
+    stepped_at: float | None  # when its log last counted on, if it did so meanwhile
+    is_advancing: bool
 
 
 class Segment(Struct, gc=False):

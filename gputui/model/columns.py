@@ -98,6 +98,18 @@ def _command(row: Row) -> str | None:
     return row.process.title or None
 
 
+class _HowFar(NamedTuple):
+    share: float  # by which it sorts
+    text: str
+
+
+def _how_far(row: Row) -> _HowFar | None:
+    progress = row.process.progress
+    if progress is None:
+        return None
+    return _HowFar(progress.job_share or 0, progress.brief())
+
+
 def _name(text: str) -> str:
     return shorten_middle(text, 16)
 
@@ -118,6 +130,7 @@ WORKER_READ = _of_workers("wread", "W.READ", "worker_read_bytes_per_second", 4, 
 WORKERS_BLOCKED = _of_workers("wblocked", "W.BLOCKED", "workers_blocked", 2, 3, units.number)
 RAM = _figure("ram", "RAM", "host_memory_bytes", 20, 5, units.size)
 TIME = _figure("time", "TIME", "running_seconds", 30, 6, units.age)
+PROGRESS = Column("progress", "PROGRESS", _how_far, 75, show=attrgetter("text"), largest_first=True)
 COMMAND = Column("command", "COMMAND", _command, ESSENTIAL, csv_key="command")
 COLUMNS = (
     HOST,
@@ -136,6 +149,7 @@ COLUMNS = (
     WORKERS_BLOCKED,
     RAM,
     TIME,
+    PROGRESS,
     COMMAND,
 )
 

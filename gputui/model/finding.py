@@ -62,6 +62,11 @@ class Finding(Struct, frozen=True, gc=False):
         return self.severity != "note"
 
     @property
+    def is_announced(self) -> bool:
+        """What the log tells is worth a bell even as a note."""
+        return self.is_trouble or self.kind in ("slowed", "overrun")
+
+    @property
     def places(self) -> tuple[Place, ...]:
         return (Place(self.host, self.gpus, self.pids), *self.other_hosts)
 

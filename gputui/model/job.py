@@ -16,6 +16,7 @@ from gputui.model import thresholds
 from gputui.model.command import is_interpreter, script_name
 from gputui.model.gpu import EMPTY_BYTES, Gpu
 from gputui.model.process import Process
+from gputui.model.progress import Progress
 from gputui.model.types import Amount, Count, Percent
 
 GpuKey = tuple[str, int]  # its host and its index
@@ -110,6 +111,7 @@ class Job(Struct, frozen=True, gc=False, kw_only=True):
     oom_kills: Count = None
     time_limit_seconds: Count = None
     time_left_seconds: Count = None
+    progress: Optional[Progress] = None
 
     @property
     def gpu_count(self) -> int:
@@ -179,6 +181,7 @@ def summed(gpus: Sequence[JobGpu]) -> Job:
     held = _without_stray_contexts(gpus, rows)
     utilization = _sum(held, "utilization_percent")
     first = processes[0] if processes else Process(0, 0, job=gpus[0].gpu.allocated_to)
+    is_one_job = len({job_key(host, process) for (host, _), process in by_pid.items()}) == 1
     has_workers = [process for process in processes if process.worker_count]
     return Job(
         job=first.job if is_scheduled(first.job) else None,
@@ -205,7 +208,14 @@ def summed(gpus: Sequence[JobGpu]) -> Job:
         oom_kills=first.oom_kills,
         time_limit_seconds=first.time_limit_seconds,
         time_left_seconds=first.time_left_seconds,
+        progress=progress_of(processes) if is_one_job else None,
     )
+
+
+def progress_of(processes: Iterable[Process]) -> Progress | None:
+    """Ranks often share a log, or only the first writes one. Programs that each have their own end with the last."""
+    told = [process.progress for process in processes if process.progress]
+    return max(told, key=lambda progress: progress.seconds_left or 0, default=None)
 
 
 def _without_stray_contexts(gpus: Sequence[JobGpu], rows: list[Process]) -> Sequence[JobGpu]:

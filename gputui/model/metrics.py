@@ -10,6 +10,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from gputui.base import units
+from gputui.model.progress import rate_text, significant
 
 
 class Metric(Struct, frozen=True, eq=False, kw_only=True):
@@ -161,4 +162,29 @@ OF_JOBS = (
     _only_exported("gpu_memory_bytes", "gpu_memory_bytes", "GPU memory that the job holds."),
     _only_exported("cpu_percent", "cpu_cores", "Cores that its GPU processes keep busy."),
     _only_exported("host_memory_bytes", "host_memory_bytes", "RAM that its GPU processes hold."),
+)
+
+# Of a job's Progress, under the same prefix.
+STEP_RATE = Metric(
+    key="steps_per_second",
+    title="rate",
+    long_title="Rate",
+    show=rate_text,
+    exported="steps_per_second",
+    meaning="The job's pace, by its log.",
+)
+LOSS = Metric(
+    key="loss",
+    title="loss",
+    long_title="Loss",
+    show=significant,
+    exported="loss",
+    meaning="The latest loss in the job's log.",
+)
+OF_PROGRESS_GRAPHS = (STEP_RATE, LOSS)
+OF_PROGRESS = (
+    *OF_PROGRESS_GRAPHS,
+    _only_exported("step", "step", "The latest step in the job's log."),
+    _only_exported("job_share", "progress_ratio", "The share of the job's steps that are done."),
+    _only_exported("seconds_left", "remaining_seconds", "The time that the job still needs."),
 )

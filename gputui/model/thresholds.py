@@ -180,6 +180,27 @@ GROWTH_SEEN_SHARE = 0.99  # of the window, since memory may have jumped in a gap
 GROWTH_LEAST_BYTES = 16 * MIB
 GROWTH_FULL_WITHIN_SECONDS = 2 * 86400
 
+# Progress
+
+# The log's rhythm is known after this many advances, and its pace after this long.
+LEAST_ADVANCES = 3
+USUAL_PACE_PATIENCES = 1.5
+LEAST_STEPS = 10  # for the log's own rate to count, since the first include the start-up
+OVERRUN_FACTOR = 1.05  # of the time left; estimates waver
+# A job that is this many times further on than its age and pace allow has resumed from a checkpoint.
+RESUMED_FACTOR = 3
+# Under mixed precision a step or two may overflow. Either of these is more than that.
+MANY_BAD_LOSSES = 20
+LEAST_BAD_LOSSES = 3
+BAD_LOSS_PATIENCES = 0.25
+# A job has slowed if each of these parts, of a patience or several reports, is under this share of its pace.
+SLOWED_PARTS = 3
+ADVANCES_IN_A_PART = 4
+SLOWED_SHARE = 2 / 3
+# What counts as having changed with it.
+NOTICEABLE_SHARE = 0.85
+NOTICEABLE_PROCESSES = 0.4  # more, on average
+
 # Hardware. An Xid is an instant, and this is how long its finding stays active.
 
 APPLICATION_XID_SECONDS = 600

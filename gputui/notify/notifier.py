@@ -28,7 +28,7 @@ _REMEMBERED = 10_000
 
 
 class NewWarnings:
-    """Picks each warning once, and once more if it turns critical. Notes are never picked."""
+    """Picks each warning once, and once more if it turns critical. Most notes are never picked."""
 
     def __init__(self) -> None:
         self._told: dict[str, int] = {}  # by id, the gravest rank; the longest unseen come first
@@ -36,7 +36,7 @@ class NewWarnings:
     def among(self, active: Iterable[Finding]) -> list[Finding]:
         news = []
         for finding in active:
-            if not finding.is_trouble:
+            if not finding.is_announced:
                 continue
             told_rank = self._told.pop(finding.id, -1)
             self._told[finding.id] = max(told_rank, finding.rank)

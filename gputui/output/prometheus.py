@@ -115,6 +115,8 @@ def _add_host(samples: _Samples, snapshot: Snapshot) -> None:
     for owner, job in _jobs_by_owner(snapshot).items():
         labels = host | owner._asdict()
         samples.add_metrics("job_", metrics.OF_JOBS, labels, job)
+        if job.progress:
+            samples.add_metrics("job_", metrics.OF_PROGRESS, labels, job.progress)
         for gpu in snapshot.gpus:
             if gpu.index in job.gpus:
                 samples.add(JOB_GPU_INFO, labels | _labels_of(gpu), 1)

@@ -137,7 +137,8 @@ def _job_lines(report: Report, width: int) -> list[Line]:
     longest = sorted(report.per_job, key=lambda use: use.start - use.end)[:_JOBS_SHOWN]
     lines = []
     for use in sorted(longest, key=lambda use: use.start):
-        facts = list(filter(None, [use.time_in_words(), use.limits_in_words()]))
+        how_far = use.progress.in_words() if use.progress else None
+        facts = list(filter(None, [use.time_in_words(), how_far, use.limits_in_words()]))
         lead = f" {use.title}: "
         for fact in facts:
             lines += paragraph(fact, width, [(lead, BOLD)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +13,10 @@ from gputui.history.index import History
 from gputui.history.series import Series
 from gputui.model import metrics
 from gputui.model.finding import Finding
+from gputui.model.job import JobKey, computes, job_key, progress_of
 from gputui.model.metrics import Metric
+from gputui.model.process import Process
+from gputui.model.progress import Progress
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
 from gputui.render.graph import Plot, Values, scale_of
@@ -118,6 +122,29 @@ class Frame:
         if width not in self._short_names:
             self._short_names[width] = shorten_apart(self.user_names, width)
         return self._short_names[width]
+
+    @cached_property
+    def _progress_by_job(self) -> dict[JobKey, Progress | None]:
+        members = defaultdict(list)
+        for snapshot in self.whole:
+            for process in snapshot.processes:
+                if process.progress:
+                    members[job_key(snapshot.host, process)].append(process)
+        return {key: progress_of(processes) for key, processes in members.items()}
+
+    def progress_of(self, host: str, process: Process) -> Progress | None:
+        """Its own, or else its job's, since often only one rank writes a log."""
+        return process.progress or self._progress_by_job.get(job_key(host, process))
+
+    def progress_on(self, shown: ShownGpu) -> Progress | None:
+        """Of the one job that computes on a GPU."""
+        host = shown.snapshot.host
+        if not self._progress_by_job:
+            return None
+        processes = [process for process in shown.processes if computes(process, shown.gpu)]
+        if len({job_key(host, process) for process in processes}) != 1:
+            return None
+        return self.progress_of(host, processes[0])
 
     def track(self, shown: ShownGpu) -> GpuHistory | None:
         return _track_in(self.graphs.history, shown)

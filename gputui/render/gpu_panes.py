@@ -142,11 +142,18 @@ class Pane:
         title = f" {self._gpu.index} {name} "
         room = self._width - width_of(title) - 5
         users, style = self._shown.users(self._frame.short_user_names(min(room, 16)))
-        job = self._shown.only_job
-        if job and width_of(f"{users}, job {job}") <= room:
-            users += f", job {job}"
+        users = next((text for text in self._about(users) if width_of(text) <= room), users)
         left = [("╭", DIM), (title, REVERSE if selected else BOLD)]
         return spread(left, [(f" {shorten(users, room)} ", style), ("╮", DIM)], self._width, _RULE)
+
+    def _about(self, users: str) -> list[str]:
+        """The longest first. How far a job is says more than its number."""
+        job, progress = self._shown.only_job, self._frame.progress_on(self._shown)
+        with_job = f"{users}, job {job}" if job else users
+        if progress is None:
+            return [with_job]
+        headline = progress.headline()
+        return [f"{with_job}, {headline}", f"{users}, {headline}", f"{users}, {progress.brief()}"]
 
     def _foot(self) -> Line:
         left: Line = [("╰", DIM)]

@@ -39,12 +39,15 @@ def scale_of(metric: Metric, gpu: Gpu | None, values: Values) -> float:
     peak = max(filter(None, values), default=0)
     if metric.show is units.percent:  # in whole hundreds, since for CPU that is one core
         return 100 * max(math.ceil(peak / 100), 1)
-    return float(metric.top(gpu) or _round_above(peak))
+    return float(
+        metric.top(gpu)
+        or _round_above(peak if metric in metrics.OF_PROGRESS_GRAPHS else max(peak, 1))
+    )
 
 
 def _round_above(peak: float) -> float:
     """So that a scale which has to fit its values seldom changes."""
-    return float(2 ** math.ceil(math.log2(max(peak, 1))))
+    return float(2 ** math.ceil(math.log2(peak or 1)))
 
 
 def sparkline(values: Values, scale: float) -> str:
@@ -174,4 +177,5 @@ class Plot(NamedTuple):
             return units.number(self.scale / units.GIB, "G")
         if label[-1] in "%W" and self.scale < 99_500:
             return f"{self.scale / 1000:.2g}k"
-        return ""
+        label = f"{self.scale:g}".removeprefix("0")  # a rate or a loss
+        return label if len(label) < AXIS_WIDTH else ""

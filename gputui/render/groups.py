@@ -70,6 +70,7 @@ def _totals(rows: list[Row], snapshots: dict[str, Snapshot]) -> Row:
         workers_blocked=job.workers_blocked,
         worker_cpu_percent=job.worker_cpu_percent,
         worker_read_bytes_per_second=job.worker_read_bytes_per_second,
+        progress=job.progress,
     )
     return Row(_summary(by_host) or "", totals, any(row.mine for row in rows))
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from gputui.base import units
 from gputui.base.text import counted
+from gputui.model.job import progress_of
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
 from gputui.render.hosts import labelled
-from gputui.render.line import WARNING, Line
+from gputui.render.line import PLAIN, WARNING, Line
 from gputui.render.listing import ENDED
 
 
@@ -41,13 +42,15 @@ def limits_text(process: Process) -> str:
     return ", ".join(parts)
 
 
-def job_limits(snapshots: Iterable[Snapshot], with_time: bool) -> list[Line]:
+def job_limits(snapshots: Sequence[Snapshot], with_time: bool) -> list[Line]:
     """For the header, from snapshots that hold only the job's processes."""
     # Every process repeats the limits of its host's part of the job.
     parts = [snapshot.processes[0] for snapshot in snapshots if snapshot.processes]
     if not parts:
         return []
     facts: list[Line] = []
+    if progress := progress_of(process for snapshot in snapshots for process in snapshot.processes):
+        facts.append([(f"  {progress.headline()}", PLAIN)])
     if kills := sum(part.oom_kills or 0 for part in parts):
         facts.append([(f"  {counted(kills, 'OOM kill')}", WARNING)])
     fullest = max(parts, key=_memory_share)  # each host has its own limit

@@ -8,10 +8,12 @@ from gputui.base import units
 from gputui.base.secrets import mask_variable
 from gputui.base.text import counted, shorten, shorten_middle
 from gputui.history.gpu import ProcessHistory
+from gputui.history.steps import StepHistory
 from gputui.model import metrics
 from gputui.model.columns import Row
 from gputui.model.metrics import Metric
 from gputui.model.process import Process
+from gputui.model.progress import Progress
 from gputui.model.requests import Details, Log, Usage
 from gputui.render.charts import Charts, facts
 from gputui.render.frame import Frame
@@ -30,6 +32,7 @@ class ProcessDetails(NamedTuple):
     trouble: str  # why there are no details, or no fresh ones
     has_ended: bool
     width: int
+    progress: Progress | None = None
 
     def _missing(self, part: str) -> str:
         if self.details is None:
@@ -47,6 +50,7 @@ class ProcessDetails(NamedTuple):
             ("notebook", process.notebook),
             ("state", self._state(details)),
             ("job", self._job(details)),
+            ("progress", self.progress and self.progress.in_words()),
             ("limits", limits_text(process)),
             ("workers", self._workers()),
             ("directory", details.directory or self._missing("directory")),
@@ -236,3 +240,14 @@ def process_charts(
     if has_ended:
         present = Process(present.pid, present.gpu)  # it has no present values
     return Charts(track.series, drawn, present, plot, end, span)
+
+
+def progress_charts(
+    steps: StepHistory, progress: Progress | None, end: float, span: float
+) -> Charts:
+    def plot(metric: Metric, columns: int) -> Plot:
+        values = steps.series.columns(metric, end, span, columns)
+        return Plot(metric, values, scale_of(metric, None, values))
+
+    drawn = [metric for metric in metrics.OF_PROGRESS_GRAPHS if steps.series.total(metric).peak]
+    return Charts(steps.series, drawn, progress or Progress(), plot, end, span)

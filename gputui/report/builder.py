@@ -16,6 +16,7 @@ from gputui.history.host import HostHistory
 from gputui.history.index import uses_mps
 from gputui.history.job import JobHistory
 from gputui.history.series import Series
+from gputui.history.steps import StepHistory
 from gputui.model import metrics, thresholds
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
@@ -125,6 +126,9 @@ class ReportBuilder:
     def gpu_histories(self) -> list[GpuHistory]:
         """In the order of the report's GPUs."""
         return [tally.history for tally in self._sorted_gpus()]
+
+    def step_histories(self) -> list[StepHistory]:
+        return [job.steps for job in self._jobs if job.steps]
 
     def build(self, job: str | None, ending: Ending | None = None) -> Report | None:
         if self._latest is None:

@@ -12,6 +12,7 @@ from gputui.base.clock import Instant
 from gputui.base.text import counted
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
+from gputui.model.progress import Progress
 from gputui.model.snapshot import VERSION
 from gputui.model.stacks import StackGroup
 from gputui.model.thresholds import HALF_UTILIZATION_PERCENT
@@ -94,6 +95,7 @@ class JobSummary(Struct, kw_only=True):
     oom_kills: Optional[int] = None
     time_limit_seconds: Optional[int] = None
     time_left_seconds: Optional[int] = None
+    progress: Optional[Progress] = None  # the last that its log told
 
     @property
     def times(self) -> dict[str, float]:

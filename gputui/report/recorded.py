@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gputui.history.gpu import PAGE, REPORT, GpuHistory
 from gputui.history.series import Series
+from gputui.history.steps import StepHistory
 from gputui.model import metrics
 from gputui.model.job import Job
 from gputui.model.snapshot import Snapshot
@@ -57,6 +58,7 @@ class Reported(NamedTuple):
     report: Report
     gpus: list[GpuHistory]  # in the order of the report's
     hosts: dict[str, HostUse]  # only for a page
+    steps: list[StepHistory]
 
 
 class Recorded(NamedTuple):
@@ -85,7 +87,9 @@ class Recorded(NamedTuple):
             return None
         if merger.is_one_run and report.ending is None and selection.until == math.inf:
             report.not_judged.append(_UNFINISHED)
-        return Reported(_title(job), report, builder.gpu_histories(), hosts)
+        return Reported(
+            _title(job), report, builder.gpu_histories(), hosts, builder.step_histories()
+        )
 
 
 def _title(job: str | None) -> str:

@@ -70,12 +70,18 @@ def _memory_bytes(run: Run, job: JobSummary, is_whole: bool) -> float:
 
 def _seconds(run: Run, job: JobSummary, is_whole: bool) -> float:
     limit = job.time_limit_seconds or 0
-    if not is_whole or run.ending is None or job.time_left_seconds is None:
+    if not is_whole or job.time_left_seconds is None:
         return limit
-    if run.ending.cause == causes.TIME_LIMIT:
+    needed: float = max(limit - job.time_left_seconds, 1)
+    is_unfinished = run.ending is None or run.ending.cause == causes.TIME_LIMIT
+    still_needed = job.progress.seconds_left if job.progress else None
+    if run.ending is None and (still_needed or 0) <= job.time_left_seconds:
+        return limit
+    if is_unfinished and still_needed is None:
         return limit * thresholds.RAN_OUT_FACTOR
-    needed = max(limit - job.time_left_seconds, 1) * thresholds.HEADROOM
-    return math.ceil(needed / _TIME_STEP_SECONDS) * _TIME_STEP_SECONDS
+    if is_unfinished:
+        needed += still_needed or 0
+    return math.ceil(needed * thresholds.HEADROOM / _TIME_STEP_SECONDS) * _TIME_STEP_SECONDS
 
 
 def _as_slurm_time(seconds: float) -> str:

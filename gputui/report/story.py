@@ -45,6 +45,8 @@ def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: boo
     job = tally.history
     window = Window(job, is_whole=True, is_over=is_over)
     occurrences = judge(job, window, log.of_readings(job))
+    if has_succeeded:  # in time after all
+        occurrences = [each for each in occurrences if each.finding.kind != "overrun"]
     findings = list(merged(job, occurrences))
     verdict = None
     if any(finding.kind == "underused" for finding in findings):
@@ -85,6 +87,7 @@ def _summary(tally: JobTally, window: Window) -> JobSummary:
         cores_used_mean=tenths(tally.cores_used),
         memory_peak_bytes=tally.memory_peak,
         oom_kills=tally.oom_kills,
+        progress=job.steps.progress if job.steps else None,
     )
     _add_times(summary, job, window)
     if window.total.seconds:

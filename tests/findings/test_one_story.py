@@ -199,8 +199,11 @@ def test_a_stall_early_in_a_long_job_keeps_its_time_and_its_evidence():
 def test_every_threshold_stands_in_one_place():
     """Zero, one, two (as in half) and a hundred per cent are arithmetic. Sizes of buffers are named at the top."""
     root = Path(gputui.__file__).parent
-    files = [*root.glob("findings/**/*.py"), *root.glob("report/*.py"), root / "model/job.py"]
-    files += [root / f"history/{name}.py" for name in ("activity", "gpu", "index", "job", "timeline", "unlisted")]
+    files = [*root.glob("findings/**/*.py"), root / "model/job.py"]
+    files += [root / f"report/{name}.py" for name in ("advice", "builder", "request", "story", "tallies")]
+    files += [
+        root / f"history/{name}.py" for name in ("activity", "gpu", "index", "job", "steps", "timeline", "unlisted")
+    ]
     strays = []
     for path in files:
         for function in ast.walk(ast.parse(path.read_text())):

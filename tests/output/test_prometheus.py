@@ -96,7 +96,7 @@ def test_a_finding_names_its_own_job_on_each_host():
 
 def test_the_manual_lists_each_metric_and_no_other():
     declared = {f"gpu_{metric.exported}" for metric in metrics.OF_GPUS}
-    declared |= {f"job_{metric.exported}" for metric in metrics.OF_JOBS}
+    declared |= {f"job_{metric.exported}" for metric in (*metrics.OF_JOBS, *metrics.OF_PROGRESS)}
     declared |= {value.name for value in vars(families).values() if isinstance(value, families.Family)}
     assert set(re.findall(r"gputui_(\w+)", MANUAL)) == declared
 

@@ -130,7 +130,7 @@ def _write_pages(
 
 
 def _print_report(options: Options, reported: Reported) -> None:
-    title, report, histories, _ = reported
+    title, report, histories, *_ = reported
     width = min(console.width(100), _WIDEST)
     if options.json:
         console.write(codec.encode(report))

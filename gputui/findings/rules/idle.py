@@ -35,6 +35,9 @@ _SPINNING_SERVER_ADVICE = (
     "It is idle or hung: some servers spin between requests. Send it one, "
     "and restart it if no answer comes."
 )
+_ON_THE_CPU_ADVICE = (
+    "It works on the CPU. Check that it uses its GPU, or do this part in a job without one."
+)
 _SET_UP_ADVICE = (
     "That was probably set-up. Where you can, prepare the data beforehand, without a GPU."
 )
@@ -50,6 +53,13 @@ def idle(job: JobHistory, window: Window, stop: Stop) -> Finding | None:
     evidence, is_over = stop.evidence, stop.until is not None
     if not evidence.gpus:
         return _given_and_unused(job, evidence.vacant, stop.since, stop.until)
+    if evidence.role is Role.BATCH and evidence.is_advancing and not evidence.spinning:
+        message = (
+            f"{gpus_that(evidence.gpus, 'does', 'do')} no work, though the job's log counts on."
+        )
+        return finding(
+            "idle", "warning", evidence.gpus, message, _ON_THE_CPU_ADVICE, stop.since, stop.until
+        )
     has_computed = evidence.has_worked or evidence.spinning
     if (evidence.role is Role.BATCH and has_computed) or not holds_more_than_a_desktop(evidence):
         return None

@@ -33,7 +33,11 @@ def orphans(job: JobHistory, window: Window, stop: Stop) -> Finding | None:
     """Ranks that outlived their launcher and do no work."""
     gpus = stop.evidence.gpus
     processes = [process for each in gpus for process in each.processes]
-    if not processes or not all(process.orphan for process in processes):
+    if (
+        not processes
+        or stop.evidence.is_advancing
+        or not all(process.orphan for process in processes)
+    ):
         return None
     pids = list(dict.fromkeys(str(process.pid) for process in processes))
     message = f"The launcher of {counted(len(pids), 'rank')} has died"

@@ -48,7 +48,7 @@ def small_kernel(job: JobHistory, window: Window, stop: Stop) -> Finding | None:
     advice = (
         "That may be a small kernel that runs for long, or a hang. See whether its output grows."
     )
-    if log_is_alive(stop.evidence, job.patience):
+    if stop.evidence.is_advancing or log_is_alive(stop.evidence, job.patience):
         advice = "Its log goes on, so these are probably small kernels that run for long."
     return finding("shallow", "note", gpus, message, advice, stop.since, stop.until)
 

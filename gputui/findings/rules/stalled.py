@@ -44,11 +44,13 @@ _CHECKS = {
 
 def stalled(job: JobHistory, window: Window, stop: Stop) -> Finding | None:
     evidence = stop.evidence
-    if evidence.role is not Role.BATCH or not evidence.gpus:
+    if evidence.role is not Role.BATCH or not evidence.gpus or evidence.is_advancing:
         return None
     if evidence.spinning:
         return _hung(job, stop) if is_sure_to_be_hung(evidence, job.patience) else None
-    has_run = evidence.has_worked or stop.segment.spun_seconds >= job.patience
+    has_run = (
+        evidence.has_worked or evidence.stepped_at or stop.segment.spun_seconds >= job.patience
+    )
     if not has_run or not holds_more_than_a_desktop(evidence):
         return None
     return _fell_silent(job, window, stop)
@@ -64,7 +66,7 @@ def holds_more_than_a_desktop(evidence: JobEvidence) -> bool:
 
 def is_sure_to_be_hung(evidence: JobEvidence, patience: float) -> bool:
     """A small kernel that runs for hours draws little too, so a job never seen to do more needs more signs."""
-    if evidence.has_worked or len(evidence.spinning) < len(evidence.gpus):
+    if evidence.has_worked or evidence.stepped_at or len(evidence.spinning) < len(evidence.gpus):
         return True
     if evidence.has_peers:
         return evidence.is_near_idle or not log_is_alive(evidence, patience)

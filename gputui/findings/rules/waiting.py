@@ -42,7 +42,7 @@ _UNSEEN_ADVICE = (
 
 def waiting_for_ended_ranks(job: JobHistory, window: Window, stop: Stop) -> Finding | None:
     evidence, ended = stop.evidence, stop.evidence.ended
-    if evidence.role is not Role.BATCH or not stop.segment.spins:
+    if evidence.role is not Role.BATCH or not stop.segment.spins or evidence.is_advancing:
         return None
     if not 0 < len(ended) <= len(evidence.gpus):
         return None

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 
 from gputui.base import units
 from gputui.history.gpu import GpuHistory
+from gputui.history.steps import StepHistory
 from gputui.model import metrics
 from gputui.model.finding import Finding
 from gputui.model.metrics import Metric
@@ -56,6 +57,19 @@ def gpu_section(report: Report, histories: list[GpuHistory], axis: Axis) -> Elem
         section.append(_overview(views, axis))
     section.extend(folded([_gpu_card(view, axis) for view in views], open_count, "more GPU"))
     return section
+
+
+def progress_sections(report: Report, steps: list[StepHistory], axis: Axis) -> list[Element]:
+    """Only on the page of one job."""
+    if not steps or len(report.per_job) > 1:
+        return []
+    curves = [Curve(steps[0].series, metric, 0) for metric in metrics.OF_PROGRESS_GRAPHS]
+    figures = _figures(curves, axis)
+    if not figures:
+        return []
+    return [
+        tag("section", tag("h2", "Progress"), tag("article.card", tag("div.figures", *figures)))
+    ]
 
 
 def host_sections(hosts: dict[str, HostUse], axis: Axis) -> list[Element]:
@@ -171,10 +185,17 @@ def _figures(curves: Sequence[Curve], axis: Axis) -> list[Element]:
         if not curve.top:
             top = _round_up(whole.peak, binary=metric.show is units.size)
         title = metric.full_title
-        picture = graph(curve._replace(top=top), axis, metric.show(top), f"{title}: {summary}")
+        picture = graph(
+            curve._replace(top=top), axis, _scale_label(metric, top), f"{title}: {summary}"
+        )
         caption = tag("figcaption", tag("b", title), " ", tag("span.faint", summary))
         figures.append(tag("figure", caption, picture))
     return figures
+
+
+def _scale_label(metric: Metric, top: float) -> str:
+    """The margin has no room for a rate's unit."""
+    return f"{top:g}" if metric is metrics.STEP_RATE else metric.show(top)
 
 
 def _round_up(peak: float, binary: bool) -> float:
@@ -184,6 +205,6 @@ def _round_up(peak: float, binary: bool) -> float:
         unit = units.MIB
     if binary and peak > units.GIB / 2:
         unit = units.GIB
-    roomy = max(1.1 * peak / unit, 1)
+    roomy = 1.1 * peak / unit or 1
     magnitude = 10.0 ** math.floor(math.log10(roomy))
     return math.ceil(roomy / magnitude) * magnitude * unit

@@ -52,6 +52,7 @@ class JobPage(NamedTuple):
             summary_section(report),
             _findings_section(report, axis),
             *_advice_sections(report),
+            *graphs.progress_sections(report, self.reported.steps, axis),
             graphs.gpu_section(report, self.reported.gpus, axis),
             *graphs.host_sections(self.reported.hosts, axis),
             *_process_sections(report),

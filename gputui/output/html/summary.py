@@ -61,6 +61,8 @@ def _time_spent(use: JobSummary, title: Element) -> Element:
         figures = tag("span.faint", f" {units.duration(seconds)} ({seconds / total:.0%})")
         legend.append(tag("li", tag(f"i.key.{activity}"), activity, figures))
     block = tag("div.job", title, bar, legend)
+    if use.progress:
+        block.append(tag("p", f"Last seen at {use.progress.in_words()}."))
     if limits := use.limits_in_words():
         block.append(tag("p.faint", limits + "."))
     return block

@@ -142,7 +142,7 @@ SLOWED = Job(
     age_seconds=1700,
     workers=2,
     worker_cpu_percent=40,
-    course=Course(total=50_000, first_step=5100, steps_per_second=3, halves_at=270),
+    course=Course(total=50_000, first_step=5100, steps_per_second=3, halves_at=220),
 )
 JOBS = (TRAINING, HUNG, STARVED, SWEEP, NOTEBOOK, ORPHAN, DIVERGED, SLOWED)
 HANGS_AT = 330

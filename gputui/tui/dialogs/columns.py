@@ -25,6 +25,7 @@ _MEANINGS = {
     "wread": "what the workers read each second",
     "wblocked": "workers that wait for a disk or network",
     "time": "since it started",
+    "progress": "how far its log says it is, and time to go",
 }
 
 

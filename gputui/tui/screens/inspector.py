@@ -11,11 +11,12 @@ from textual.widget import Widget
 from textual.widgets import Tab, Tabs
 
 from gputui.base import units
+from gputui.history.steps import StepHistory
 from gputui.model.columns import Row
 from gputui.model.requests import Answer, Details, Inspect
 from gputui.render.findings import in_full
 from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, WARNING, Line, spread
-from gputui.render.process_details import ProcessDetails, process_charts
+from gputui.render.process_details import ProcessDetails, process_charts, progress_charts
 from gputui.tui.keys import key
 from gputui.tui.screens.page import TextPage
 from gputui.tui.state import Poller, ViewState
@@ -58,6 +59,7 @@ class Inspector(TextPage):
         self._span_at_open = state.chosen_span
         self._poller = Poller(state, row.host, self._learn)
         self._track = state.history.hosts[row.host].process(row.process.key)
+        self._steps: StepHistory | None = None
         self._tabs = Tabs(*(Tab(name, id=name) for name in TABS), active=tab)
         self._tabs.can_focus = False
         # For standard error, where that is another file.
@@ -174,6 +176,9 @@ class Inspector(TextPage):
         """The track is held, so that it outlives the process."""
         host, wanted = self._row.host, self._row.process
         self._track = self.state.history.hosts[host].process(wanted.key) or self._track
+        for job in self.state.history.jobs.on(self.state.history.hosts[host]):
+            if any(each.process.pid == wanted.pid for each in job.processes):
+                self._steps = job.present_steps or self._steps
         self._has_ended = True
         for snapshot in self.state.playhead.snapshots():
             for process in snapshot.processes if snapshot.host == host else ():
@@ -185,7 +190,10 @@ class Inspector(TextPage):
         self._follow_process()
         has_tabs = height >= _LEAST_HEIGHT_FOR_TABS
         process = self._row.process
-        about = ProcessDetails(process, self._details, self._trouble, self._has_ended, width - 1)
+        progress = self.state.frame.progress_of(self._row.host, process)
+        about = ProcessDetails(
+            process, self._details, self._trouble, self._has_ended, width - 1, progress
+        )
         titles = [self._title(width)]
         logs = about.logs if self._tab == "log" else []
         if logs:
@@ -237,6 +245,11 @@ class Inspector(TextPage):
             left = height - len(lines)
             room = min(left * 3 // 5, left - len(facts) - _LEAST_LOG_LINES)
             charts = process_charts(frame, self._row, self._track, self.span(), self._has_ended)
+            if self._steps:
+                of_steps = progress_charts(self._steps, about.progress, charts.end, charts.span)
+                above = of_steps.lines(about.width, room * 2 // 5)[:-1]  # one time axis serves both
+                lines += above
+                room -= len(above)
             lines += charts.lines(about.width, room)
         lines += facts
         return lines + about.log_ends(height - len(lines))

@@ -1,0 +1,130 @@
+"""What a job's log has said of its progress over time, beside what might explain a change in it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gputui.history.series import Series
+from gputui.model import metrics, thresholds
+from gputui.model.job import JobGpu, known
+from gputui.model.metrics import Metric
+from gputui.model.progress import Progress
+
+_CAPACITY = 2000
+
+ADVANCE = Metric(key="advance")  # steps a second since the sample before; its means are exact
+CLOCK = Metric(key="clock_mhz")  # of the slowest GPU
+NEIGHBOURS = Metric(key="neighbours")  # other jobs' processes on its GPUs
+BLOCKED = Metric(key="blocked")  # its processes and workers that wait for I/O
+LOAD = Metric(key="load")
+
+
+class _Row(NamedTuple):
+    steps_per_second: float | None
+    loss: float | None
+    advance: float | None
+    clock_mhz: float | None
+    neighbours: int
+    blocked: int
+    load: float | None
+
+
+class Pace(NamedTuple):
+    steps_per_second: float
+    start: float
+    end: float
+
+
+class StepHistory:
+    def __init__(self, progress: Progress, now: float, patience: float) -> None:
+        self.series = Series(
+            (*metrics.OF_PROGRESS_GRAPHS, ADVANCE, CLOCK, NEIGHBOURS, BLOCKED, LOAD),
+            _CAPACITY,
+            ranges=True,
+        )
+        self.progress = progress
+        self.last_seen = now
+        self.moved_at = now - (progress.step_age_seconds or 0)  # any counter, an evaluation's too
+        self.longest_gap = 0.0  # between two such moves
+        self.bad_loss_since: float | None = None
+        self.best_pace: Pace | None = None  # the highest mean that it has had from its start on
+        self._patience = patience
+        self._first_advance_at: float | None = None
+        self._steps_since = self._advances_since = 0
+        self._latest_advance_at = now
+
+    @property
+    def usual_gap(self) -> float | None:
+        """Between two advances of the job's own counter. None until some were seen."""
+        if self._first_advance_at is None or not self._advances_since:
+            return None
+        return (self._latest_advance_at - self._first_advance_at) / self._advances_since
+
+    @property
+    def silence(self) -> float:
+        return self.last_seen - self.moved_at
+
+    @property
+    def has_stopped(self) -> bool:
+        """For far longer than ever before."""
+        longest_usual = self.longest_gap * thresholds.UNUSUAL_PAUSE_FACTOR
+        return self.silence >= max(self._patience, longest_usual)
+
+    @property
+    def knows_its_rhythm(self) -> bool:
+        return self._advances_since >= thresholds.LEAST_ADVANCES
+
+    def add(self, progress: Progress, now: float, span: float, gpus: Sequence[JobGpu]) -> None:
+        before, self.progress = self.progress, progress
+        self.last_seen = now
+        steps = progress.steps_seen - before.steps_seen
+        if not span or steps < 0 or (progress.total != before.total and not progress.is_per_epoch):
+            self._forget_pace()  # after a gap, or with another counter
+            self.moved_at = now - (progress.step_age_seconds or 0)
+            steps = 0
+        if steps:
+            self._note_advance(steps, now)
+        moved_at = now if steps else now - (progress.step_age_seconds or 0)
+        if steps or (progress.step_age_seconds or 0) < (before.step_age_seconds or 0) + span / 2:
+            self.longest_gap = max(self.longest_gap, moved_at - self.moved_at)
+            self.moved_at = max(self.moved_at, moved_at)
+        self.bad_loss_since = (self.bad_loss_since or now) if progress.bad_losses else None
+        self.series.add(now, span, _row(progress, steps / span if span else None, gpus))
+
+    def _forget_pace(self) -> None:
+        self.best_pace = self._first_advance_at = None
+        self._steps_since = self._advances_since = 0
+
+    def _note_advance(self, steps: int, now: float) -> None:
+        self._latest_advance_at = now
+        if self._first_advance_at is None:
+            self._first_advance_at = now  # it may end a long start-up, so it only starts the clock
+            return
+        self._steps_since += steps
+        self._advances_since += 1
+        seconds = now - self._first_advance_at
+        if seconds < self._patience * thresholds.USUAL_PACE_PATIENCES or not self.knows_its_rhythm:
+            return
+        rate = self._steps_since / seconds
+        if self.best_pace is None or rate >= self.best_pace.steps_per_second:
+            self.best_pace = Pace(rate, self._first_advance_at, now)
+
+
+def _row(progress: Progress, advance: float | None, gpus: Sequence[JobGpu]) -> _Row:
+    neighbours = blocked = 0
+    for each in gpus:
+        neighbours += max((each.gpu.process_count or 0) - len(each.processes), len(each.neighbours))
+        for process in each.processes:
+            blocked += (process.workers_blocked or 0) + (process.state == "disk-sleep")
+    readings = [each.gpu for each in gpus]
+    loads = known(readings, "utilization_percent")
+    return _Row(
+        steps_per_second=progress.steps_per_second,
+        loss=progress.loss if (progress.loss or 0) >= 0 else None,  # graphs begin at 0
+        advance=advance,
+        clock_mhz=min(known(readings, "clock_mhz"), default=None),
+        neighbours=neighbours,
+        blocked=blocked,
+        load=sum(loads) / len(loads) if loads else None,
+    )
