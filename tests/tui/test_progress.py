@@ -2,10 +2,9 @@
 
 import re
 
-from gputui.output.prometheus.exposition import exposition
-
 from gputui.model.progress import Progress
 from gputui.model.query import Query
+from gputui.output.prometheus import exposition
 from tests.reports import report
 from tests.timelines import gpu, process, save, snapshot
 from tests.tui.screens import piloted, screen_of
