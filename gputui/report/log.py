@@ -16,7 +16,7 @@ from msgspec import Struct
 from gputui.base.errors import BadUsage, Failure
 from gputui.base.text import clean
 from gputui.base.units import MIB
-from gputui.collect.logs.outcome import LogEnds, Outcome, gravest, outcome_of
+from gputui.collect.logs.outcome import JobLog, LogEnds, failure_in, progress_in
 from gputui.model.ending import Ending
 from gputui.model.progress import Progress
 from gputui.model.snapshot import VERSION
@@ -44,36 +44,32 @@ class LogReport(Struct, frozen=True, kw_only=True):
 
 def report_on_logs(paths: Sequence[str]) -> LogReport:
     """They are one job's, such as its standard output and its standard error."""
-    outcomes = {_name_of(path): _read(path) for path in dict.fromkeys(paths)}
-    failure = gravest(outcomes.values())
+    logs = list(map(_read, dict.fromkeys(paths)))
+    failure = failure_in(logs)
     ending = failure.ending if failure else None
-    progresses = [outcome.progress for outcome in outcomes.values() if outcome.progress]
     return LogReport(
-        logs=list(outcomes),
+        logs=[log.path for log in logs],
         ending=ending,
-        progress=max(progresses, key=lambda progress: progress.total is not None, default=None),
+        progress=progress_in(logs),
         advice=[ending.advice] if ending and ending.advice else [],
     )
 
 
-def _name_of(path: str) -> str:
-    return "stdin" if path == "-" else clean(path)
-
-
-def _read(path: str) -> Outcome:
-    name = _name_of(path)
+def _read(path: str) -> JobLog:
+    name = "stdin" if path == "-" else clean(path)
     try:
         with open(0 if path == "-" else os.path.expanduser(path), "rb") as file:
             if file.isatty():
                 raise BadUsage(f"{name} is a terminal. Pipe a log into it, or name a file.")
             ends = _ends_of(file, name)
+            written_at = os.fstat(file.fileno()).st_mtime if file.seekable() else 0
     except OSError as error:
         raise Failure(f"cannot read {name}: {error.strerror or error}.") from None
     except zlib.error:
         raise Failure(f"{name} is damaged. Try `zcat FILE | gputui report --log -`.") from None
     if HEADER_START.match(ends.head or ends.tail):
         raise BadUsage(f"{name} is a recording, and not a job's log. Leave out --log.")
-    return outcome_of(name, ends)
+    return JobLog(name, ends, written_at)
 
 
 def _ends_of(file: BufferedReader, name: str) -> LogEnds:

@@ -10,13 +10,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
 from gputui.collect.logs.errors import LogFailure
 from gputui.collect.logs.file import LogFile, NoLog
 from gputui.collect.logs.finder import find_logs
-from gputui.collect.logs.outcome import LogEnds, gravest, outcome_of
+from gputui.collect.logs.outcome import JobLog, LogEnds, failure_in
 from gputui.collect.proc import cgroups, jobs
 from gputui.findings import xids
 from gputui.model import ending as causes
@@ -31,6 +32,7 @@ _FAULT_SECONDS = 900  # the other ranks wait ten minutes for the one that a faul
 _RECENT_SECONDS = 120  # torchrun gives the other ranks 30 s to stop
 _CONTAINED_MEMORY_ERROR = 94  # the GPU goes on, but the program is killed
 _MOST_LOGS = 64
+_SUMMARY_SEARCH_BYTES = 2**20
 _LEAD_SECONDS = 2  # the time limit has to be on disk by the time that Slurm acts
 _FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _OF_THE_SCHEDULER = (causes.TIME_LIMIT, causes.PREEMPTED, causes.CANCELLED)
@@ -63,6 +65,7 @@ class Evidence:
         self._oom_kills = first.oom_kills
         self._oom_kill_at = -math.inf
         self._log_sizes: dict[int, int] = {}
+        self._sizes_when_found: dict[int, int] = {}  # by inode
         self._logs: set[str] = set()  # paths, since holding a file would keep it from being deleted
         self._searched: set[int] = set()
         self._searches: list[threading.Thread] = []
@@ -154,22 +157,32 @@ class Evidence:
 
     def _find_logs(self, pids: set[int]) -> None:
         for pid in pids:
-            self._logs.update([log.path for log in find_logs(pid, self._job).files])
+            for log in find_logs(pid, self._job).files:
+                self._logs.add(log.path)
+                self._sizes_when_found.setdefault(log.status.st_ino, log.status.st_size)
 
     def _logged_failure(self) -> LogFailure | None:
-        """By the logs that were written to just now, without what they held before this run."""
+        """By the logs that were written to just now."""
         most_age = min(time.time() - self._started_at, _RECENT_SECONDS)
-        outcomes = {}
+        logs = {}
         for path in sorted(self._logs):
             with suppress(OSError, NoLog):
                 log = LogFile(path)
-                if log.path in outcomes or log.age_seconds() > most_age:
-                    continue
-                with open(path, "rb") as file:
-                    ends = LogEnds.of_file(file, self._log_sizes.get(log.status.st_ino, 0))
-                own_part = _EARLIER_RUN.split(ends.tail)[-1]  # a job's steps share a log
-                outcomes[log.path] = outcome_of(log.path, ends._replace(tail=own_part))
-        return gravest(outcomes.values())
+                if log.path not in logs and log.age_seconds() <= most_age:
+                    with open(path, "rb") as file:
+                        ends = LogEnds.of_file(file, self._start_of(file, log.status.st_ino))
+                    logs[log.path] = JobLog(log.path, ends, log.status.st_mtime)
+        return failure_in(list(logs.values()))
+
+    def _start_of(self, file: BinaryIO, inode: int) -> int:
+        """Where this run began to write. A job's steps share a log."""
+        if inode in self._log_sizes:
+            return self._log_sizes[inode]
+        # By the time that it was found, the command may already have written its error.
+        size = self._sizes_when_found.get(inode, 0)
+        start = file.seek(max(size - _SUMMARY_SEARCH_BYTES, 0))
+        summaries = _EARLIER_RUN.finditer(file.read(size - start))
+        return max((start + summary.start() for summary in summaries), default=0)
 
 
 def _in_background(work: Callable[[], None]) -> threading.Thread | None:

@@ -41,6 +41,11 @@ def test_the_text_of_a_pipe():
         assert words in said
 
 
+def test_a_log_may_count_only_epochs():
+    log = "".join(f"{{'loss': 0.{9 - n}, 'epoch': 0.{n}}}\n" for n in range(1, 6))
+    assert "It got to epoch 0.5, with a loss of 0.4." in gputui("report", "--log", "-", input=log).stdout
+
+
 def test_a_log_with_nothing_to_tell_is_no_error(tmp_path):
     done = gputui("report", "--log", saved(tmp_path, b""))
     assert (done.returncode, done.stderr) == (0, "")

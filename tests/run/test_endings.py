@@ -61,6 +61,16 @@ def test_standard_error_in_a_file_of_its_own_counts(one_gpu, log, tmp_path):
     }
 
 
+@pytest.mark.parametrize(("before", "after", "cause"), [(f"{OOM}\n gputui summary of job 7\n", "bye", None), ("", f"{OOM}\n gputui summary of job 7", "gpu_memory")])
+def test_a_summary_ends_an_earlier_step_but_not_another_nodes_part_of_this_one(before, after, cause, one_gpu, log, tmp_path):
+    shared = tmp_path / "slurm-7.out"
+    shared.write_text(before)
+    with running({**one_gpu, "SAID": after}, log, first=f"exec >>{shared}; {CLAIM}; trap '' HUP", then='echo "$SAID"; exit 1') as run:
+        run.await_a_process()
+        run.end()
+    assert recorded_ending()["cause"] == cause
+
+
 CANCELLED = "slurmstepd: error: *** JOB 7 ON gpu01 CANCELLED AT 2026-01-31T03:00:00 ***"
 
 
@@ -69,7 +79,6 @@ CANCELLED = "slurmstepd: error: *** JOB 7 ON gpu01 CANCELLED AT 2026-01-31T03:00
     [
         (OOM, "kill $$", None, None), (OOM, "kill -9 $$", "killed", None), (OOM, "exit 0", None, None),
         (CANCELLED, "kill -9 $$", "cancelled", None), (f"{OOM}\n{CANCELLED}", "kill $$", "gpu_memory", OOM),
-        (f"{OOM}\ngputui: summary: no GPU use was seen.", "exit 1", None, None),
     ],
 )  # fmt: skip
 def test_only_the_scheduler_explains_a_command_that_did_not_fail_by_itself(said, end, cause, error, one_gpu, log):

@@ -138,6 +138,7 @@ class LogFailure(NamedTuple):
     weight: Weight  # for choosing among the logs of one job
     ending: Ending
     is_confirmed: bool = False  # by the scheduler, so that it cannot have been outlived
+    may_be_survived: bool = False  # the program caught it, or only logged it
 
 
 class ErrorFinder:
@@ -330,7 +331,9 @@ def _is_the_root(earlier: _Error, link: str, later: _Error) -> bool:
 
 def _first_real(errors: Sequence[_Error]) -> LogFailure | None:
     error = max(errors, key=lambda error: error.weight, default=None)
-    return LogFailure(error.weight, _ending_of(error)) if error else None
+    if error is None:
+        return None
+    return LogFailure(error.weight, _ending_of(error), may_be_survived=error.may_be_survived)
 
 
 def _ending_of(error: _Error) -> Ending:

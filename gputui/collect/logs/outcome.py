@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import BinaryIO, NamedTuple
 
 from msgspec.structs import replace
@@ -21,6 +21,7 @@ from gputui.model.progress import Progress
 _HEAD_BYTES = MIB // 8  # where a program may state its total
 _TAIL_BYTES = 4 * MIB  # the tracebacks of some hundred ranks
 _USUAL_TAIL_BYTES = MIB // 2
+_CLOSING_SECONDS = 10  # between a program's last words on its two streams
 _MOST_LINES = 50_000
 _STRETCH_CHARACTERS = MIB // 4
 _COST_OF_A_LINE = 30  # in characters
@@ -62,30 +63,59 @@ class LogEnds(NamedTuple):
         return LogEnds(self.head or self.tail[:_HEAD_BYTES], self.tail[-tail_bytes:])
 
 
-class Outcome(NamedTuple):
-    progress: Progress | None
-    failure: LogFailure | None
+class JobLog(NamedTuple):
+    path: str
+    ends: LogEnds
+    written_at: float = 0  # when it last was, if that is known
 
 
-def outcome_of(path: str, ends: LogEnds) -> Outcome:
-    usual = ends.shortened(_USUAL_TAIL_BYTES)
-    progress, lines, steps = _read_progress(usual)
-    if len(steps) < 2 and usual is not ends:  # the failure may have begun further back
-        progress, lines, steps = _read_progress(ends)
-    finder = ErrorFinder()
-    advancing = set(steps)
-    for place in _places_of_interest(lines, steps[-1] if steps else 0):
-        finder.read_line(lines[place], place in advancing)
-    failure = finder.failure()
-    if failure:
-        failure = failure._replace(ending=replace(failure.ending, log=path))
-    return Outcome(progress, failure)
+class _Reading(NamedTuple):
+    lines: list[str]  # of the tail
+    steps: list[int]  # the places of those in which the job advanced
 
 
-def gravest(outcomes: Iterable[Outcome]) -> LogFailure | None:
-    """Of one job's logs, such as its standard output and its standard error."""
-    failures = [outcome.failure for outcome in outcomes if outcome.failure]
+def failure_in(logs: Sequence[JobLog]) -> LogFailure | None:
+    """The gravest in one job's logs, such as its standard output and its standard error."""
+    readings = [_reading_of(log.ends) for log in logs]
+    went_on_until = max(
+        (log.written_at for log, reading in zip(logs, readings) if reading.steps), default=0
+    )
+    failures = []
+    for log, reading in zip(logs, readings):
+        failure = _failure_in(reading)
+        # Steps in another file cannot be placed among the lines of this one.
+        is_old = 0 < log.written_at < went_on_until - _CLOSING_SECONDS
+        if failure and not (failure.may_be_survived and is_old):
+            failures.append(failure._replace(ending=replace(failure.ending, log=log.path)))
     return max(failures, key=lambda failure: failure.weight, default=None)
+
+
+def progress_in(logs: Sequence[JobLog]) -> Progress | None:
+    """One stream may have the bar, and the other the loss."""
+    for tail_bytes in _USUAL_TAIL_BYTES, _TAIL_BYTES:
+        parser = ProgressParser()
+        for log in logs:
+            parser.turn_to(log.path)
+            _feed(parser, log.ends.shortened(tail_bytes))
+        if progress := parser.progress():
+            return progress
+    return None
+
+
+def _reading_of(ends: LogEnds) -> _Reading:
+    usual = ends.shortened(_USUAL_TAIL_BYTES)
+    reading = _feed(ProgressParser(), usual)
+    if len(reading.steps) < 2 and usual is not ends:  # the failure may have begun further back
+        return _feed(ProgressParser(), ends)
+    return reading
+
+
+def _failure_in(reading: _Reading) -> LogFailure | None:
+    finder = ErrorFinder()
+    advancing = set(reading.steps)
+    for place in _places_of_interest(reading.lines, max(reading.steps, default=0)):
+        finder.read_line(reading.lines[place], place in advancing)
+    return finder.failure()
 
 
 def _places_of_interest(lines: list[str], last_step: int) -> list[int]:
@@ -106,9 +136,7 @@ def _places_of_interest(lines: list[str], last_step: int) -> list[int]:
     return sorted(places)
 
 
-def _read_progress(ends: LogEnds) -> tuple[Progress | None, list[str], list[int]]:
-    """Also the lines of the tail, and the places of those in which the job advanced."""
-    parser = ProgressParser()
+def _feed(parser: ProgressParser, ends: LogEnds) -> _Reading:
     lines = _lines(ends.tail)
     if ends.head:
         for line in _lines(ends.head)[:-1]:  # the last is cut
@@ -116,7 +144,7 @@ def _read_progress(ends: LogEnds) -> tuple[Progress | None, list[str], list[int]
         parser.skip()
         lines = lines[1:] or lines
     steps = [place for place, line in enumerate(lines) if parser.read_line(line)]
-    return parser.progress(), lines, steps
+    return _Reading(lines, steps)
 
 
 def _lines(text: bytes) -> list[str]:

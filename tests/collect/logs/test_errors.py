@@ -5,7 +5,7 @@ import io
 import pytest
 
 from gputui.base.units import MIB
-from gputui.collect.logs.outcome import LogEnds, outcome_of
+from gputui.collect.logs.outcome import JobLog, LogEnds, failure_in
 from gputui.model.ending import Ending
 
 
@@ -146,8 +146,12 @@ NO_DEATHS = {
 }
 
 
+def job_log(text, written_at=0):
+    return JobLog("job.out", LogEnds.of_file(io.BytesIO(text.encode())), written_at)
+
+
 def ending_of(log):
-    failure = outcome_of("job.out", LogEnds.of_file(io.BytesIO(log.encode()))).failure
+    failure = failure_in([job_log(log)])
     return failure and failure.ending
 
 
@@ -162,6 +166,11 @@ def test_the_first_real_error(name):
 @pytest.mark.parametrize("name", NO_DEATHS)
 def test_what_only_looks_like_a_death(name):
     assert ending_of(NO_DEATHS[name]) is None
+
+
+@pytest.mark.parametrize(("errors", "later", "counts"), [(caught(OOM), 2, True), (caught(OOM), 60, False), (traceback(OOM), 60, True)])
+def test_steps_in_the_other_stream_outlive_a_caught_error(errors, later, counts):
+    assert bool(failure_in([job_log(STEPS, 1000 + later), job_log(errors, 1000)])) == counts
 
 
 def test_the_error_is_one_clean_line_with_no_secret():
