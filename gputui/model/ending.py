@@ -62,9 +62,9 @@ _CAUSES = {
         may_follow=True,
     ),
     NETWORK: _Cause(
-        "lost its connection to another rank",
-        "Unless another node's log has an earlier error, the network failed: "
-        "run it again with NCCL_DEBUG=WARN, and tell the administrators which nodes it had.",
+        "could not reach another rank",
+        "Unless another node's log has an earlier error, the network is at fault: check "
+        "MASTER_ADDR, run it with NCCL_DEBUG=WARN, and tell the administrators which nodes it had.",
         may_follow=True,
     ),
     KILLED: _Cause(

@@ -85,11 +85,13 @@ def log_lines(report: LogReport, width: int) -> list[Line]:
 
 
 def _how_far(progress: Progress) -> str:
-    words = f"It got to {progress.step:,}"
-    if progress.total is not None:
-        words += f" of {progress.total:,}"
-    if progress.is_per_epoch:
-        words += " within an epoch" if progress.epoch is None else f" in epoch {progress.epoch:g}"
+    places = []
+    if progress.step is not None:
+        total = "" if progress.total is None else f" of {progress.total:,}"
+        places.append(f"{progress.step:,}{total}")
+    if progress.step is None or progress.is_per_epoch:
+        places.append("an epoch" if progress.epoch is None else f"epoch {progress.epoch:g}")
+    words = "It got to " + " in ".join(places)
     if progress.bad_losses:
         words += ", with a loss that was not finite"
     elif progress.loss is not None:

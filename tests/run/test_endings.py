@@ -44,12 +44,19 @@ def test_a_shared_recording_holds_neither_the_error_nor_its_path(one_gpu, log):
     assert not re.search(f"Tried to|{log.name}", json.dumps(lines_recorded()) + summary.read_text())
 
 
+def await_the_search_for_logs(run):
+    """It begins after the first sample that has the process."""
+    run.await_a_process()
+    samples = len(lines_recorded())
+    eventually(lambda: len(lines_recorded()) > samples)
+
+
 def test_standard_error_in_a_file_of_its_own_counts(one_gpu, log, tmp_path):
     errors = tmp_path / "job.err"
     with running(
         one_gpu, log, first=f"exec 2>{errors}; {CLAIM}; trap '' HUP", then="echo KeyError: 7 >&2; exit 1"
     ) as run:
-        run.await_a_process()
+        await_the_search_for_logs(run)
         run.end()
     assert recorded_ending() == {
         **NO_ERROR,
@@ -61,12 +68,19 @@ def test_standard_error_in_a_file_of_its_own_counts(one_gpu, log, tmp_path):
     }
 
 
-@pytest.mark.parametrize(("before", "after", "cause"), [(f"{OOM}\n gputui summary of job 7\n", "bye", None), ("", f"{OOM}\n gputui summary of job 7", "gpu_memory")])
-def test_a_summary_ends_an_earlier_step_but_not_another_nodes_part_of_this_one(before, after, cause, one_gpu, log, tmp_path):
+@pytest.mark.parametrize(
+    ("before", "after", "cause"),
+    [(f"{OOM}\n gputui summary of job 7\n", "bye", None), ("", f"{OOM}\n gputui summary of job 7", "gpu_memory")],
+)
+def test_a_summary_ends_an_earlier_step_but_not_another_nodes_part_of_this_one(
+    before, after, cause, one_gpu, log, tmp_path
+):
     shared = tmp_path / "slurm-7.out"
     shared.write_text(before)
-    with running({**one_gpu, "SAID": after}, log, first=f"exec >>{shared}; {CLAIM}; trap '' HUP", then='echo "$SAID"; exit 1') as run:
-        run.await_a_process()
+    with running(
+        {**one_gpu, "SAID": after}, log, first=f"exec >>{shared}; {CLAIM}; trap '' HUP", then='echo "$SAID"; exit 1'
+    ) as run:
+        await_the_search_for_logs(run)
         run.end()
     assert recorded_ending()["cause"] == cause
 

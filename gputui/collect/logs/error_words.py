@@ -77,7 +77,7 @@ _CAUSES = {
     ending.NETWORK: _in_any_case(
         r"NET/(IB|OFI) ?:? .{0,80}complet(ion|ed) (from|with)",
         r"(socket\w{0,20}:|gloo).{0,200}(No route to host|unreachable|timed out|connection abort)",
-        r"Transport retry count(er)? exceeded",
+        r"Transport retry count(er)? exceeded|client socket has (timed out|failed to connect to any)",
         r"remote process exited or there was a network error|ncclRemoteError",
     ),
 }
@@ -90,6 +90,7 @@ ECHO = _any_of(
     r"Engine\w*DeadError|RayActorError|ActorDiedError|RayTaskError|SystemExit",
     r"(Engine core|WorkerProc) initialization failed|Engine process failed|died unexpectedly",
     r"[Ss]ee (the )?(root cause|stack trace)|exited unexpectedly|is killed by signal",
+    r"(failed|exited) with (return|exit) code",
     r"Caught \w+ in (DataLoader worker|replica|pin memory)",
 )
 LAUNCHER = _any_of(
@@ -109,12 +110,14 @@ FATAL = _any_of(
     r"^(double free|free\(\):|malloc\(\):|corrupted (size|double))",
 )
 COMPLAINT = _any_of(
-    r"(^|: )(ERROR|[Ee]rror)(:(?! *[-+\d.e%]+$)| in | at )|^(CUDA|Cuda|cuda|HIP) ?([Ee]rror|failure)",
-    r": (command not found|No such file or directory|Permission denied)$|error while loading shared",
+    r"(^|: )(ERROR|[Ee]rror)(:(?! *[-+\d.e%]+$)| in | at )|^(CUDA|Cuda|cuda|HIP) ?(driver )?([Ee]rror|failure)",
+    r"(sh: |line \d+: |\[Errno ).{0,200} (not found|No such file or directory|Permission denied)$",
+    r"error while loading shared",
 )
 # What marks a complaint as one that the program lives with.
 HARMLESS = _in_any_case(
-    r"\b(retry|retrying|skip|skipping|ignor(ed|ing)|recover\w*|fall(ing)? ?back|trying|continuing)\b",
+    r"\b(retry|retrying|skip|skipping|ignor(ed|ing)|recover\w*|fall(ing)? ?back|continuing)\b",
+    r"(?<!while )\btrying\b",
     r"(reduc|halv|decreas)ing .{0,40}batch|\b(if you|to avoid|to prevent|in case|may)\b",
     r"Unable to register cu\w+ factory|pip's dependency resolver",
 )

@@ -63,59 +63,52 @@ class LogEnds(NamedTuple):
         return LogEnds(self.head or self.tail[:_HEAD_BYTES], self.tail[-tail_bytes:])
 
 
-class JobLog(NamedTuple):
-    path: str
-    ends: LogEnds
-    written_at: float = 0  # when it last was, if that is known
+class JobLog:
+    def __init__(self, path: str, ends: LogEnds, written_at: float = 0) -> None:
+        """`written_at` is when it last was, if that is known."""
+        self.path = path
+        self.written_at = written_at
+        self._read(ends.shortened(_USUAL_TAIL_BYTES))
+        if len(self.steps) < 2 and self.ends is not ends:  # the failure may have begun further back
+            self._read(ends)
 
+    def _read(self, ends: LogEnds) -> None:
+        parser = ProgressParser()
+        self.ends = ends
+        self.lines, self.steps = _feed(parser, ends)
+        self.progress = parser.progress()
 
-class _Reading(NamedTuple):
-    lines: list[str]  # of the tail
-    steps: list[int]  # the places of those in which the job advanced
+    def failure(self) -> LogFailure | None:
+        finder = ErrorFinder()
+        advancing = set(self.steps)
+        for place in _places_of_interest(self.lines, max(self.steps, default=0)):
+            finder.read_line(self.lines[place], place in advancing)
+        failure = finder.failure()
+        return failure and failure._replace(ending=replace(failure.ending, log=self.path))
 
 
 def failure_in(logs: Sequence[JobLog]) -> LogFailure | None:
     """The gravest in one job's logs, such as its standard output and its standard error."""
-    readings = [_reading_of(log.ends) for log in logs]
-    went_on_until = max(
-        (log.written_at for log, reading in zip(logs, readings) if reading.steps), default=0
-    )
+    went_on_until = max((log.written_at for log in logs if log.steps), default=0)
     failures = []
-    for log, reading in zip(logs, readings):
-        failure = _failure_in(reading)
+    for log in logs:
+        failure = log.failure()
         # Steps in another file cannot be placed among the lines of this one.
         is_old = 0 < log.written_at < went_on_until - _CLOSING_SECONDS
         if failure and not (failure.may_be_survived and is_old):
-            failures.append(failure._replace(ending=replace(failure.ending, log=log.path)))
+            failures.append(failure)
     return max(failures, key=lambda failure: failure.weight, default=None)
 
 
 def progress_in(logs: Sequence[JobLog]) -> Progress | None:
     """One stream may have the bar, and the other the loss."""
-    for tail_bytes in _USUAL_TAIL_BYTES, _TAIL_BYTES:
-        parser = ProgressParser()
-        for log in logs:
-            parser.turn_to(log.path)
-            _feed(parser, log.ends.shortened(tail_bytes))
-        if progress := parser.progress():
-            return progress
-    return None
-
-
-def _reading_of(ends: LogEnds) -> _Reading:
-    usual = ends.shortened(_USUAL_TAIL_BYTES)
-    reading = _feed(ProgressParser(), usual)
-    if len(reading.steps) < 2 and usual is not ends:  # the failure may have begun further back
-        return _feed(ProgressParser(), ends)
-    return reading
-
-
-def _failure_in(reading: _Reading) -> LogFailure | None:
-    finder = ErrorFinder()
-    advancing = set(reading.steps)
-    for place in _places_of_interest(reading.lines, max(reading.steps, default=0)):
-        finder.read_line(reading.lines[place], place in advancing)
-    return finder.failure()
+    if len(logs) == 1:
+        return logs[0].progress
+    parser = ProgressParser()
+    for log in logs:
+        parser.turn_to(log.path)
+        _feed(parser, log.ends)
+    return parser.progress()
 
 
 def _places_of_interest(lines: list[str], last_step: int) -> list[int]:
@@ -136,7 +129,8 @@ def _places_of_interest(lines: list[str], last_step: int) -> list[int]:
     return sorted(places)
 
 
-def _feed(parser: ProgressParser, ends: LogEnds) -> _Reading:
+def _feed(parser: ProgressParser, ends: LogEnds) -> tuple[list[str], list[int]]:
+    """Returns the lines of the tail, and the places of those in which the job advanced."""
     lines = _lines(ends.tail)
     if ends.head:
         for line in _lines(ends.head)[:-1]:  # the last is cut
@@ -144,7 +138,7 @@ def _feed(parser: ProgressParser, ends: LogEnds) -> _Reading:
         parser.skip()
         lines = lines[1:] or lines
     steps = [place for place, line in enumerate(lines) if parser.read_line(line)]
-    return _Reading(lines, steps)
+    return lines, steps
 
 
 def _lines(text: bytes) -> list[str]:

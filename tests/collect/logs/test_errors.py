@@ -91,6 +91,7 @@ DEATHS = {
     "rich quotes code": (BOX + BUG + "\n", None, BUG, None),
     "jax": (traceback("jax.errors.JaxRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8 bytes."), "gpu_memory", "Jax", None),
     "tensorflow": ("OOM when allocating tensor with shape[64] on /job:localhost/device:GPU:0\n", "gpu_memory", "OOM", None),
+    "xla": ("E0131 03:00:00.1 7 pjrt.cc:9] RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8 bytes.\n", "gpu_memory", "RESOURCE", None),
     "cupy": (traceback("cupy.cuda.memory.OutOfMemoryError: Out of memory allocating 8 bytes"), "gpu_memory", "cupy", None),
     "rapids": (traceback("MemoryError: std::bad_alloc: out_of_memory: CUDA error at pool.hpp:9: cudaErrorMemoryAllocation"), "gpu_memory", "bad_alloc", None),
     "c++": (THROWN + "std::bad_alloc\nAborted (core dumped)\n", "host_memory", "std::bad_alloc", None),
@@ -103,6 +104,7 @@ DEATHS = {
     "a time-out, and then the cleanup": (TIMEOUT + "srun: error: gpu02: task 3: Killed\n", "collective_timeout", "Watchdog", 0),
     "infiniband": ("gpu01:7:9 [0] net_ib.cc:12 NCCL WARN NET/IB : Got completion from peer 10.0.0.2<39> with error 12\n" + TIMEOUT, "network", "NET/IB", None),
     "a peer is gone": (traceback(NCCL + "remote process exited or there was a network error"), "network", "NCCL", None),
+    "no rendezvous": (traceback("torch.distributed.DistNetworkError: The client socket has timed out after 60s"), "network", "socket", None),
     "a peer was killed": (traceback(NCCL + "remote process exited or there was a network error") + torchrun(-9), "killed", "-9", 5),
     "deepspeed": ("[2026-01-31 03:00:00,1] [ERROR] [launch.py:9:sigkill_handler] ['python', " + "'--flag', " * 500 + "'x'] exits with return code = -9\n", "killed", "-9", None),
     "the shell": (STEPS + "Killed\n", "killed", "Killed", None),
@@ -140,6 +142,7 @@ NO_DEATHS = {
     "a destructor": STEPS
     + "Exception ignored in: <function Pool.__del__>\n"
     + caught("OSError: [Errno 9] Bad file descriptor"),
+    "a helper's complaint": "df: /root/.triton/autotune: No such file or directory\n",
     "a metric": "Error: 0.031\nmean error: 0.2\nValidation Error: 1.3%\n",
     "our own warning": "gputui: warning: memory: it will end in CUDA out of memory\n",
     "our own summary": f" The command ran out of GPU memory.\n First error: {OOM}\n",
@@ -168,7 +171,9 @@ def test_what_only_looks_like_a_death(name):
     assert ending_of(NO_DEATHS[name]) is None
 
 
-@pytest.mark.parametrize(("errors", "later", "counts"), [(caught(OOM), 2, True), (caught(OOM), 60, False), (traceback(OOM), 60, True)])
+@pytest.mark.parametrize(
+    ("errors", "later", "counts"), [(caught(OOM), 2, True), (caught(OOM), 60, False), (traceback(OOM), 60, True)]
+)
 def test_steps_in_the_other_stream_outlive_a_caught_error(errors, later, counts):
     assert bool(failure_in([job_log(STEPS, 1000 + later), job_log(errors, 1000)])) == counts
 
