@@ -62,11 +62,23 @@ def find_logs(pid: int, job: str | None = None) -> Logs:
 
 def find_logs_of_launcher(task_environment: Mapping[str, str]) -> Logs | None:
     """For a task of ours on another host, whose srun runs on this one."""
+    places, reasons = _streams_of_launcher(task_environment)
+    return open_logs(places, reasons) if places or reasons else None
+
+
+def places_of_launcher(task_environment: Mapping[str, str]) -> dict[int, LogPlace]:
+    return _streams_of_launcher(task_environment)[0]
+
+
+def _streams_of_launcher(
+    task_environment: Mapping[str, str],
+) -> tuple[dict[int, LogPlace], dict[int, str]]:
+    """Where each is written, or why it has no file. Both are empty if its srun is not here."""
     finder = LogFinder()
     uid = os.getuid()
     launcher = srun.launcher_of(task_environment, finder.sruns_of(uid))
     if launcher is None:
-        return None
+        return {}, {}
     places = {}
     reasons = {}
     for stream in (OUTPUT, ERROR):
@@ -75,7 +87,7 @@ def find_logs_of_launcher(task_environment: Mapping[str, str]) -> Logs | None:
         else:
             target = clean(read_link(_link(launcher, stream)))
             reasons[stream] = f"srun passes its {_NAMES[stream]} to {target}, which is not a file"
-    return open_logs(places, reasons)
+    return places, reasons
 
 
 def open_logs(places: dict[int, LogPlace], reasons: dict[int, str]) -> Logs:

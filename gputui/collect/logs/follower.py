@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 import time
 from collections import deque
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from gputui.base.background import BackgroundCalls
 from gputui.base.units import MIB
-from gputui.collect.logs.file import NoLog
+from gputui.collect.logs.file import NoLog, age_of
 from gputui.collect.logs.finder import LogPlace
 from gputui.collect.logs.prefixes import split_prefix
 from gputui.collect.logs.progress import LONGEST_LINE, ProgressParser
@@ -21,7 +23,7 @@ from gputui.model.progress import Progress
 K = TypeVar("K", bound=Hashable)
 
 EVERY_SECONDS = 1
-SHARE_OF_A_CORE = 0.003
+SHARE_OF_A_CORE = 0.001
 _ROUND_BYTES = MIB  # of all the logs together
 _MOST_BYTES, _FEWEST_BYTES = MIB // 8, MIB // 128  # of each
 _MARK_BYTES = 32
@@ -31,7 +33,7 @@ _LINE_END = re.compile(rb"[\r\n]+")
 _WHOLE_REDRAW = re.compile(rb"\](?: |\x1b\[A)*\Z")
 _FIGURES = b"0123456789 #" + bytes(range(0x80, 0x100))  # and a bar's blocks
 _NOT_FINITE = re.compile(rb"nan|NaN|inf\b|Inf\b")
-_ONE_IN = 16
+_ONE_IN = 64
 _LAST_OF_A_RUN, _LAST_OF_RANKS = 2, 128
 
 
@@ -40,14 +42,26 @@ class FileId(NamedTuple):
     inode: int
     uid: int  # of the process, so that root never gives one user's figures to another's
 
+    @classmethod
+    def of(cls, place: LogPlace, status: os.stat_result) -> FileId:
+        return cls(status.st_dev, status.st_ino, place.uid)
+
 
 class FoundLog(NamedTuple):
     id: FileId
     place: LogPlace
+    age_seconds: int
 
-    @classmethod
-    def at(cls, place: LogPlace, status: os.stat_result) -> FoundLog:
-        return cls(FileId(status.st_dev, status.st_ino, place.uid), place)
+
+def logs_at(places: dict[int, LogPlace]) -> tuple[FoundLog, ...]:
+    """Those that are still files. Standard error goes first, since a loss is taken for the running bar's."""
+    logs = []
+    for _, place in sorted(places.items(), reverse=True):
+        with suppress(OSError):
+            status = os.stat(place.path)
+            if stat.S_ISREG(status.st_mode):
+                logs.append(FoundLog(FileId.of(place, status), place, age_of(status)))
+    return tuple(logs)
 
 
 class _Growth(NamedTuple):
@@ -74,7 +88,7 @@ class _Tail:
         for place in self.places:
             try:
                 log = place.open()
-                if FoundLog.at(place, log.status).id == self.file:
+                if FileId.of(place, log.status) == self.file:
                     with log.opened() as file:
                         self._growths.append(self._read_new(file.fileno()))
                     return
@@ -152,7 +166,7 @@ class LogFollower:
         self._files_of: dict[Hashable, tuple[FileId, ...]] = {}
 
     def look(self, logs: Mapping[K, tuple[FoundLog, ...]]) -> dict[K, Progress | None]:
-        """`logs` has each process's files. A loss means more after its bar, so standard error goes first."""
+        """`logs` has each process's files."""
         self._list_files(logs)
         for tail in self._tails.values():
             tail.asked_at = tail.asked_at or time.monotonic()

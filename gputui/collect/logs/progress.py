@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gputui.collect.logs.counters import RateWindow, StepCounter, takes_over
 from gputui.collect.logs.prefixes import split_prefix
-from gputui.collect.logs.shapes import BAR, EPOCH, Loss, Mention, loss_in, mention_in, plans_in
+from gputui.collect.logs.shapes import BAR, EPOCH, Loss, Mention, loss_in, mentions_in, plans_in
 from gputui.model.progress import Progress
 
 LONGEST_LINE = 1500
@@ -44,6 +44,7 @@ class ProgressParser:
         self._moved_at: float | None = None
         self._timed: tuple[StepCounter, int] | None = None  # with its position at the time
         self._window = RateWindow()
+        self._is_measured = False
         self._steps_seen = 0
 
     def turn_to(self, file: Hashable) -> None:
@@ -62,13 +63,11 @@ class ProgressParser:
             return False
         self._lines_since_own += 1
         rank, text = split_prefix(line)
-        text = text.lower()
-        mention, glued = mention_in(text)
-        if mention and mention.name == BAR:
-            mention.is_nested = _UP in line
-        has_advanced = self._read(text.removesuffix(glued), mention, rank)
-        if glued.strip():
-            has_advanced |= self._read(glued, mention_in(glued)[0], rank)
+        has_advanced = False
+        for part, mention in mentions_in(text.lower()):
+            if mention and mention.name == BAR:
+                mention.is_nested = _UP in line
+            has_advanced |= self._read(part, mention, rank)
         return has_advanced
 
     def skip(self) -> None:
@@ -96,6 +95,9 @@ class ProgressParser:
             self._steps_seen += max(own.position - self._timed[1], 0)
             self._window.add(written_at, own.position)
         self._timed = (own, own.position)
+        # Once it is measured, a rate of the log's own that turns up later does not take its place.
+        needed = _MEASURED_SECONDS if _told_rate(own) and not self._is_measured else _ROUGH_SECONDS
+        self._is_measured = self._window.seconds >= needed
 
     def progress(self, now: float = 0) -> Progress | None:
         """None until a counter has advanced. `now` is by the clock of `note_time`."""
@@ -122,7 +124,7 @@ class ProgressParser:
         loss = loss_in(text)
         if loss is None and (mention is None or mention.total is None):
             self._plans.read(text)
-        if mention is None or (mention.name == EPOCH and isinstance(mention.epoch, float)):
+        if mention is None or self._epochs.is_a_fraction(mention):
             return self._read_uncounted(mention, loss)
         if mention.total is not None and not mention.step <= mention.total > 0:
             return False
@@ -182,22 +184,19 @@ class ProgressParser:
         """It said nothing of what it counted, it is over, and the job has gone on without it."""
         if own.is_training or own.latest.step != own.latest.total:
             return False
-        was_brief = own.expected_seconds < _BRIEF_SECONDS
-        return (was_brief and self._lines_since_own > _CLOSING_LINES) or (
-            age or 0
-        ) > _CLOSING_SECONDS
+        if own.expected_seconds < _BRIEF_SECONDS and self._lines_since_own > _CLOSING_LINES:
+            return True
+        return age is not None and age > _CLOSING_SECONDS
 
     def _with_steps(self, progress: Progress, own: StepCounter, now: float) -> Progress:
         step, total = own.latest.step, own.latest.total
         is_per_epoch = self._is_per_epoch(own, progress.epochs)
-        if total is None and own.is_of_epochs:
-            total = progress.epochs
-        elif total is None and not is_per_epoch and own.latest.name != BAR:
-            total = self._plans.total("step", step)
+        if total is None and not is_per_epoch:
+            is_per_epoch = False
+            total = self._planned_total(own)
         steps_left = None if total is None else total - step
-        if total is not None and is_per_epoch is not False:
+        if is_per_epoch is not False:
             steps_left = self._steps_left_in_all_epochs(own, progress.epochs, is_per_epoch)
-            steps_left = total - step if own.latest.total is None else steps_left
         rate, is_measured = self._rate(own, 0 if steps_left == 0 else now)
         seconds_left = None
         if rate and steps_left is not None and steps_left / rate < _LARGEST:
@@ -208,11 +207,15 @@ class ProgressParser:
             total=total,
             steps_per_second=rate and float(f"{rate:.4g}"),
             seconds_left=seconds_left,
-            is_per_epoch=bool(is_per_epoch)
-            or (is_per_epoch is None and own.latest.total is not None),
+            is_per_epoch=is_per_epoch is not False,  # in doubt, this claims less
             is_rate_measured=is_measured,
             first_step=own.first_step,
         )
+
+    def _planned_total(self, own: StepCounter) -> int | None:
+        if own.latest.name == BAR:  # it would show the total if it counted those steps
+            return None
+        return self._plans.total(EPOCH if own.is_of_epochs else "step", own.latest.step)
 
     def _is_per_epoch(self, own: StepCounter, epochs: int | None) -> bool | None:
         """None where it may be either, as `epoch 1/5, step 10/600` may."""
@@ -244,18 +247,18 @@ class ProgressParser:
 
     def _rate(self, own: StepCounter, now: float) -> tuple[float | None, bool]:
         """And whether it was measured."""
-        rate = own.latest.rate
-        if own.latest.name != BAR and own.by_clock.seconds >= _CLOCK_SECONDS:
-            rate = own.by_clock.rate()
-        is_timed = self._timed is not None and self._timed[0] is own
-        is_measured = is_timed and self._window.seconds >= (
-            _MEASURED_SECONDS if rate else _ROUGH_SECONDS
-        )
-        if is_measured:
-            rate = self._window.rate(now)
+        is_measured = self._is_measured and self._timed is not None and self._timed[0] is own
+        rate = self._window.rate(now) if is_measured else _told_rate(own)
         if rate is None or not _SLOWEST < rate < _FASTEST:
             return None, False
         return rate, is_measured
+
+
+def _told_rate(counter: StepCounter) -> float | None:
+    """The log's own: by the times in its lines, or else as it prints it."""
+    if counter.by_clock.seconds >= _CLOCK_SECONDS:
+        return counter.by_clock.rate()
+    return counter.latest.rate
 
 
 class _Epochs:
@@ -282,14 +285,15 @@ class _Epochs:
         self.is_just_announced = counter.is_of_epochs
         if mention.epoch == 0:
             self._first_number = 0
-        if (
-            counter.is_of_epochs and mention.epoch is None
-        ):  # a bar, which counts those that are done
+        if counter.is_of_epochs and mention.epoch is None:
+            # A bar counts those that are done.
             self.number, self.count, self.done = mention.step, mention.total, mention.step
         elif mention.epoch is not None and (counter is own or counter.is_of_epochs):
             self.number, self.count = mention.epoch, mention.epochs or self.count
             has_ended = counter.is_of_epochs and is_summary
             self.done = int(mention.epoch) - self._first_number + has_ended
+            if has_ended and self._at_last_step is None and own and own.file == counter.file:
+                self._at_last_step = mention.epoch - 1
         else:
             if counter is own:
                 self._note_step_without_epoch(own)
@@ -300,18 +304,23 @@ class _Epochs:
     def _note_step_without_epoch(self, own: StepCounter) -> None:
         if own.restarts - self._restarts > 1:  # the lines that name them are held up in a buffer
             self.number = None
-        has_changed = (
-            None not in (self.number, self._at_last_step) and self.number != self._at_last_step
-        )
+        before, self._at_last_step = self._at_last_step, self.number
+        has_changed = None not in (before, self.number) and before != self.number
         if has_changed and not own.restarts and not own.is_near_its_end:
             own.is_per_epoch = False
-        self._at_last_step = self.number
+
+    def is_a_fraction(self, mention: Mention) -> bool:
+        """Among such epochs as 1.97, a whole one may be printed as 2."""
+        if mention.name != EPOCH or mention.total or mention.epoch is None:
+            return False
+        return isinstance(mention.epoch, float) or isinstance(self.number, float)
 
     def take_fraction(self, mention: Mention, file: Hashable) -> bool:
         """Whether it rose."""
-        has_risen = self.number is not None and (mention.epoch or 0) > self.number
+        number = float(mention.epoch or 0)
+        has_risen = self.number is not None and number > self.number
         self.has_fraction_risen |= has_risen
-        self.number, self.done, self.file = mention.epoch, mention.step, file
+        self.number, self.done, self.file = number, mention.step, file
         return has_risen
 
 

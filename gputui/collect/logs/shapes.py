@@ -130,13 +130,24 @@ _PLAN_IN_WORDS = _pattern(rf"""
 _PLAN_WORD = _pattern("step|iter|epoch|update|nstlim")
 
 
-def mention_in(line: str) -> tuple[Mention | None, str]:
-    """The line's counter, and whatever other output is glued to the end of its bar."""
-    if " [" in line and (bar := _TQDM.search(line)):
-        return _tqdm(line, bar), line[bar.end() :]
+def mentions_in(line: str) -> list[tuple[str, Mention | None]]:
+    """The line with its counter, if it has one. Other output that is glued to a bar comes apart."""
+    bar = _TQDM.search(line) if " [" in line else None
+    if bar is None:
+        return [(line, _other_than_tqdm(line))]
+    text, glued = line[: bar.end()], line[bar.end() :].strip()
+    if not text.endswith("]"):  # cut by srun or to a terminal's width, perhaps within a number
+        text = text.rpartition(",")[0]
+    parts: list[tuple[str, Mention | None]] = [(text, _tqdm(line, bar))]
+    if glued:
+        parts.append((glued, _other_than_tqdm(glued)))
+    return parts
+
+
+def _other_than_tqdm(line: str) -> Mention | None:
     if "/" in line and (drawn := _LINE_BAR.search(line)):
-        return _line_bar(line, drawn), ""
-    return _counter(line), ""
+        return _line_bar(line, drawn)
+    return _counter(line)
 
 
 def _tqdm(line: str, bar: re.Match[str]) -> Mention:

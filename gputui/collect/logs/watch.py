@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-import stat
 import threading
 import time
 from contextlib import suppress
 
 from msgspec import Struct
 
-from gputui.collect.logs.file import NoLog, age_of
+from gputui.collect.logs.file import NoLog
 from gputui.collect.logs.finder import ERROR, OUTPUT, LogFinder, LogPlace, Logs, open_logs
-from gputui.collect.logs.follower import FoundLog, LogFollower
+from gputui.collect.logs.follower import FoundLog, LogFollower, logs_at
 from gputui.collect.proc.tracked import Fields, KnownProcess
 from gputui.model.requests import Identity
 
@@ -82,15 +81,13 @@ class LogWatch:
         for subject in due[:_SEARCHES_A_ROUND]:
             self._search(finder, subject, subject.launch.job in this_round.slurm_jobs)
         self._let_go_of_the_dead()
-        fields = {}
-        logs = {}
-        for identity, found in self._found.items():
-            statuses = _statuses(found.places)
-            ages = map(age_of, statuses.values())
-            fields[identity] = {"log_age_seconds": min(ages, default=None)}
-            logs[identity] = tuple(FoundLog.at(*item) for item in statuses.items())
-        self._logs = logs
+        self._logs = {identity: logs_at(found.places) for identity, found in self._found.items()}
         self._has_looked.set()
+        fields = {}
+        for identity, logs in self._logs.items():
+            fields[identity] = {
+                "log_age_seconds": min((log.age_seconds for log in logs), default=None)
+            }
         return fields
 
     def follow(self, wait_seconds: float) -> dict[Identity, Fields]:
@@ -122,14 +119,3 @@ class LogWatch:
                 _kept[identity] = _Kept(kept.logs, now)
             elif now - kept.seen_at > _KEPT_SECONDS:
                 _kept.pop(identity, None)
-
-
-def _statuses(places: dict[int, LogPlace]) -> dict[LogPlace, os.stat_result]:
-    """Of those that are still files, standard error first."""
-    statuses = {}
-    for _, place in sorted(places.items(), reverse=True):
-        with suppress(OSError):
-            status = os.stat(place.path)
-            if stat.S_ISREG(status.st_mode):
-                statuses[place] = status
-    return statuses

@@ -18,6 +18,7 @@ from gputui.slurm.follower import ENDED, ENDING, JobFollower, JobStatus
 from gputui.slurm.squeue import SlurmJob
 from gputui.sources.remote.routes import AgentCommand, HostRoutes, over_ssh
 from gputui.sources.remote.source import RemoteSource
+from gputui.sources.slurm.srun_progress import SrunProgress
 from gputui.sources.source import Emit, Reply
 
 
@@ -33,6 +34,7 @@ class RemoteJob(RemoteSource):
         self._busy_at: float | None = None  # the last picture with the job's processes in it
         self._may_have_ended = False
         self._srun_log = SrunLog()
+        self._srun_progress = SrunProgress(super().ask)
 
     @property
     def title(self) -> str:
@@ -62,7 +64,7 @@ class RemoteJob(RemoteSource):
             # Over ssh, the link itself may outlive the job.
             self._busy_hosts.remove(snapshot.host)
             self._may_have_ended = True
-        return snapshot
+        return self._srun_progress.add_to(snapshot)
 
     def _on_lost_link(self) -> None:
         self._may_have_ended = True

@@ -175,7 +175,7 @@ def test_a_file_system_that_hangs_makes_the_age_unknown_and_holds_up_nothing(spa
         program = spawn("sh", "-c", "sleep 600 & wait", stdout=log)
     reader, answers = ProcessReader(), threading.Event()
     sampled([program.pid], lambda row: row.log_age_seconds is not None, reader)
-    monkeypatch.setattr("gputui.collect.logs.watch.age_of", lambda path: int(answers.wait()))
+    monkeypatch.setattr("gputui.collect.logs.follower.age_of", lambda status: int(answers.wait()))
     try:
         sampled([program.pid], lambda row: row.log_age_seconds is None and row.worker_count == 1, reader)
     finally:

@@ -9,10 +9,13 @@ import pytest
 
 from gputui.collect.logs import follower
 from gputui.collect.logs.finder import LogPlace
-from gputui.collect.logs.follower import FoundLog, LogFollower
+from gputui.collect.logs.follower import LogFollower, logs_at
 from gputui.collect.processes import ProcessReader
 from tests.collect.logs.test_progress import assert_has, lines
 from tests.collect.proc.programs import NOBODY, needs_root, sampled
+from tests.commands import eventually, json_of
+from tests.standin.node import Process, Scenario, running
+from tests.standin.scenarios import working_h100
 
 STEP = "step @/9000 loss 0.5"
 
@@ -37,7 +40,7 @@ def bytes_read(monkeypatch):
 
 
 def found(*paths, uid=None):
-    return tuple(FoundLog.at(LogPlace(str(path), uid or os.getuid()), path.stat()) for path in paths)
+    return logs_at({-order: LogPlace(str(path), uid or os.getuid()) for order, path in enumerate(paths)})
 
 
 def append(path, text):
@@ -181,3 +184,12 @@ def test_a_real_bar_in_standard_error_reaches_the_process(spawn, tmp_path):
     (row,) = sampled([pid], lambda row: row.progress and row.progress.steps_seen, ProcessReader())
     assert_has(row.progress, total=90_000, loss=0.5, is_per_epoch=False)
     assert row.progress.seconds_left >= 4400
+
+
+def test_a_single_snapshot_has_it_too(tmp_path):
+    append(tmp_path / "out", lines("09:00:@ " + STEP))
+    with open(tmp_path / "out", "a") as log:
+        trainer = Process([0], ["train"], 1000, uid=os.getuid(), stdout=log)
+        with running(Scenario([working_h100(0)], [trainer])) as node:
+            progress = eventually(lambda: json_of(env=node.env)["processes"][0]["progress"], 60)
+    assert list(progress.values())[:6] == [30, 9000, None, 1, 8970, 0.5]

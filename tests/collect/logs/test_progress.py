@@ -94,6 +94,8 @@ def bars(monkeypatch):
         ("Epoch 2 ━━━━━━╸━━━━━ @/500 0:00:33 • 0:00:09 7.00it/s", {"epoch": 2, "steps_per_second": 7}),
         ("   4/90   2.5G   1.25   640:  6%|▌  | @/500 [00:15<03:55,  2.00it/s]", {"epoch": 4, "epochs": 90}),
         ("  6%|▌  | @/500 [00:15<03:55,  2.00s/it, loss=0.25, lr=", {"seconds_left": 940, "loss": 0.25}),
+        ("  6%|▌  | @/500 [00:15<03:55,  2.00s/it, loss=1", {"loss": None}),
+        ("  6%|▌  | @/500 [00:15<03:55,  2.00s/it]{'loss': 1.5}", {"loss": 1.5}),
         ("Epoch @/40\n93s - loss: 0.25 - val_loss: 0.5", {"total": 40, "epoch": 30, "is_per_epoch": False, "loss": 0.25}),
     ],
 )  # fmt: skip
@@ -247,6 +249,26 @@ def test_a_bar_of_batches_below_a_bar_of_epochs(bars, name, step, total, seconds
     assert_has(bars.progress(), step=step, total=total, seconds_left=seconds_left)
 
 
+@pytest.mark.parametrize("epochs", [["0.5", "1"], ["1"]])
+def test_one_bar_for_all_epochs_which_are_reported_without_a_point(bars, epochs):
+    training = bars.new(300)
+    for epoch in epochs:
+        bars.advance(training, 100 // len(epochs))
+        bars.log.write(f"{{'loss': '0.5', 'epoch': '{epoch}'}}\n")
+    bars.advance(training, 2)
+    assert_has(bars.progress(), step=102, epoch=1, is_per_epoch=False, seconds_left=99)
+
+
+def test_a_rate_that_is_measured_stays_so():
+    parser = ProgressParser()
+    measured = []
+    for second in range(40):
+        parser.feed(f"09:00:{second:02} step {second} loss 0.5")
+        parser.note_time(second)
+        measured.append(second > 0 and parser.progress(second).is_rate_measured)
+    assert measured == 6 * [False] + 34 * [True]
+
+
 def test_a_resumed_bar(bars):
     bar = bars.new(1000)
     bars.now += 1
@@ -278,6 +300,13 @@ def test_a_step_beside_an_epoch_claims_no_time_until_it_shows_what_it_counts():
 )
 def test_a_total_from_the_start_of_the_log(settings, total):
     assert_has(parsed(settings, lines("iter @ loss 0.5")), step=30, total=total, first_step=None)
+
+
+@pytest.mark.parametrize(
+    ("settings", "total"), [("num_epochs = 90\n", 90), ("epochs: 20\n", None), ("Epoch 1/20\n", None)]
+)
+def test_a_number_of_epochs_holds_until_it_is_passed(settings, total):
+    assert_has(parsed(settings + lines("Epoch @ loss 0.5")), step=30, total=total)
 
 
 def test_a_counter_that_is_only_in_the_head_is_not_the_last_progress():

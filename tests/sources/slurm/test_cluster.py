@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -251,6 +252,35 @@ def test_the_logs_and_stacks_of_ranks_under_srun(cluster, tmp_path):
         expect(terminal, "ranks.py", timeout=60)
         terminal.send("l")
         expect(terminal, "rank 1 reached step 41", "rank 2 warns of a slow disk", timeout=60)
+
+
+STEPS = 'echo 2 1000 >$TESTNODE_CLAIMS/$$; for i in $(seq 900); do echo "step $i/900 loss 0.5"; sleep 0.5; done'
+
+
+def progress_through(cluster, *subject):
+    def figures(snapshot):
+        return [each["progress"] for each in snapshot["processes"] if (each["progress"] or {}).get("steps_seen")]
+
+    with followed(*subject, env=cluster.environment(), prefix=cluster.enter) as lines:
+        progress = figures(lines.until(figures))[0]
+    return progress["total"], progress["loss"]
+
+
+def test_progress_of_a_batch_job(cluster, tmp_path):
+    job = cluster.submit("-w", "gpu01", "--gres=gpu:1", "-o", f"{tmp_path}/out", script=STEPS)
+    assert progress_through(cluster, "--job", job) == progress_through(cluster, "--host", "gpu01") == (900, 0.5)
+
+
+def test_progress_of_an_srun_that_writes_on_the_login_node(cluster, tmp_path):
+    command = [*cluster.enter, "srun", "-J", "by-hand", "--gres=gpu:1", "sh", "-c", STEPS]
+    with open(tmp_path / "out", "w") as log:
+        srun = subprocess.Popen(command, env=cluster.environment(), stdin=subprocess.DEVNULL, stdout=log)
+    try:
+        job = eventually(lambda: cluster.run("squeue", "-h", "-t", "R", "-n", "by-hand", "-o", "%A").stdout.strip(), 90)
+        assert progress_through(cluster, "--job", job) == (900, 0.5)
+    finally:
+        srun.kill()
+        srun.wait()
 
 
 def test_an_adopted_login_hears_of_your_other_jobs(cluster):
