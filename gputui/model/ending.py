@@ -16,6 +16,7 @@ TIME_LIMIT = "time_limit"
 GPU_FAULT = "gpu_fault"
 DISK_FULL = "disk_full"
 PREEMPTED = "preempted"
+NODE_FAILURE = "node_failure"
 COLLECTIVE_TIMEOUT = "collective_timeout"
 NETWORK = "network"
 KILLED = "killed"
@@ -54,6 +55,10 @@ _CAUSES = {
         "was preempted",
         "The scheduler took its place for another job, which is no bug: "
         "submit it with --requeue, and resume from checkpoints.",
+    ),
+    NODE_FAILURE: _Cause(
+        "lost a node",
+        "A node failed under it, which says nothing about the job: run it again.",
     ),
     COLLECTIVE_TIMEOUT: _Cause(
         "timed out waiting for another rank",

@@ -1,1 +1,1 @@
-"""Every call of squeue, scontrol and srun. Nothing here changes a job, and every call blocks."""
+"""Every call of squeue, scontrol, sacct and srun. Nothing here changes a job, and every call blocks."""

@@ -11,8 +11,9 @@ from gputui.base.text import clean
 
 TIMEOUT_SECONDS = 10.0
 BRIEF_SECONDS = 3.0  # for an answer that we can do without
-_FLAG_PREFIXES = ("SLURM_", "SRUN_", "SQUEUE_", "SCONTROL_")
+_FLAG_PREFIXES = ("SLURM_", "SRUN_", "SQUEUE_", "SCONTROL_", "SACCT_")
 _KEPT_SETTINGS = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
+_PLAIN_OUTPUT = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}  # no array's list is cut short
 
 
 class SlurmUnreachable(Failure):
@@ -38,7 +39,7 @@ def ask(command: list[str], timeout: float = TIMEOUT_SECONDS) -> str:
     try:
         done = subprocess.run(
             command,
-            env={**environment(), "SLURM_TIME_FORMAT": "%s"},
+            env={**environment(), **_PLAIN_OUTPUT},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=timeout,

@@ -13,10 +13,10 @@ from gputui.base import units
 from gputui.base.text import clean
 from gputui.slurm.commands import BRIEF_SECONDS, TIMEOUT_SECONDS, SlurmUnreachable, ask
 
-_JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
+JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
 _FORMAT = "%i|%A|%T|%U|%u|%S|%M|%L|%N|%j"  # the name comes last, since it may hold a |
 _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
-_FINAL_STATES = {
+FINAL_STATES = {
     "BOOT_FAIL",
     "CANCELLED",
     "COMPLETED",
@@ -56,7 +56,7 @@ class SlurmJob(NamedTuple):
 
     @property
     def has_ended(self) -> bool:
-        return self.state in _FINAL_STATES
+        return self.state in FINAL_STATES
 
     @property
     def numbers(self) -> list[str]:
@@ -78,7 +78,7 @@ class SlurmJob(NamedTuple):
 
 def find(job_id: str, timeout: float = TIMEOUT_SECONDS) -> list[SlurmJob]:
     """Several for an array's own number, and none for a job that Slurm does not know."""
-    if not _JOB_ID.fullmatch(job_id):
+    if not JOB_ID.fullmatch(job_id):
         return []
     rows = _rows(["--states=all", f"--jobs={job_id}"], timeout)
     if "+" in job_id:  # squeue lists the other components too
@@ -119,9 +119,9 @@ def parse_row(line: str) -> SlurmJob | None:
         leader, _, het_group = job_id.partition("+")
         component, number = JobComponent(number, het_group), leader
     now = time.time()
-    running_since = now - (_seconds(elapsed) or 0)
+    running_since = now - (parse_duration(elapsed) or 0)
     deadline = None
-    if (seconds_left := _seconds(left)) is not None:
+    if (seconds_left := parse_duration(left)) is not None:
         deadline = now + seconds_left
     elif left == "INVALID":  # past its limit, where the site allows some overtime
         deadline = now
@@ -140,7 +140,7 @@ def parse_row(line: str) -> SlurmJob | None:
     )
 
 
-def _seconds(text: str) -> int | None:
+def parse_duration(text: str) -> int | None:
     found = _DURATION.fullmatch(text)
     if found is None:
         return None
