@@ -1,4 +1,4 @@
-"""Answers the view's requests about processes. This runs only while they are on screen, off the sampling thread."""
+"""Answers the view's requests about processes. This runs only on demand, off the sampling thread."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ from gputui.model.requests import (
     Log,
     Parent,
     ProcRequest,
+    TakeProfiles,
 )
 from gputui.slurm import facts
 
@@ -55,6 +56,10 @@ class DetailsReader:
             return self.inspect(request)
         if isinstance(request, ListHolders):
             return Answer(holders=self._holders_of(request.minor))
+        if isinstance(request, TakeProfiles):
+            from gputui.collect.stacks.profiles import take_profiles
+
+            return take_profiles(request)
         from gputui.collect.stacks.reader import read_stacks
 
         return Answer(stacks=read_stacks(request))

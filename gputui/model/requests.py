@@ -1,4 +1,4 @@
-"""What the view asks a node on demand, and the answers. None of it is ever recorded.
+"""What the view asks a node on demand, and the answers. Only profiles are ever recorded.
 
 The names of these classes and fields are the wire format between hosts. A change to them in a
 release needs a new PROTOCOL, in sources/remote/agent.py.
@@ -10,9 +10,11 @@ from typing import ClassVar, NamedTuple, Optional, Union
 
 from msgspec import Struct
 
+from gputui.model.profile import Profile
 from gputui.model.stacks import Stack
 from gputui.model.types import Amount, Count
 
+LONGEST_PROFILE_SECONDS = 10
 SIGNALS = {
     "TERM": "ask it to end",
     "INT": "interrupt it, like Ctrl-C",
@@ -52,6 +54,16 @@ class MeasurePcie(Struct, frozen=True, tag=True):
 class ReadStacks(Struct, frozen=True, tag=True):
     processes: tuple[Identity, ...]
     native: bool = False  # this pauses each thread for a moment
+    at_once: bool = False  # one look, which cannot tell whether they move
+
+    timeout_seconds: ClassVar[float] = 60
+
+
+class TakeProfiles(Struct, frozen=True, tag=True):
+    processes: tuple[Identity, ...]
+    seconds: int  # at most LONGEST_PROFILE_SECONDS
+    with_code: bool = False
+    with_stacks: bool = False
 
     timeout_seconds: ClassVar[float] = 60
 
@@ -62,8 +74,8 @@ class ListHolders(Struct, frozen=True, tag=True):
     minor: Optional[int]
 
 
-ProcRequest = Union[Inspect, ReadStacks, ListHolders]
-Request = Union[Inspect, SendSignal, MeasurePcie, ReadStacks, ListHolders]
+ProcRequest = Union[Inspect, ReadStacks, TakeProfiles, ListHolders]
+Request = Union[Inspect, SendSignal, MeasurePcie, ReadStacks, TakeProfiles, ListHolders]
 
 
 class Parent(NamedTuple):
@@ -136,12 +148,24 @@ class Holders(Struct, frozen=True):
     hidden_count: int  # processes whose open files may not be listed, since they are other users'
 
 
+class CodeLine(NamedTuple):
+    """Only to be shown, to the user who could read it."""
+
+    file: str
+    line: int
+    text: str
+
+
 class Answer(Struct, frozen=True):
     error: Optional[str] = None
     details: Optional[Details] = None
     pcie: Optional[tuple[Count, Count]] = None
     stacks: tuple[Stack, ...] = ()
     holders: Optional[Holders] = None
+    profiles: tuple[Profile, ...] = ()
+    code: tuple[CodeLine, ...] = ()
+    folded: dict[int, dict[str, int]] = {}  # by PID, the samples of each whole stack
+    cpu_seconds: float = 0  # that the profiles cost
 
 
 class Asked(Struct, frozen=True):

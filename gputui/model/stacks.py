@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple, Optional
 
@@ -11,6 +12,14 @@ from gputui.model.process import Process
 
 PYTHON, NATIVE, KERNEL = "python", "native", "kernel"
 NAMELESS = "?"  # a function in a program that has no symbols
+# Packages, Python's own, generated code, and the starting script of an installed command.
+_NOT_OWN_CODE = re.compile(
+    r"/(site|dist)-packages/|/lib(64)?/python\d|^<(?!stdin|ipython)|/torchinductor_|/bin/[^/.]+$"
+)
+
+
+def is_own_code(file: str | None) -> bool:
+    return not _NOT_OWN_CODE.search(file or "")
 
 
 class StackFrame(Struct, frozen=True):

@@ -20,6 +20,7 @@ from gputui.collect.proc.files import read_text, uid_of, user_name
 from gputui.collect.stacks import tracer
 from gputui.model.stacks import NAMELESS, StackFrame, Thread
 
+GONE = "it has ended, or is not visible from here"
 _TIMEOUT_SECONDS = 10
 _ATTEMPTS = 3  # a process that is not paused can change its stack in the middle of a read
 _LONGEST_NAME = 300
@@ -44,8 +45,8 @@ class _SpyThread(msgspec.Struct):
     thread_name: Optional[str] = None
 
 
-def python_threads(pid: int, seen_by_kernel: Threads) -> Threads:
-    """The main thread first. The process is never paused, and its variables are never read."""
+def spy_for(pid: int) -> str:
+    """The path of py-spy, if it can read that process."""
     _check_permission(pid)
     if not ptrace.is_python(pid) and not ptrace.embeds_python(pid):
         advice = f"`gputui stacks --native --pid {pid}` pauses it briefly to read its stacks."
@@ -55,6 +56,12 @@ def python_threads(pid: int, seen_by_kernel: Threads) -> Threads:
         raise NoFrames(
             "Python's stacks need py-spy, which is not installed on that host: `pip install py-spy`."
         )
+    return py_spy
+
+
+def python_threads(pid: int, seen_by_kernel: Threads) -> Threads:
+    """The main thread first. The process is never paused, and its variables are never read."""
+    py_spy = spy_for(pid)
     for _ in range(_ATTEMPTS):
         done = _run("py-spy", [py_spy, "dump", "--json", "--nonblocking", "--pid", str(pid)])
         try:
@@ -135,6 +142,10 @@ def _name(text: str) -> str:
     return clean(text[:_LONGEST_NAME])
 
 
+def python_frame(function: str, file: str | None, line: int | None) -> StackFrame:
+    return StackFrame(_name(function), _name(file or ""), line or None)
+
+
 def _native_frame(function: str, library: str) -> StackFrame:
     return StackFrame(_name(function) or NAMELESS, _name(library) or None)
 
@@ -151,7 +162,7 @@ def _inner_id(pid: int, thread: Thread) -> int | None:
 def _joined(thread: Thread, spied: _SpyThread) -> Thread:
     frames = []
     for frame in spied.frames[: tracer.MOST_FRAMES]:
-        frames.append(StackFrame(_name(frame.name), _name(frame.filename), frame.line or None))
+        frames.append(python_frame(frame.name, frame.filename, frame.line))
     name = _name(spied.thread_name or "") or thread.name
     return replace(thread, name=name, frames=tuple(frames))
 

@@ -1,20 +1,24 @@
-"""Looks at where processes are in their code, a few times, to tell those that move from those that do not."""
+"""Looks at where processes are in their code, and watches them for a moment to tell whether they move."""
 
 from __future__ import annotations
 
 import threading
 import time
 
+from msgspec.structs import replace
+
 from gputui.base.text import clean
 from gputui.collect.proc.files import kernel_wait_of, numbers_in, read_text
 from gputui.collect.proc.stat import read_running, read_thread_stat
-from gputui.collect.stacks.frames import NoFrames, native_threads, python_threads
+from gputui.collect.stacks.frames import GONE, NoFrames, native_threads, python_threads
+from gputui.collect.stacks.sampler import Sampling, sample
 from gputui.model.requests import Identity, ReadStacks
-from gputui.model.stacks import KERNEL, NATIVE, PYTHON, Stack, Thread
+from gputui.model.stacks import KERNEL, NATIVE, PYTHON, Stack, StackFrame, Thread
 
-# A healthy loop can spend half its time in one line, so a process that ran and seems not to have moved
-# gets more looks. The pauses are uneven, so that they do not fall in step with the loop.
-_PAUSES_SECONDS = [1.0, 0.17, 0.31, 0.23, 0.41]
+_PAUSE_SECONDS = 1.0
+# A healthy loop can spend nearly all its time in one line, so a second look is not enough.
+_WATCH_SECONDS = 2
+_WATCH_RATE = 50
 _MOST_THREADS = 500
 _TOOLS_AT_ONCE = 4  # they share the job's cores
 _DEADLINE_SECONDS = 45
@@ -28,7 +32,7 @@ def read_stacks(request: ReadStacks) -> tuple[Stack, ...]:
     turns = threading.Semaphore(_TOOLS_AT_ONCE)
 
     def watch(identity: Identity) -> None:
-        stacks[identity] = _StackReader(identity, request.native, turns).stack()
+        stacks[identity] = _StackReader(identity, request, turns).stack()
 
     threads = []
     for identity in request.processes:
@@ -60,62 +64,59 @@ def _progress(pid: int) -> object:
 
 
 class _StackReader:
-    def __init__(self, identity: Identity, native: bool, turns: threading.Semaphore) -> None:
+    def __init__(self, identity: Identity, request: ReadStacks, turns: threading.Semaphore) -> None:
         self._identity = identity
         self._pid = identity.pid
+        self._request = request
         self._turns = turns
-        self._kind, self._unwind, self._pauses = PYTHON, python_threads, _PAUSES_SECONDS
-        if native:  # each look pauses the process
-            self._kind, self._unwind, self._pauses = NATIVE, native_threads, _PAUSES_SECONDS[:1]
 
     def stack(self) -> Stack:
-        gone = Stack(self._pid, error="it has ended, or is not visible from here")
+        gone = Stack(self._pid, error=GONE)
         if not read_running(*self._identity):
             return gone
-        try:
-            stack = self._with_frames()
-        except NoFrames as reason:
-            stack = self._without_frames(str(reason))
+        progress = _progress(self._pid)
+        stack = self._look()
+        if not self._request.at_once:
+            stack = self._after_a_while(stack, progress)
         if not read_running(*self._identity):
             return gone
         return stack
 
-    def _look(self) -> tuple[Thread, ...]:
-        with self._turns:
-            return self._unwind(self._pid, kernel_threads(self._pid))
+    def _look(self) -> Stack:
+        seen_by_kernel = kernel_threads(self._pid)
+        try:
+            with self._turns:
+                if not self._request.native:
+                    return Stack(self._pid, PYTHON, None, python_threads(self._pid, seen_by_kernel))
+                threads = native_threads(self._pid, seen_by_kernel)
+        except NoFrames as reason:
+            return Stack(self._pid, KERNEL, None, seen_by_kernel, str(reason))
+        hint = None if all(thread.frames for thread in threads) else _LEFT_ALONE
+        return Stack(self._pid, NATIVE, None, threads, hint)
 
-    def _with_frames(self) -> Stack:
-        progress = _progress(self._pid)
-        first = self._look()
-        if not first or not first[0].frames:
-            return self._stack(self._moved_since(progress), first)
-        for pause in self._pauses:
-            time.sleep(pause)
-            if _progress(self._pid) == progress:
-                break
-            try:
-                threads = self._look()
-            except NoFrames:  # as when the stack changes while it is read
-                return self._stack(None, first)
-            if not threads or not threads[0].frames:
-                return self._stack(None, first)
-            if threads[0].frames != first[0].frames:
-                return self._stack(True, threads)
-        return self._stack(False, first)
-
-    def _stack(self, moved: bool | None, threads: tuple[Thread, ...]) -> Stack:
-        hint = None
-        if self._kind == NATIVE and not all(thread.frames for thread in threads):
-            hint = _LEFT_ALONE
-        return Stack(self._pid, self._kind, moved, threads, hint)
-
-    def _without_frames(self, hint: str) -> Stack:
-        moved = self._moved_since(_progress(self._pid))
-        return Stack(self._pid, KERNEL, moved, kernel_threads(self._pid), hint)
-
-    def _moved_since(self, progress: object) -> bool | None:
-        """With no frames to compare, a thread that runs may only be spinning."""
-        time.sleep(_PAUSES_SECONDS[0])
+    def _after_a_while(self, first: Stack, progress: object) -> Stack:
+        time.sleep(_PAUSE_SECONDS)
         if _progress(self._pid) == progress:
-            return False
-        return None
+            return replace(first, moved=False)
+        if not _main_frames(first):
+            return first  # with no frames to compare, a thread that runs may only be spinning
+        second = self._look()
+        if not _main_frames(second):  # as when the stack changes while it is read
+            return first
+        if _main_frames(second) != _main_frames(first):
+            return replace(second, moved=True)
+        if self._request.native:  # each look pauses the process
+            return replace(first, moved=False)
+        return replace(first, moved=self._moves())
+
+    def _moves(self) -> bool | None:
+        stat = read_running(*self._identity)
+        if stat is None:
+            return None
+        watched = Sampling(stat, _WATCH_RATE)
+        sample([watched], [], _WATCH_SECONDS)
+        return len(watched.stacks) > 1 if watched.stacks else None
+
+
+def _main_frames(stack: Stack) -> tuple[StackFrame, ...]:
+    return stack.threads[0].frames if stack.threads else ()
