@@ -8,6 +8,8 @@ import threading
 import time
 from contextlib import ExitStack
 
+from msgspec.structs import replace
+
 from gputui.base import units
 from gputui.base.text import clean
 from gputui.collect.details import DetailsReader
@@ -15,8 +17,10 @@ from gputui.collect.node import Node
 from gputui.collect.nvml.contexts import UNRELIABLE
 from gputui.collect.nvml.on_demand import earlier_snapshots, measure_pcie
 from gputui.collect.proc.stat import is_alive
+from gputui.history.activity import Activity, ActivityReader, PowerRange
 from gputui.model.requests import SIGNALS, Answer, MeasurePcie, Request, SendSignal
 from gputui.model.snapshot import Snapshot
+from gputui.model.stacks import Stack
 from gputui.sources.source import Emit, Reply, Source
 
 _MOST_REQUESTS = 8
@@ -127,7 +131,10 @@ class Local(Source):
             return self._signal(request)
         if isinstance(request, MeasurePcie):
             return self._measure_pcie(request.gpu)
-        return self._details.answer(request)
+        answer = self._details.answer(request)
+        if answer.stacks and self._latest:
+            return replace(answer, stacks=_unless_at_work(answer.stacks, self._latest))
+        return answer
 
     def _measure_pcie(self, index: int) -> Answer:
         if not self._node or not 0 <= index < len(self._node.gpus.devices):
@@ -145,6 +152,19 @@ def _failed(error: Exception) -> Answer:
     from gputui.base.limits import exhaustion
 
     return Answer(error=exhaustion(error) or clean(f"gputui failed: {error!r}"))
+
+
+def _unless_at_work(stacks: tuple[Stack, ...], snapshot: Snapshot) -> tuple[Stack, ...]:
+    """A long step keeps a healthy thread in one call. While its GPU works, it is never "not moving"."""
+    working = set()
+    for gpu in snapshot.gpus:
+        if ActivityReader(PowerRange()).read(gpu) is Activity.WORKING:
+            working.add(gpu.index)
+    at_work = {process.pid for process in snapshot.processes if process.gpu in working}
+    return tuple(
+        replace(stack, moved=stack.moved or None) if stack.pid in at_work else stack
+        for stack in stacks
+    )
 
 
 def _comes_from_an_unreliable_list(pid: int, snapshot: Snapshot) -> bool:

@@ -1,11 +1,13 @@
 """Asking hosts for stacks."""
 
 from gputui.model.columns import Row
+from gputui.model.profile import Profile, Share
 from gputui.model.requests import Answer
 from gputui.model.stacks import Stack, Thread
+from gputui.sources.local import _unless_at_work
 from gputui.sources.source import Source
-from gputui.sources.stacks import ask_for_stacks
-from tests.timelines import process
+from gputui.sources.stacks import Profiling, ask_for_stacks
+from tests.timelines import gpu, process, snapshot
 
 
 class Hosts(Source):
@@ -34,3 +36,30 @@ def test_no_rows_still_get_an_answer():
     results = []
     ask_for_stacks(Hosts(), [], results.append)
     assert results == [[]]
+
+
+def test_a_thread_in_one_call_is_not_called_still_while_its_gpu_works():
+    working, spinning = gpu(0, 100), gpu(1, 100, memory_bandwidth_percent=0, power_watts=100)
+    node = snapshot(0, [working, spinning, gpu(2, 0)], [process(pid, pid) for pid in range(3)])
+    stacks = _unless_at_work(tuple(Stack(pid, "python", False) for pid in range(3)), node)
+    assert [stack.moved for stack in stacks] == [None, False, False]
+
+
+class Sampler(Source):
+    def __init__(self):
+        super().__init__()
+        self.replies = []
+
+    def ask(self, host, request, reply):
+        profiles = tuple(Profile(pid, request.seconds, (Share("gpu", 40 * request.seconds),)) for pid, _ in request.processes)  # fmt: skip
+        self.replies.append(lambda: reply(Answer(profiles=profiles)))
+
+
+def test_shares_firm_up_with_each_round_until_it_is_stopped():
+    source, seen = Sampler(), []
+    profiling = Profiling(source, [Row("gpu01", process(), True)])
+    profiling.start([2, 3, 5], lambda: seen.append((profiling.groups[0].samples, profiling.is_done)))
+    source.replies.pop()()
+    profiling.stop()
+    source.replies.pop()()
+    assert (seen, source.replies) == ([(80, False), (200, True)], [])

@@ -344,7 +344,7 @@ async def test_no_native_stacks_without_a_yes_or_when_read_only(presses, options
         await screen.press("w")
         for keys in presses:
             await screen.type_ahead(*keys)
-        assert [request.native for request in screen.source.requests] == [False]
+        assert [each.native for each in screen.source.requests if isinstance(each, ReadStacks)] == [False]
         assert shown in screen.text
 
 

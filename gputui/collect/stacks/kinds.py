@@ -95,7 +95,8 @@ _LAUNCHING = _Signs(
     _either(r"\b(torch|F|jnp|jax|cupy|cp|tf)\.\w"),
 )
 _WAITS = (
-    _Signs(kinds.WORKERS, _either(r"/torch/utils/data/dataloader\.py _try_get_data$")),
+    # A loader that does not fetch from the dataset itself.
+    _Signs(kinds.WORKERS, _either(r"\A(?s:(?!.*/_utils/fetch\.py ).*)/data/dataloader\.py ")),
     _Signs(
         kinds.NETWORK,
         _either(

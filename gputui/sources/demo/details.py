@@ -17,12 +17,13 @@ from gputui.model.requests import (
     Parent,
     ReadStacks,
     Request,
+    TakeProfiles,
     Usage,
 )
 from gputui.model.snapshot import Snapshot
 from gputui.sources.demo.jobs import JOBS, course_of
 from gputui.sources.demo.node import snapshot
-from gputui.sources.demo.stacks import stack_of
+from gputui.sources.demo.stacks import code_in, folded, profile_of, stack_of
 from gputui.sources.demo.training import FOLDER
 
 _PRIVATE_PARTS = ("environment", "directory", "disk", "log", "error_log")
@@ -40,6 +41,12 @@ def answer(request: Request, seconds: float) -> Answer:
             with suppress(KeyError):
                 stacks.append(stack_of(node, processes[pid], request.native))
         return Answer(stacks=tuple(stacks))
+    if isinstance(request, TakeProfiles):
+        asked = [processes[pid] for pid, _ in request.processes if pid in processes]
+        profiles = tuple(profile_of(node, process, request.seconds) for process in asked)
+        code = tuple(line for profile in profiles for line in code_in(profile))
+        stacks_by_pid = {profile.pid: folded(profile) for profile in profiles}
+        return Answer(profiles=profiles, code=code, folded=stacks_by_pid)
     if isinstance(request, ListHolders):
         return Answer(holders=Holders((), hidden_count=0))
     return Answer(error="not available here")

@@ -1,4 +1,4 @@
-"""Where each rank of a job is. Stacks are taken only when the user asks."""
+"""Where each rank of a job is, at once, and then where its time goes."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ from gputui.model.columns import Row
 from gputui.model.job import job_key, job_title
 from gputui.model.stacks import StackGroup
 from gputui.model.table import rows_of
-from gputui.render.line import BOLD, DIM, Line, paragraph, spread
-from gputui.render.stacks import stack_lines
-from gputui.sources.stacks import ask_for_stacks
+from gputui.render.line import ACCENT, BOLD, DIM, Line, paragraph, spread
+from gputui.render.stacks import profile_lines, stack_lines
+from gputui.sources.stacks import Profiling, ask_for_stacks
 from gputui.tui.keys import key
 from gputui.tui.screens.page import TextPage
 from gputui.tui.state import ViewState
 
+_ROUNDS_SECONDS = (2, 3, 5)
 STACK_KEYS = [
     key("w", "look", "take the stacks again", "again"),
     key(
@@ -44,9 +45,18 @@ class Stacks(TextPage):
         self._groups: list[StackGroup] = []
         self._taken_at: float | None = None
         self._is_looking = False
+        self._profiling: Profiling | None = None
 
     def on_mount(self) -> None:
         self.action_look()
+
+    def on_unmount(self) -> None:
+        self._stop_profiling()
+
+    def _stop_profiling(self) -> None:
+        if self._profiling:
+            self._profiling.stop()
+        self._profiling = None
 
     def _ranks(self) -> list[Row]:
         """As they are now, whatever the filter and the moment on show."""
@@ -68,7 +78,12 @@ class Stacks(TextPage):
         def done(groups: list[StackGroup]) -> None:
             self.state.post(partial(self._take, groups))
 
-        ask_for_stacks(self.state.source, ranks, done, native)
+        ask_for_stacks(self.state.source, ranks, done, native, at_once=not native)
+        if native:
+            self._stop_profiling()  # its frames are what was asked for, and go first
+        elif self._profiling is None or self._profiling.is_done:
+            self._profiling = Profiling(self.state.source, ranks)
+            self._profiling.start(_ROUNDS_SECONDS, partial(self.state.post, self.redraw))
 
     async def action_offer_native(self) -> None:
         from gputui.tui.dialogs.dialog import Question
@@ -102,18 +117,31 @@ class Stacks(TextPage):
         status = ""
         if self._is_looking:
             status = "looking… "
+        elif self._profiling and not self._profiling.is_done:
+            status = "sampling… "
         elif self._taken_at:
             status = f"taken at {units.time_of_day(self._taken_at)} "
         self.title_view.show([spread([(f" Stacks of {subject}", BOLD)], [(status, DIM)], width)])
         self.text_view.show(self._body_lines(width - 1))
 
+    def _share_lines(self, width: int) -> list[Line]:
+        profiling = self._profiling
+        if profiling is None or not any(group.shares for group in profiling.groups):
+            return []
+        return [
+            [(" Where the time goes", ACCENT)],
+            *profile_lines(profiling.groups, profiling.code, width),
+            [],
+            [(" Where each was at the start", ACCENT)],
+        ]
+
     def _body_lines(self, width: int) -> list[Line]:
         if self._groups:
-            return stack_lines(self._groups, width, full=True)
+            return self._share_lines(width) + stack_lines(self._groups, width, full=True)
         if not self.state.source.can_inspect:
             message = "Stacks are not recorded. They can be taken only of a running job."
             return paragraph(message, width)
         if self._is_looking:
-            message = "Taking two looks at each rank."
+            message = "Looking at each rank."
             return paragraph(message, width, style=DIM)
         return paragraph("Its processes have ended.", width)

@@ -1,7 +1,5 @@
 """The real py-spy, on real programs."""
 
-import sys
-
 import pytest
 
 from gputui.collect.details import DetailsReader
@@ -32,6 +30,12 @@ step("hunter" + "2")
 # Every line is reached once, so no two looks can see the same place.
 ADVANCING = 'import time; open("/proc/self/comm", "w").write("ready")\n' + "time.sleep(0.05)\n" * 3000
 SPINNING = 'open("/proc/self/comm", "w").write("ready")\nwhile True: pass'
+LOPSIDED = """\
+import time; open("/proc/self/comm", "w").write("ready")
+while True:
+    time.sleep(0.08)
+    time.sleep(0.02)
+"""
 RECURSION = """\
 import sys, time
 sys.setrecursionlimit(9000)
@@ -44,18 +48,8 @@ descend({})
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(stacks, "_PAUSES_SECONDS", [0.2, 0.1, 0.5])
-
-
-@pytest.fixture
-def script(spawn, tmp_path):
-    def start(code, name="train.py"):
-        (tmp_path / name).write_text(code)
-        program = spawn(sys.executable, "-S", tmp_path / name)
-        eventually(lambda: read_text(f"/proc/{program.pid}/comm") == "ready\n")
-        return program
-
-    return start
+    monkeypatch.setattr(stacks, "_PAUSE_SECONDS", 0.3)
+    monkeypatch.setattr(stacks, "_WATCH_SECONDS", 1)
 
 
 def stacks_of(*programs, native=False):
@@ -91,6 +85,13 @@ def test_moving_means_another_line_and_not_just_cpu(script):
         (True, "<module>"),
         (False, "<module>"),
     ]
+
+
+@needs_ptrace
+@needs_py_spy
+def test_a_loop_that_is_mostly_in_one_line_moves(script):
+    (stack,) = stacks_of(script(LOPSIDED))
+    assert stack.moved is True
 
 
 @needs_ptrace
