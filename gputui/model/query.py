@@ -18,14 +18,14 @@ _TERM = re.compile(r"(?:(user|job|gpu|host|pid|rank):\s*)?(\S*)")
 _UUID_PREFIX = len("GPU-")
 
 
-class _Term(NamedTuple):
+class Term(NamedTuple):
     field: str  # empty for a bare word
     word: str
 
 
 @lru_cache(maxsize=8)
-def _terms(search: str) -> list[_Term]:
-    return [_Term(field, word) for field, word in _TERM.findall(search.casefold()) if word]
+def terms_of(search: str) -> list[Term]:
+    return [Term(field, word) for field, word in _TERM.findall(search.casefold()) if word]
 
 
 def names_gpu(name: str, gpu: Gpu) -> bool:
@@ -76,8 +76,8 @@ class Query(Struct, frozen=True):
     def admits_host(self, host: str) -> bool:
         if self.host not in (None, host):
             return False
-        terms = _terms(self.search)
-        return all(_any_within(word, host) for field, word in terms if field == "host")
+        terms = terms_of(self.search)
+        return all(any_within(word, host) for field, word in terms if field == "host")
 
     def admits_gpu(self, gpu: Gpu) -> bool:
         return not self.gpus or any(names_gpu(name, gpu) for name in self.gpus)
@@ -97,7 +97,7 @@ class Query(Struct, frozen=True):
             return False
         if self.users and not self.admits_user(process.user, process.uid):
             return False
-        return not self.search or all(_matches(process, term) for term in _terms(self.search))
+        return not self.search or all(_matches(process, term) for term in terms_of(self.search))
 
     def narrow(self, snapshot: Snapshot) -> Snapshot:
         """Only --id removes GPUs; the other filters remove processes."""
@@ -168,11 +168,11 @@ def _is_about_a_gpu_of(finding: Finding, snapshot: Snapshot) -> bool:
     return any(gpu.index in finding.gpus for gpu in snapshot.gpus)
 
 
-def _any_within(words: str, text: str) -> bool:
+def any_within(words: str, text: str) -> bool:
     return any(word in text.casefold() for word in words.split(",") if word)
 
 
-def _matches(process: Process, term: _Term) -> bool:
+def _matches(process: Process, term: Term) -> bool:
     field, word = term
     if field == "host":
         return True
@@ -187,6 +187,6 @@ def _matches(process: Process, term: _Term) -> bool:
         "job": " ".join(filter(None, (process.job, process.array_job, process.container))),
     }
     if field:
-        return _any_within(word, texts[field])
+        return any_within(word, texts[field])
     everything = [*texts.values(), process.command or "", process.title]
     return word in " ".join(everything).casefold()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import Enum
 from operator import attrgetter, itemgetter
+from typing import Any
 
 from msgspec import Struct
 
@@ -37,7 +38,7 @@ class Order(Struct, frozen=True):
             rows += rows_of(snapshot)
         return self.sorted(rows)
 
-    def sorted(self, rows: list[Row]) -> list[Row]:
+    def sorted(self, rows: list[Any]) -> list[Any]:
         """Unknown values come last, whichever the direction."""
         if self.column is None:
             if self.reverse:

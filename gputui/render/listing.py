@@ -84,14 +84,6 @@ class Listing:
             return self.groups[place].key
         return self.rows[place].key
 
-    def place_of(self, key: Hashable, likely: int) -> int | None:
-        if likely < len(self.rows) and self.key_at(likely) == key:
-            return likely
-        for place in range(len(self.rows)):
-            if self.key_at(place) == key:
-                return place
-        return None
-
     def processes_at(self, place: int) -> list[Row]:
         if self.groups:
             return self.groups[place].members

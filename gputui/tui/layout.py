@@ -13,7 +13,7 @@ from gputui.model.query import Query
 from gputui.render.findings import in_brief
 from gputui.render.frame import Frame
 from gputui.render.gpu_layout import GpuLayouts, Item
-from gputui.render.line import DIM, WARNING, Line, Span, paragraph, spread
+from gputui.render.line import DIM, WARNING, Line, Span, paragraph
 from gputui.render.listing import Listing
 from gputui.render.table import Table
 from gputui.tui.header import header, time_bar
@@ -25,7 +25,6 @@ _LEAST_FOR_FOOTER = 5
 _LEAST_FOR_TIME_BAR = 8
 _MOST_MESSAGE_LINES = 3
 
-_LEAST_WIDTH_FOR_POSITION = 50
 _USUAL_PROCESS_LINES = 10
 _LEAST_BODY_LINES = 5  # before a notice takes any
 _MOST_FINDING_LINES = 3
@@ -75,16 +74,11 @@ class OverviewLayout:
         left = height - len(self.gpus.lines) - len(self.notices)
         self._has_titles = left > 1 and bool(state.history.hosts)
         self.table_height = max(left - self._has_titles, 1)
-        self._width = width
 
     def titles(self, cursor: int) -> list[Line]:
-        """With the cursor's position, if not all rows fit."""
         if not self._has_titles:
             return []
-        count = len(self.listing.rows)
-        if count <= self.table_height or self._width < _LEAST_WIDTH_FOR_POSITION:
-            return [self.table.titles()]
-        return [spread(self.table.titles(), [(f" {cursor + 1}/{count} ", DIM)], self._width)]
+        return [self.table.titles_over(self.table_height, cursor)]
 
 
 def first_frame(state: ViewState, width: int, height: int) -> list[Line]:

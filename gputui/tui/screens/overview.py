@@ -15,9 +15,10 @@ from gputui.render.frame import STOPPAGES
 from gputui.render.gpu_layout import Item, Layout
 from gputui.tui.keys import MOVEMENT_KEYS, key
 from gputui.tui.layout import OverviewLayout, unfiltered, why_empty
-from gputui.tui.screens.table_keys import PageWithTable
+from gputui.tui.screens.table_keys import PageWithProcesses
 from gputui.tui.state import ViewState
 from gputui.tui.widgets.lines import LineView
+from gputui.tui.widgets.process_table import ProcessTable
 
 OVERVIEW_KEYS = [
     key("enter", "open", "inspect a process, group, GPU or host", "open"),
@@ -74,11 +75,12 @@ class GpuArea(LineView, can_focus=True):
                 self.selected = place.item
 
 
-class Overview(PageWithTable):
+class Overview(PageWithProcesses):
     BINDINGS: ClassVar[list[BindingType]] = [*OVERVIEW_KEYS]
 
     def __init__(self, state: ViewState) -> None:
         super().__init__(state)
+        self.table = ProcessTable()
         self.gpus = GpuArea()
         self._notices = LineView()
         self._titles = LineView()
@@ -104,7 +106,7 @@ class Overview(PageWithTable):
         if self.focused is not self.table and self.gpus.selected not in self.gpus.items:
             self.set_focus(self.table)
         self._notices.show(layout.notices)
-        self.table.draw(layout, why_empty(self.state))
+        self.table.draw(layout.table, layout.table_height, why_empty(self.state))
         self._titles.show(layout.titles(self.table.cursor))
 
     def _current_layout(self, width: int, height: int) -> OverviewLayout:

@@ -1,4 +1,4 @@
-"""The process table's cursor, scrolling and tags. Only the rows in view are formatted."""
+"""A table's cursor, scrolling and tags. Only the rows in view are formatted."""
 
 from __future__ import annotations
 
@@ -18,9 +18,8 @@ from gputui.render.frame import Frame
 from gputui.render.groups import Group
 from gputui.render.line import Line, highlighted
 from gputui.render.listing import Listing
-from gputui.render.table import Table, command_of
+from gputui.render.table import RowTable, Table
 from gputui.tui.keys import MOVEMENT_KEYS, key
-from gputui.tui.layout import OverviewLayout
 from gputui.tui.widgets.lines import StripCache
 
 COMMAND_KEYS = [
@@ -30,13 +29,12 @@ COMMAND_KEYS = [
 _COMMAND_STEP = 8
 
 
-class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
+class TableView(ScrollView, can_focus=True, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [*MOVEMENT_KEYS, *COMMAND_KEYS]
 
-    def __init__(self) -> None:
+    def __init__(self, empty: RowTable) -> None:
         super().__init__()
-        self.listing = Listing(Frame([], [], Query()), TableSettings())
-        self.table = Table(self.listing, TableSettings(), 80, several_hosts=False)
+        self.table = empty
         self.tagged: set[Hashable] = set()
         self.cursor = 0
         self._shows_cursor = True
@@ -47,57 +45,36 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
         self._formatted: dict[int, Line] = {}
         self._strips = StripCache()
 
-    @property
-    def current(self) -> list[Row]:
-        """The process under the cursor, or the processes of the group there."""
-        if not self.listing.rows:
-            return []
-        return self.listing.processes_at(self.cursor)
-
-    @property
-    def current_group(self) -> Group | None:
-        if not self.listing.groups:
-            return None
-        return self.listing.groups[self.cursor]
-
-    @property
-    def tagged_rows(self) -> list[Row]:
-        rows = []
-        for place in range(len(self.listing.rows)):
-            if self.listing.key_at(place) in self.tagged:
-                rows += self.listing.processes_at(place)
-        return rows
-
-    def draw(self, layout: OverviewLayout, if_empty: Line) -> None:
+    def draw(self, table: RowTable, height: int, if_empty: Line) -> None:
         shows_cursor = self.screen.focused is self
-        if self._drawn_for == (layout, if_empty, shows_cursor):
+        if self._drawn_for == (table, height, if_empty, shows_cursor):
             return
-        self._drawn_for = (layout, if_empty, shows_cursor)
+        self._drawn_for = (table, height, if_empty, shows_cursor)
         self._shows_cursor = shows_cursor
-        self._height = layout.table_height
+        self._height = height
         self._if_empty = if_empty
-        followed = self.listing.key_at(self.cursor) if self.listing.rows else None
-        self.listing, self.table = layout.listing, layout.table
-        self.virtual_size = Size(0, len(self.listing.rows))
+        followed = self.table.key_at(self.cursor) if self.table.rows else None
+        self.table = table
+        self.virtual_size = Size(0, len(self.table.rows))
         if self.tagged:  # a row that the filter hides must not take a signal
-            self.tagged &= set(map(self.listing.key_at, range(len(self.listing.rows))))
+            self.tagged &= set(map(self.table.key_at, range(len(self.table.rows))))
         self.go_to_key(followed)
         self._reformat()
 
     def go_to_key(self, key: Hashable) -> None:
         """The cursor stays where it is if there is no such row."""
-        place = self.listing.place_of(key, likely=self.cursor)
+        place = self.table.place_of(key, likely=self.cursor)
         self._go_to(self.cursor if place is None else place)
 
     def _go_to(self, place: int) -> None:
         self.refresh_line(self.cursor)
-        self.cursor = max(min(place, len(self.listing.rows) - 1), 0)
+        self.cursor = max(min(place, len(self.table.rows) - 1), 0)
         self.refresh_line(self.cursor)
         self._keep_cursor_in_view()
 
     def _keep_cursor_in_view(self) -> None:
         top = max(min(self.scroll_offset.y, self.cursor), self.cursor - self._height + 1)
-        top = max(min(top, len(self.listing.rows) - self._height), 0)
+        top = max(min(top, len(self.table.rows) - self._height), 0)
         if top != self.scroll_offset.y:
             self.scroll_to(y=top, force=True, animate=False)
 
@@ -112,14 +89,15 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
 
     def action_scroll_command(self, steps: int) -> None:
         top = self.scroll_offset.y
-        commands = map(command_of, self.listing.rows[top : top + self._height])
-        furthest = max(map(len, commands), default=0) - self.table.command_width
+        in_view = range(len(self.table.rows))[top : top + self._height]
+        furthest = max(map(len, map(self.table.last_text, in_view)), default=0)
+        furthest -= self.table.last_width
         self._command_scroll = max(min(self._command_scroll + steps * _COMMAND_STEP, furthest), 0)
         self._reformat()
 
     def toggle_tag(self) -> None:
-        if self.listing.rows:
-            self.tagged ^= {self.listing.key_at(self.cursor)}
+        if self.table.rows:
+            self.tagged ^= {self.table.key_at(self.cursor)}
             self.action_move(1)
             self._reformat()
 
@@ -143,10 +121,10 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
         self.refresh()
 
     def _line(self, place: int, width: int) -> Line:
-        if place >= len(self.listing.rows):
+        if place >= len(self.table.rows):
             return [] if place else self._if_empty
         if place not in self._formatted:
-            tagged = bool(self.tagged) and self.listing.key_at(place) in self.tagged
+            tagged = bool(self.tagged) and self.table.key_at(place) in self.tagged
             self._formatted[place] = self.table.line(place, tagged, self._command_scroll)
         if place == self.cursor and self._shows_cursor:
             return highlighted(self._formatted[place], width)
@@ -159,3 +137,36 @@ class ProcessTable(ScrollView, can_focus=True, inherit_bindings=False):
             line = self._line(top + y, crop.right)
             strips.append(self._strips.strip(y, line, crop))
         return strips
+
+
+class ProcessTable(TableView):
+    table: Table
+
+    def __init__(self) -> None:
+        listing = Listing(Frame([], [], Query()), TableSettings())
+        super().__init__(Table(listing, TableSettings(), 80, several_hosts=False))
+
+    @property
+    def listing(self) -> Listing:
+        return self.table.listing
+
+    @property
+    def current(self) -> list[Row]:
+        """The process under the cursor, or the processes of the group there."""
+        if not self.listing.rows:
+            return []
+        return self.listing.processes_at(self.cursor)
+
+    @property
+    def current_group(self) -> Group | None:
+        if not self.listing.groups:
+            return None
+        return self.listing.groups[self.cursor]
+
+    @property
+    def tagged_rows(self) -> list[Row]:
+        rows = []
+        for place in range(len(self.listing.rows)):
+            if self.listing.key_at(place) in self.tagged:
+                rows += self.listing.processes_at(place)
+        return rows
