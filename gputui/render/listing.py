@@ -41,7 +41,7 @@ class Listing:
         if lists_groups:
             self._list_groups(grouped(rows, grouping, frame.whole), arrangement)
             return
-        self.rows = arrangement.order.sorted(rows)
+        self.rows: list[Row] = arrangement.order.sorted(rows)
         if self._desktop and arrangement.order.column is None:
             self.rows.sort(key=self._is_desktop)
 

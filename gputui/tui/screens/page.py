@@ -11,7 +11,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from gputui.render.line import PLAIN, Span
+from gputui.render.line import PLAIN, Line, Span
 from gputui.tui.keys import MOVEMENT_KEYS, KeyHints, key
 from gputui.tui.layout import page_layout
 from gputui.tui.screens.time_keys import ScreenWithTime
@@ -53,6 +53,9 @@ class Page(ScreenWithTime):
     def draw_body(self, width: int, height: int) -> None:
         raise NotImplementedError
 
+    def header_lines(self, usual: list[Line], width: int) -> list[Line]:
+        return usual
+
     def hints(self) -> dict[str, str]:
         """For the footer, the most useful first."""
         return {"back": ""}
@@ -69,7 +72,7 @@ class Page(ScreenWithTime):
         self.was_drawn = True
         width, height = self.app.size
         layout = page_layout(self.state, width, height, self._message)
-        self._header.show(layout.header)
+        self._header.show(self.header_lines(layout.header, width))
         self._time_bar.show(layout.time_bar)
         self._message_view.show(layout.message)
         if self._footer.display != layout.has_footer:
