@@ -44,16 +44,14 @@ class Progress(Struct, frozen=True, gc=False):
 
     def brief(self) -> str:
         """For a column: "41% 5h10m", "ep 6 41%" or "13280"."""
-        how_far = units.number(self.step) if self.share is None else _percent(self.share)
-        if self.is_per_epoch:
-            return (
-                f"ep {self._epoch_number()} {how_far}"
-                if self.epoch is not None
-                else f"ep {how_far}"
-            )
+        parts = []
+        if self.is_per_epoch or self.step is None:
+            parts.append("ep" if self.epoch is None else f"ep {self._epoch_number()}")
+        if self.step is not None:
+            parts.append(str(self.step) if self.share is None else _percent(self.share))
         if self.seconds_left:
-            return f"{how_far} {units.age(self.seconds_left)}"
-        return how_far
+            parts.append(units.age(self.seconds_left))
+        return " ".join(parts)
 
     def headline(self) -> str:
         """For a title: "41%, 5h10m to go"."""

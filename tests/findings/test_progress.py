@@ -185,6 +185,7 @@ def test_two_programs_of_one_user_have_no_progress_together():
         (Progress(820, 2000, None, 2.0, 590, 3.1294), "41% 9m", "41%, 9m to go", "step 820 of 2,000 (41%), 2.0 steps/s, 9m to go, loss 3.129"),
         (Progress(1999, 2000, steps_per_second=0.02), "99%", "99%", "step 1,999 of 2,000 (99%), 50s a step"),
         (Progress(13280, bad_losses=4), "13280", "step 13,280", "step 13,280, loss NaN or infinite"),
+        (Progress(epoch=1.97, epochs=3), "ep 1.97", "epoch 1.97 of 3", "epoch 1.97 of 3"),
         (Progress(40, 92, 6, is_per_epoch=True), "ep 6 43%", "step 40 of 92 in epoch 6", "step 40 of 92 in epoch 6"),
     ],
 )  # fmt: skip

@@ -97,7 +97,7 @@ _WORD = _pattern(r"[a-z]{2,20}")
 
 _LOSS = _pattern(rf"""
     loss(?P<suffix>[\w/]{{0,30}}|\ train)(?<!\d){_IS}(?:tensor\()?
-    (?P<value>[-+]?(?:{_REAL}|nan|inf(?:inity)?))(?![\w/%])""")
+    (?P<value>[-+]?(?:{_REAL}|nan|inf(?:inity)?))(?![\w/%]|\.\d)""")
 _BEFORE_LOSS = _pattern(r"(?:(?<![\w.])(?P<word>[a-z]{1,12})\ )?(?P<start>[\w/]{0,30})$")
 _NOT_TRAINING = _pattern(
     r"(?<![a-z])(?:e?val|vali|valid|validation|test|dev|best|scale|scaler|weight|coef)(?![a-z])"

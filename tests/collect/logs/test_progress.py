@@ -81,6 +81,8 @@ def bars(monkeypatch):
         ("[rank0]: \x1b[31mstep: @ \x1b[32mloss: 1.5\x1b[0m", {"loss": 1.5}),
         ("09:00:@,123 INFO [test_run.py:7] step=@", {"steps_per_second": 1, "is_rate_measured": False}),
         ("iter: @  total_loss: 9.5  loss_box: 1.5  loss_mask: 8", {"loss": 9.5}),
+        ("step @/40 loss 0.5step @/40 loss 0.5", {"loss": 0.5}),
+        ("step @ loss 12.5%", {"loss": None}),
         ("step @  g_loss 1.5  d_loss 0.5", {"loss": None}),
         ("step @ loss tensor(-0.5, device='cuda:0')", {"loss": -0.5}),
         ("[@/3503] processing scan.nii", {"total": 3503}),
