@@ -55,42 +55,49 @@ class Stretch(NamedTuple):
         return self.integral / self.seconds
 
 
-def _tally(values: Sequence[float], spans: Sequence[float]) -> Tally:
-    peak = max(values, default=_MISSING)
-    if peak < 0:
-        return Tally()
-    lowest = min(values)
-    if lowest == peak:
-        return Tally(sum(spans), sum(spans) * peak, peak)
-    if lowest < 0:
-        spans = [span * (value >= 0) for span, value in zip(spans, values)]
-    return Tally(sum(spans), sum(map(mul, spans, values)), peak)
+class _Rows:
+    """Some rows of one metric, to be summed up. The loops run in C, since they are most of a report's cost."""
 
+    def __init__(self, values: array[float], spans: list[float]) -> None:
+        # Bytes are compared many times as fast as numbers.
+        packed = values.tobytes()
+        self._is_constant = packed == packed[: values.itemsize] * len(values)
+        self._spans = spans
+        if self._is_constant:
+            self._values = values[:1].tolist()
+            return
+        self._values = values.tolist()
+        if pack(values.typecode, _MISSING) in packed:
+            self._spans = [span if value >= 0 else 0 for span, value in zip(spans, self._values)]
+        self._integrals = list(map(mul, self._spans, self._values))
 
-def _summed_up(
-    metric: Metric, values: Sequence[float], spans: Sequence[float], groups: list[slice]
-) -> list[float]:
-    """The one value that stands for each group of samples. The loops run in C, since this is most of a graph's cost."""
-    lowest = min(values)
-    if lowest == max(values):
-        return [lowest] * len(groups)
-    if metric.is_peak:
-        return list(map(max, map(values.__getitem__, groups)))
-    if lowest < 0:
-        spans = [span * (value >= 0) for span, value in zip(spans, values)]
-    weighted = list(map(mul, spans, values))
-    integrals = map(sum, map(weighted.__getitem__, groups))
-    seconds = list(map(sum, map(spans.__getitem__, groups)))
-    if all(seconds):
-        return list(map(truediv, integrals, seconds))
-    # A first sample stands for no time.
-    means = []
-    for integral, duration, group in zip(integrals, seconds, groups):
-        if duration:
-            means.append(integral / duration)
-        else:
-            means.append(max(values[group]))
-    return means
+    def tally(self, first: int = 0) -> Tally:
+        peak = max(self._values if self._is_constant else self._values[first:], default=_MISSING)
+        if peak < 0:
+            return Tally()
+        seconds = sum(self._spans[first:])
+        if self._is_constant:
+            return Tally(seconds, seconds * peak, peak)
+        return Tally(seconds, sum(self._integrals[first:]), peak)
+
+    def summed_up(self, groups: Sequence[slice], is_peak: bool) -> list[float]:
+        """The one value that stands for each group."""
+        if self._is_constant:
+            return self._values * len(groups)
+        if is_peak:
+            return list(map(max, map(self._values.__getitem__, groups)))
+        integrals = map(sum, map(self._integrals.__getitem__, groups))
+        seconds = list(map(sum, map(self._spans.__getitem__, groups)))
+        if all(seconds):
+            return list(map(truediv, integrals, seconds))
+        # A first sample stands for no time.
+        means = []
+        for integral, duration, group in zip(integrals, seconds, groups):
+            if duration:
+                means.append(integral / duration)
+            else:
+                means.append(max(self._values[group]))
+        return means
 
 
 @cache
@@ -124,6 +131,7 @@ class Series:
         self._unpacked: list[float | None] = []  # the newest rows
         self._room = min(_UNPACKED_ROWS, capacity)  # in rows, until it must be tidied
         self._thinned_rows = 0  # at the front
+        self._thinned_seconds = 0.0  # that each of them stands for
         self._thinned_totals: dict[Metric, Tally] = {}  # their true sums and peaks
         # The lowest and highest sample behind each of them, if `ranges` asks for that.
         self._thinned_ranges: dict[Metric, list[tuple[float, float]]] | None = None
@@ -144,9 +152,9 @@ class Series:
 
     def _tidy(self) -> None:
         self._pack()
-        if len(self) > self._capacity:
+        if len(self._ends) > self._capacity:
             self._thin()
-        self._room = min(_UNPACKED_ROWS, self._capacity + 1 - len(self))
+        self._room = min(_UNPACKED_ROWS, self._capacity + 1 - len(self._ends))
 
     def _pack(self) -> None:
         """Several rows at once cost half as much as each on its own."""
@@ -161,7 +169,7 @@ class Series:
         return self._values[first * width + self._places[metric] : stop * width : width]
 
     def _tally_rows(self, metric: Metric, first: int, stop: int) -> Tally:
-        return _tally(self._slice(metric, first, stop).tolist(), self._spans[first:stop].tolist())
+        return _Rows(self._slice(metric, first, stop), self._spans[first:stop].tolist()).tally()
 
     def total(self, metric: Metric) -> Tally:
         whole_rows = self._tally_rows(metric, self._thinned_rows, len(self))
@@ -226,8 +234,8 @@ class Series:
         columns: list[float | None] = [None] * count
         if not groups:
             return columns
-        values = self._slice(metric, base, last + 1)
-        summed_up = _summed_up(metric, values, spans[base : last + 1], list(groups.values()))
+        rows = _Rows(self._slice(metric, base, last + 1), spans[base : last + 1].tolist())
+        summed_up = rows.summed_up(list(groups.values()), metric.is_peak)
         for column, value in zip(groups, summed_up):
             if value >= 0:
                 columns[column] = value
@@ -235,26 +243,39 @@ class Series:
 
     def _thin(self) -> None:
         old = len(self) - self._capacity // 2
-        first = min(bisect_left(self._ends, self._ends[-1] - self._horizon), old - 1)
-        for metric in self.metrics:
-            newly_thinned = self._tally_rows(metric, self._thinned_rows, old)
-            earlier = self._thinned_totals.get(metric, Tally())
-            self._thinned_totals[metric] = newly_thinned.plus(earlier)
-        ends, spans = self._ends[first:old], self._spans[first:old].tolist()
-        buckets = _buckets(ends, self._capacity / 8)
+        oldest_kept = min(self._ends[-1] - self._horizon, self._ends[old - 1])
+        seconds = self._ends[old - 1] - self._ends[bisect_left(self._ends, oldest_kept)]
+        step = _even_step(seconds, self._capacity / 8)
+        # Unless the step has grown, only the last of the thinned rows can take in more.
+        first = 0 if step > self._thinned_seconds else self._thinned_rows - 1
+        self._merge(first, old, _buckets(self._ends[first:old], step))
+        self._thinned_seconds = step
+        self._drop(bisect_left(self._ends, oldest_kept))
+
+    def _merge(self, first: int, stop: int, buckets: list[slice]) -> None:
+        """Makes one row of each bucket of these rows. Those not thinned before join the totals."""
+        ends, spans = self._ends[first:stop], self._spans[first:stop].tolist()
         width = len(self.metrics)
-        thinned: array[float] = array(self._values.typecode, [0.0]) * (len(buckets) * width)
+        merged: array[float] = array(self._values.typecode, [0.0]) * (len(buckets) * width)
         for metric, place in self._places.items():
-            values = self._slice(metric, first, old).tolist()
-            summed_up = _summed_up(metric, values, spans, buckets)
-            thinned[place::width] = array(thinned.typecode, summed_up)
+            rows = _Rows(self._slice(metric, first, stop), spans)
+            earlier = self._thinned_totals.get(metric, Tally())
+            self._thinned_totals[metric] = rows.tally(self._thinned_rows - first).plus(earlier)
+            merged[place::width] = array(merged.typecode, rows.summed_up(buckets, metric.is_peak))
             if self._thinned_ranges:
-                ranges = self._ranges(metric, first, old)
-                self._thinned_ranges[metric] = [_widest(ranges[bucket]) for bucket in buckets]
-        self._thinned_rows = len(buckets)
-        self._values[: old * width] = thinned
-        self._spans[:old] = array("d", map(sum, map(spans.__getitem__, buckets)))
-        self._ends[:old] = array("d", [ends[bucket.stop - 1] for bucket in buckets])
+                ranges = self._ranges(metric, first, stop)
+                self._thinned_ranges[metric][first:] = [_widest(ranges[each]) for each in buckets]
+        self._thinned_rows = first + len(buckets)
+        self._values[first * width : stop * width] = merged
+        self._spans[first:stop] = array("d", map(sum, map(spans.__getitem__, buckets)))
+        self._ends[first:stop] = array("d", [ends[bucket.stop - 1] for bucket in buckets])
+
+    def _drop(self, rows: int) -> None:
+        """Of the thinned ones."""
+        self._thinned_rows -= rows
+        del self._ends[:rows], self._spans[:rows], self._values[: rows * len(self.metrics)]
+        for ranges in (self._thinned_ranges or {}).values():
+            del ranges[:rows]
 
 
 def _widest(ranges: list[tuple[float, float]]) -> tuple[float, float]:
@@ -262,10 +283,13 @@ def _widest(ranges: list[tuple[float, float]]) -> tuple[float, float]:
     return min((low for low in lows if low >= 0), default=_MISSING), max(highs)
 
 
-def _buckets(ends: Sequence[float], most: float) -> list[slice]:
+def _even_step(seconds: float, most: float) -> float:
+    """A power of two, so that later buckets hold earlier ones whole."""
+    return 2.0 ** math.ceil(math.log2(max(seconds / most, 1e-3)))
+
+
+def _buckets(ends: Sequence[float], step: float) -> list[slice]:
     """Groups rows into even stretches of time."""
-    ideal_step = max((ends[-1] - ends[0]) / most, 1e-3)
-    step = 2.0 ** math.ceil(math.log2(ideal_step))  # so that later buckets hold earlier ones whole
     buckets = []
     row = 0
     while row < len(ends):

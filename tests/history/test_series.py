@@ -53,6 +53,18 @@ def test_thinning_can_keep_each_stretchs_range():
     assert [(each.low, each.high) for each in stretches] == [(2, 89), (10, 99), (10, 89), (10, 89), (10, 89)]
 
 
+@pytest.mark.parametrize("horizon", [30, 2048])
+def test_what_is_past_the_horizon_leaves_the_graph_and_stays_in_the_totals(horizon):
+    series = filled(range(10_000), capacity=128, horizon=horizon, ranges=True)
+    stretches = series.stretches(UTILIZATION)
+    assert len(stretches) <= 128
+    assert 10_000 - horizon - 512 < stretches[0].start <= 10_000 - horizon
+    assert all(earlier.end == later.start for earlier, later in zip(stretches, stretches[1:]))
+    assert all((each.low, each.high) == (each.start, each.end - 1) for each in stretches)
+    assert [each.mean for each in stretches] == pytest.approx([(each.low + each.high) / 2 for each in stretches])
+    assert series.total(UTILIZATION) == (10_000, sum(range(10_000)), 9999)
+
+
 def test_gaps_and_unknowns_are_blank_and_zero_is_not():
     series = filled([0, None, 7])
     series.add(6, 0, reading(9))
