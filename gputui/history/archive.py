@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import pickle
-import zlib
 from array import array
 from bisect import bisect_left, bisect_right
 from typing import IO, NamedTuple
+
+from zlib_ng import zlib_ng
 
 from gputui.base.units import MIB
 from gputui.model.snapshot import Snapshot
@@ -43,7 +44,7 @@ class _HostArchive:
         self._open_rows += 1 + len(snapshot.gpus) + len(snapshot.processes)
 
     def _pack(self) -> None:
-        data = zlib.compress(pickle.dumps(self._open, pickle.HIGHEST_PROTOCOL), 1)
+        data = zlib_ng.compress(pickle.dumps(self._open, pickle.HIGHEST_PROTOCOL), 2)
         if self._spool:
             self._blocks.append(_Spooled(self._spool.tell(), len(data)))
             self._spool.write(data)
@@ -69,7 +70,7 @@ class _HostArchive:
         block = self._blocks[number]
         if block is not self._unpacked_block:
             self._unpacked_block = block
-            self._unpacked = pickle.loads(zlib.decompress(self._data_of(block)))
+            self._unpacked = pickle.loads(zlib_ng.decompress(self._data_of(block)))
         return self._unpacked
 
     def _data_of(self, block: bytes | _Spooled) -> bytes:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import codecs
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from io import SEEK_CUR, BufferedReader, BytesIO
 from pathlib import Path
 
 from msgspec.structs import replace
+from zlib_ng import zlib_ng
 
 from gputui.base.clock import Steady
 from gputui.base.errors import Failure
@@ -52,7 +52,7 @@ class _RecordingLines:
     def read(self) -> Iterator[bytes]:
         """The lines that earlier calls have not given.
 
-        Raises _Cut or zlib.error after the last good one.
+        Raises _Cut or zlib_ng.error after the last good one.
         """
         with self._extent.open() as file:
             gzipped = is_gzipped(file)
@@ -87,7 +87,7 @@ class _RecordingLines:
     def _member(self, file: BufferedReader) -> Iterator[bytes]:
         # A batch is held back until its checksum is known. The first member is never a batch.
         holding = self.resume_at > 0
-        inflater, text = zlib.decompressobj(GZIP_WBITS), b""
+        inflater, text = zlib_ng.decompressobj(GZIP_WBITS), b""
         while not inflater.eof:
             data = inflater.unconsumed_tail or file.read(_CHUNK_BYTES)
             fresh = inflater.decompress(data, MIB)
@@ -131,7 +131,7 @@ class Reader:
                     yield snapshot
         except _Cut:
             self._warn(f"{self._name} is cut short; using what comes before the cut")
-        except zlib.error:
+        except zlib_ng.error:  # type: ignore[misc]  # its stub says that it is no class
             good_bytes = self._start + self._lines.resume_at
             self._warn(
                 f"{self._name} is damaged after byte {good_bytes:,}; using what comes before"

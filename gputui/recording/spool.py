@@ -6,10 +6,11 @@ import heapq
 import io
 import pickle
 import tempfile
-import zlib
 from collections.abc import Callable, Hashable, Iterator
 from itertools import chain
 from typing import IO, Any, Generic, NamedTuple, TypeVar
+
+from zlib_ng import zlib_ng
 
 from gputui.base.errors import Failure
 from gputui.base.units import MIB
@@ -50,7 +51,7 @@ class Spool(Generic[Item]):
     def flush(self) -> None:
         if not self._pending:
             return
-        data = zlib.compress(pickle.dumps(self._pending), 1)
+        data = zlib_ng.compress(pickle.dumps(self._pending), 1)
         try:
             offset = self._file.seek(0, io.SEEK_END)
             self._file.write(data)
@@ -79,7 +80,7 @@ class Spool(Generic[Item]):
 
     def _load(self, batch: _Batch) -> list[Item]:
         self._file.seek(batch.offset)
-        items: list[Item] = pickle.loads(zlib.decompress(self._file.read(batch.size)))
+        items: list[Item] = pickle.loads(zlib_ng.decompress(self._file.read(batch.size)))
         return items
 
 
