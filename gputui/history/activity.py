@@ -20,6 +20,10 @@ class Activity(Enum):
     UNKNOWN = "unknown"
 
 
+# These are read for every GPU of every sample, and an Enum is ten times as slow to look in.
+WORKING, SPINNING, IDLE, UNKNOWN = Activity
+
+
 class PowerRange:
     """What the cards of one model on one host were seen to draw, since a waiting card may never idle."""
 
@@ -41,7 +45,7 @@ class ActivityReader:
     def read(self, gpu: Gpu) -> Activity:
         utilization = gpu.utilization_percent
         if utilization is None:
-            return Activity.UNKNOWN
+            return UNKNOWN
         if utilization <= thresholds.RESTING_PERCENT:
             return self._read_rest(gpu)
         if self._resting_watts:
@@ -52,10 +56,10 @@ class ActivityReader:
         if (gpu.memory_bandwidth_percent or 0) > thresholds.STILL_MEMORY_PERCENT:
             self.moved_memory = True
             self._working_sm_activity = gpu.sm_activity_percent
-            return Activity.WORKING
+            return WORKING
         if utilization >= thresholds.SPINNING_PERCENT and self._spins(gpu):
-            return Activity.SPINNING
-        return Activity.WORKING
+            return SPINNING
+        return WORKING
 
     def is_near_idle(self, gpu: Gpu) -> bool:
         """Whether its power alone would say that it spins."""
@@ -70,8 +74,8 @@ class ActivityReader:
         elif gpu.power_watts and not self._rest_is_measured:
             self._learn_idle_power(gpu.power_watts, gpu.power_limit_watts)
         if gpu.utilization_percent or gpu.encoder_percent or gpu.decoder_percent:
-            return Activity.WORKING
-        return Activity.IDLE
+            return WORKING
+        return IDLE
 
     def _end_rest(self) -> None:
         self._resting_watts = []

@@ -7,7 +7,6 @@ from the segments whenever it is asked for, so no early guess has to be taken ba
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from enum import Enum
 from operator import attrgetter
@@ -106,9 +105,9 @@ class Segment(Struct, gc=False):
         if later.grew_at > self.grew_at:
             self.grew_at = later.grew_at
         if later.awaited:
-            awaited = Counter(self.awaited)
-            awaited.update(later.awaited)
-            self.awaited = dict(awaited)
+            self.awaited = dict(self.awaited or {})  # a sum shares it with its first part
+            for key, seconds in later.awaited.items():
+                self.awaited[key] = self.awaited.get(key, 0) + seconds
 
 
 def joined(segments: Sequence[Segment]) -> Segment:

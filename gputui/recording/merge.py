@@ -6,7 +6,8 @@ import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gputui.model.ending import Ending
 from gputui.model.snapshot import Snapshot
@@ -18,8 +19,8 @@ from gputui.recording.reader import Reader, SpoolReader
 from gputui.recording.selection import Selection
 
 
-class _Next(NamedTuple):
-    """The sample that a file gives next."""
+class _Next(Struct, order=True):
+    """The sample that a file gives next. The first two fields decide the order."""
 
     time: float
     arrival: int
@@ -65,14 +66,15 @@ class Merger:
                 if not self._open(part):
                     files_left[part.header] -= 1
                 continue
-            _, _, sample, reader, rest = heapq.heappop(upcoming)
+            first = heapq.heappop(upcoming)
+            reader = first.reader
             self.share_read = min((done_bytes + reader.position) / total_bytes, 1)
             is_last = False
-            if not self._queue(reader, rest):
+            if not self._queue(reader, first.rest):
                 done_bytes += reader.position
                 files_left[reader.header] -= 1
                 is_last = reader.header is None or files_left[reader.header] <= 0
-            if snapshot := self._take(sample, reader, is_last):
+            if snapshot := self._take(first.sample, reader, is_last):
                 yield snapshot
 
     def _open(self, part: Part) -> bool:

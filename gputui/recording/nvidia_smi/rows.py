@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gputui.model.gpu import Gpu
 from gputui.recording.nvidia_smi import values
@@ -16,7 +18,7 @@ _ENDS_IN_UNIT = re.compile(r"(%|W|iB|Hz|\])$")
 _DMON_UNITS = re.compile(r"#.*\bIdx\b")
 
 
-class LogRow(NamedTuple):
+class LogRow(Struct, frozen=True, gc=False):
     time: float | None
     host: str | None
     stated_index: int | None
@@ -111,11 +113,11 @@ class RowParser:
         figures = self._columns.read(cells)
         if "memory_free_bytes" in figures:
             _complete_memory(figures)
-        if fault := _FAULT.search(line):
+        if "[" in line and (fault := _FAULT.search(line)):
             figures["error"] = fault[1]
         host = figures.pop("host", None)
         # A script that puts its host's name before every line does so to the header too.
-        if cells[0].lower() in self._first_titles:
+        if self._first_titles and cells[0].lower() in self._first_titles:
             host = host or values.host(cells[0])
         time = self._dates.time_of_row(figures.pop("time", None), host)
         index = figures.pop("index", None)

@@ -61,10 +61,10 @@ class Quantity:
         return self.in_unit("", cell)
 
     def _parse(self, unit: str, cell: str) -> float | None:
-        if is_unknown(cell):
-            return None
         found = _NUMBER_AND_UNIT.fullmatch(cell)
         if not found:
+            if is_unknown(cell):
+                return None
             raise ValueError(cell)
         number, unit = found[1], found[2].lower() or unit or next(iter(self.units))
         if unit not in self.units:
@@ -91,6 +91,7 @@ whole = Quantity({"": 1}, 1e15)
 _index = Quantity({"": 1}, 1023)
 
 
+@lru_cache(1024)
 def index(cell: str) -> object:
     if not cell.removesuffix(".0").isdecimal():  # pandas may have made it a float
         raise ValueError(cell)
