@@ -7,9 +7,9 @@ from pathlib import Path
 
 import psutil
 
-from tests.benchmarks.measure import arrow_key, cpu_seconds
+from tests.benchmarks.measure import PROGRAMS, arrow_key, cpu_seconds, show
 from tests.benchmarks.synthetic import snapshots
-from tests.commands import live
+from tests.standin.terminal import Terminal
 from tests.timelines import save
 
 SECONDS = 30
@@ -21,10 +21,9 @@ while :; do for line in "${lines[@]}"; do printf '%s\\n' "$line" || exit; read -
 """
 
 
-def measure(count, folder):
-    with live(
-        "--host", f"n[1-{count}]", env={**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}, size=(160, 50)
-    ) as terminal:
+def measure(program, count, folder):
+    env = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}
+    with Terminal([program, "--host", f"n[1-{count}]"], env) as terminal:
         assert terminal.wait_for(lambda screen: f"{8 * count:,} GPUs" in screen, 120), terminal.text()
         terminal.drain(10)
         before = cpu_seconds(terminal.process.pid)
@@ -32,10 +31,7 @@ def measure(count, folder):
         share = (cpu_seconds(terminal.process.pid) - before) / SECONDS
         key = arrow_key(terminal) * 1000
         resident = psutil.Process(terminal.process.pid).memory_info().rss / 2**20
-        print(
-            f"{count} hosts: {share:.1%} of a core, {resident:.0f} MiB after a minute, arrow key {key:.1f} ms",
-            flush=True,
-        )
+        return {"% of a core": share * 100, "MiB after a minute": resident, "ms for an arrow key": key}
 
 
 if __name__ == "__main__":
@@ -44,4 +40,4 @@ if __name__ == "__main__":
         Path(scratch, "ssh").chmod(0o755)
         save(Path(scratch, "ssh.jsonl"), snapshots(8, 1, 1, 11))
         for hosts in sys.argv[1:] or [64, 640]:
-            measure(int(hosts), scratch)
+            show(f"{hosts} hosts", {name: measure(path, int(hosts), scratch) for name, path in PROGRAMS.items()})

@@ -1,9 +1,39 @@
-"""Measures a full-screen program in a real pseudo-terminal."""
+"""What the benchmarks share: the programs to compare, and measuring one in a real pseudo-terminal.
 
+With GPUTUI_BASELINE=/another/venv/bin/gputui they measure that one too, in the same run, and print the ratios.
+"""
+
+import os
 import random
 import re
 import statistics
 import time
+
+from tests.commands import GPUTUI
+
+PROGRAMS = {"gputui": GPUTUI}
+if baseline := os.environ.get("GPUTUI_BASELINE"):
+    PROGRAMS["baseline"] = baseline
+
+
+def medians(turns):
+    """Of each figure, over the turns that have it."""
+    readings = {}
+    for figures in turns:
+        for key, value in figures.items():
+            readings.setdefault(key, []).append(value)
+    return {key: statistics.median(values) for key, values in readings.items()}
+
+
+def show(label, results):
+    """`results` holds each program's figures by their unit."""
+    parts = []
+    for unit, ours in results["gputui"].items():
+        part = f"{ours:.{2 if ours < 10 else 1}f} {unit}"
+        if "baseline" in results:
+            part += f" (ratio {ours / results['baseline'][unit]:.2f})"
+        parts.append(part)
+    print(f"{label}: {', '.join(parts)}", flush=True)
 
 
 def first_frame(terminal, pids):

@@ -1,26 +1,25 @@
 """gputui beside whichever peers are on PATH: python -m tests.benchmarks.peers [SCENARIO...]"""
 
 import shutil
-import statistics
 import subprocess
 import sys
 import time
 
-from tests.benchmarks.measure import arrow_key, first_frame
-from tests.commands import GPUTUI
+from tests.benchmarks.measure import PROGRAMS, arrow_key, first_frame, medians
 from tests.standin.node import running
 from tests.standin.scenarios import SCENARIOS
 from tests.standin.terminal import Terminal
 
-LIVE = {"gputui": [GPUTUI, "-n", "1"], "nvitop": ["nvitop", "--interval", "1"], "nvtop": ["nvtop", "-d", "10"]}
-ONCE = {"gputui": [GPUTUI, "--once"], "nvitop": ["nvitop", "-1"]}
-SECONDS, STARTS = 20, 9
+LIVE = {name: [program, "-n", "1"] for name, program in PROGRAMS.items()}
+LIVE |= {"nvitop": ["nvitop", "--interval", "1"], "nvtop": ["nvtop", "-d", "10"]}
+ONCE = {name: [program, "--once"] for name, program in PROGRAMS.items()} | {"nvitop": ["nvitop", "-1"]}
+SECONDS, STARTS, TURNS = 20, 9, 3
 
 
 def start_up(name, node):
     with Terminal(LIVE[name], node.env) as terminal:
         figures = {"first frame, ms": first_frame(terminal, node.pids) * 1000}
-        if name == "gputui":
+        if name in PROGRAMS:
             while b"quit" not in terminal.output:  # the footer comes with Textual, and so with the keys
                 terminal.read(1)
             figures["keys work, ms"] = (time.monotonic() - terminal.started) * 1000
@@ -50,10 +49,9 @@ def compare(scenario):
     names = [name for name, argv in LIVE.items() if shutil.which(argv[0])]
     with running(SCENARIOS[scenario]()) as node:
         # In turns, so that a slow spell of the machine falls on all alike.
-        starts = [{name: start_up(name, node) for name in names} for _ in range(STARTS if scenario == "busy" else 1)]
-        results = {name: steady_state(name, node) for name in names}
-    for name in names:
-        results[name].update({key: statistics.median(turn[name][key] for turn in starts) for key in starts[0][name]})
+        turns = [{name: start_up(name, node) for name in names} for _ in range(STARTS if scenario == "busy" else 1)]
+        turns += [{name: steady_state(name, node) for name in names} for _ in range(TURNS)]
+    results = {name: medians(turn[name] for turn in turns) for name in names}
     for key, ours in results.pop("gputui").items():
         peers = [
             f"{name} {theirs[key]:.1f} (ratio {ours / theirs[key]:.2f})"

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -12,8 +13,8 @@ import psutil
 
 from gputui.model import codec
 from gputui.recording.format import Header
-from tests.benchmarks.measure import cpu_seconds, first_frame
-from tests.benchmarks.synthetic import snapshots
+from tests.benchmarks.measure import PROGRAMS, cpu_seconds, first_frame, medians, show
+from tests.benchmarks.synthetic import changing, counting_steps, snapshots
 from tests.commands import GPUTUI, live
 from tests.recording import smi
 from tests.standin.node import running
@@ -21,6 +22,7 @@ from tests.standin.scenarios import busy
 from tests.timelines import START, gpu, process, record, snapshot
 
 DAY = 86400
+OURS = {"gputui": GPUTUI}  # for what a baseline may not have
 
 
 def recorder_cpu(folder):
@@ -43,12 +45,32 @@ def peak_mib(child):
     return peak_kib / 1024
 
 
-def report(label, *arguments):
-    began = time.monotonic()
-    with subprocess.Popen([GPUTUI, "report", *arguments], stdout=subprocess.DEVNULL) as child:
+def children_cpu():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def one_report(program, arguments):
+    began, cpu_before = time.monotonic(), children_cpu()
+    with subprocess.Popen([program, "report", *arguments], stdout=subprocess.DEVNULL) as child:
         peak = peak_mib(child)
     assert child.returncode == 0
-    print(f"{label}: {time.monotonic() - began:.1f} s, {peak:.0f} MiB", flush=True)
+    return {"s": time.monotonic() - began, "s of CPU": children_cpu() - cpu_before, "MiB": peak}
+
+
+def report(label, *arguments, turns=1, programs=PROGRAMS):
+    """In turns, so that a slow spell of the machine falls on all alike."""
+    results = [{name: one_report(path, arguments) for name, path in programs.items()} for _ in range(turns)]
+    show(label, {name: medians(turn[name] for turn in results) for name in programs})
+
+
+def day(folder):
+    """One job on 8 GPUs at 5 s."""
+    kinds = {"steady": lambda samples: samples, "counting": counting_steps, "changing": changing}
+    for kind, altered in kinds.items():
+        files = record(folder / kind, altered(snapshots(8, 1, 5, DAY - 5, job="15")))
+        size = sum(path.stat().st_size for path in files[0].parent.iterdir())
+        report(f"the report of a {kind} job's day, of {size / 1e6:.1f} MB", folder / kind, "--job", "15", turns=5)
 
 
 def logs(folder):
@@ -59,7 +81,7 @@ def logs(folder):
             print(smi.HEADER, file=file)
             for row in smi.each_reading(8, hours * 720):
                 print(row.row, file=file)
-        report(f"the report of {hours} hours of nvidia-smi's CSV", path)
+        report(f"the report of {hours} hours of nvidia-smi's CSV", path, turns=3)
 
 
 def many_writers(folder):
@@ -80,21 +102,18 @@ def pages(folder):
         jobs = [[process(job, job=str(job))] for job in range(1, count + 1)]
         samples = [snapshot(t, [gpu()], jobs[t // 20], interval=5) for t in range(0, 20 * count, 5)]
         record(folder / str(count), samples)
-        report(f"{count} pages", folder / str(count), "--html", folder / f"pages-{count}")
+        report(f"{count} pages", folder / str(count), "--html", folder / f"pages-{count}", programs=OURS)
 
 
 def month(folder):
-    for day in range(30):
+    for number in range(30):
         # Only the job's own day is read in full, so the others can be sparse.
-        files = record(folder, snapshots(8, 1, 5 if day == 15 else 60, DAY - 5, START + day * DAY, str(day)))
-        if day == 15:
-            size = sum(path.stat().st_size for file in files for path in folder.glob(file.name.split(".")[0] + ".*"))
-            print(f"a day of 8 GPUs and 8 processes: {size / 1e6:.1f} MB", flush=True)
+        record(folder, snapshots(8, 1, 5 if number == 15 else 60, DAY - 5, START + number * DAY, str(number)))
     report("listing a month", folder)
-    for _ in range(5):
-        report("the report of a one-day job", folder, "--job", "15")
+    report("the report of a one-day job", folder, "--job", "15")
     report("its web page", folder, "--job", "15", "--html", folder / "day.html")
-    print(f"the page's size: {(folder / 'day.html').stat().st_size / 1e6:.2f} MB", flush=True)
+    one_report(GPUTUI, [folder, "--job", "15", "--html", folder / "ours.html"])
+    print(f"the page's size: {(folder / 'ours.html').stat().st_size / 1e6:.2f} MB", flush=True)
     report("the report of the whole month", folder, "--all")
     with live("replay", folder, "--job", "15", size=(160, 50)) as terminal:
         print(f"opening its replay: {first_frame(terminal, [10_000]):.1f} s", flush=True)
@@ -104,7 +123,7 @@ def month(folder):
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (recorder_cpu, month, logs, many_writers, pages)}
+    PARTS = {part.__name__: part for part in (recorder_cpu, day, month, logs, many_writers, pages)}
     for name in sys.argv[1:] or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
             PARTS[name](Path(scratch))

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from gputui.base.clock import Instant
 from gputui.base.units import GIB, MIB
+from gputui.model.progress import Progress
 from gputui.sources.demo import node as demo
 from tests.timelines import START
 
@@ -39,6 +40,37 @@ def snapshots(gpu_count, each, interval, seconds, start=START, job="8054170", li
             processes.append(_with_workers(process, noise))
         moment = Instant(start + now + noise(0, 9) / 1000)
         yield replace(TEMPLATE, time=moment, interval_seconds=interval, gpus=tuple(gpus), processes=tuple(processes))
+
+
+def counting_steps(samples):
+    """The job's log counts two steps a second."""
+    for sample in samples:
+        step = 2 * sample.processes[0].running_seconds
+        progress = Progress(step, 200_000, None, 2, (200_000 - step) // 2, 2.5, steps_seen=step, step_age_seconds=0)
+        yield replace(sample, processes=tuple(replace(each, progress=progress) for each in sample.processes))
+
+
+def changing(samples):
+    """The job works, waits for its first GPU and pauses in turn, so that no two samples make one segment."""
+    spinning = {"utilization_percent": 100, "memory_bandwidth_percent": 0, "power_watts": 120.0}
+    idle = {"utilization_percent": 0, "memory_bandwidth_percent": 0, "power_watts": 110.0}
+    for tick, sample in enumerate(samples):
+        first, others = [({}, {}), (idle, spinning), (idle, idle)][tick % 3]
+        gpus = [replace(gpu, sm_activity_percent=None, **(others if gpu.index else first)) for gpu in sample.gpus]
+        yield replace(sample, gpus=tuple(gpus))
+
+
+def small_jobs(samples):
+    """Each process is a job of its own. Those on even GPUs underuse them, and the others idle."""
+    for sample in samples:
+        loads = [0 if gpu.index % 2 else gpu.utilization_percent // 4 for gpu in sample.gpus]
+        gpus = [replace(gpu, utilization_percent=load) for gpu, load in zip(sample.gpus, loads)]
+        processes = []
+        for each in sample.processes:
+            share = loads[each.gpu] // gpus[each.gpu].process_count
+            alone = replace(each, job=str(each.pid), rank=None, rank_count=None, rank_group=None)
+            processes.append(replace(alone, utilization_percent=share))
+        yield replace(sample, gpus=tuple(gpus), processes=tuple(processes))
 
 
 def _with_new_counters(gpu, noise):
@@ -82,6 +114,7 @@ def _job_process(job, count, now, noise):
         time_left_seconds=max(TIME_LIMIT_SECONDS - int(now), 0),
         job_memory_bytes=noise(200_000, 204_000) * MIB,
         log_age_seconds=noise(0, 20),
+        progress=None,
     )
 
 
