@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -78,6 +79,14 @@ class Listing:
             return snapshot
         admitted = self._frame.query.narrow(replace(snapshot, processes=tuple(ended)))
         return replace(snapshot, processes=snapshot.processes + admitted.processes)
+
+    @cached_property
+    def commands(self) -> frozenset[str]:
+        """With those that the filter hides, so that typing one changes no row's text."""
+        processes = [process for snapshot in self._frame.whole for process in snapshot.processes]
+        if not self.groups:
+            processes += [row.process for row in self.rows if row.process.state == ENDED]
+        return frozenset(process.short_command for process in processes)
 
     def key_at(self, place: int) -> Hashable:
         if self.groups:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import repeat
 from operator import attrgetter, is_not
 from typing import Any
@@ -11,6 +12,7 @@ from gputui.base import units
 from gputui.base.text import ELLIPSIS, fit, shorten, shorten_apart, shorten_middle, width_of
 from gputui.model import columns
 from gputui.model.columns import COLUMNS, ESSENTIAL, Column, Row
+from gputui.model.command import told_apart
 from gputui.model.table import TableSettings
 from gputui.render.line import ACCENT, BOLD, DIM, PLAIN, WARNING, Line, spread
 from gputui.render.listing import ENDED, Listing
@@ -138,10 +140,13 @@ class RowTable:
                 cells.append(text.ljust(width))
         return cells
 
+    def _unscrolled_text(self, place: int) -> str:
+        return self.last_text(place)
+
     def _last_cell(self, place: int, scroll: int, width: int) -> str:
-        text = self.last_text(place)
+        text = self._unscrolled_text(place)
         if scroll:
-            text = ELLIPSIS + text[scroll + 1 :]
+            text = ELLIPSIS + self.last_text(place)[scroll + 1 :]
         # Cut first: measuring all of a command that is thousands of characters long is slow.
         return shorten(text[: 2 * width + 2], width)
 
@@ -188,6 +193,23 @@ class Table(RowTable):
 
     def last_text(self, place: int) -> str:
         return command_of(self.rows[place])
+
+    @cached_property
+    def _short_commands(self) -> Mapping[str, str]:
+        return told_apart(self.listing.commands, self._command_width)
+
+    def _unscrolled_text(self, place: int) -> str:
+        whole = self.last_text(place)
+        commands = {row.process.short_command for row in self.listing.processes_at(place)}
+        command = min(commands)
+        if not self.listing.groups:
+            return whole.replace(command, self._short_commands[command], 1)
+        # A group is named by its programs, unless other groups would then read the same.
+        shortest = told_apart(self.listing.commands, 0)
+        is_told_apart = (
+            len({shortest[each] for each in commands}) == 1 and shortest[command] != command
+        )
+        return self._short_commands[command] if is_told_apart else whole
 
     def _is_wanted(self, column: Column, arrangement: TableSettings, several_hosts: bool) -> bool:
         if column is columns.COMMAND:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gputui.base import units
 from gputui.base.text import fit, shorten, width_of
+from gputui.model.command import told_apart
 from gputui.render.line import DIM, PLAIN, Line
 
 _GAP = "  "
@@ -35,6 +36,7 @@ def text_table(titles: str, rows: Sequence[Sequence[object]], width: int) -> lis
     """Titles are separated by |, and one that starts with > is right-aligned.
 
     Where room is short, columns whose titles end with ? are left out, from the left, and the last one is cut.
+    If that is titled COMMAND, it keeps the part in which its rows differ.
     """
     columns = []
     for title, *values in zip(titles.split("|"), *rows):
@@ -45,6 +47,10 @@ def text_table(titles: str, rows: Sequence[Sequence[object]], width: int) -> lis
         if column.is_optional and _least_width(columns) > width:
             columns.remove(column)
     width = max(width, _least_width(columns))
+    if titles.endswith("|COMMAND"):
+        commands = columns[-1].cells
+        room = width - 1 - sum(column.width + len(_GAP) for column in columns[:-1])
+        commands[1:] = map(told_apart(commands[1:], room).__getitem__, commands[1:])
     widths = [column.width for column in columns]
     is_right = [column.is_right for column in columns]
     lines: list[Line] = []

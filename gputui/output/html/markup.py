@@ -9,11 +9,15 @@ from xml.etree.ElementTree import Element, tostring
 
 from gputui import __version__
 from gputui.base import units
-from gputui.base.text import counted
+from gputui.base.text import counted, shorten
+from gputui.model.command import told_apart
 
 Content = Union[Element, str]
 GENERATOR = '<meta name="generator" content="gputui'
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_COMMAND_LINE = 48  # characters, on a wide screen
+_LONGEST_COMMAND = 300
+_LONGEST_HINT = 1000
 
 
 def tag(name: str, *contents: Content, **attributes: object) -> Element:
@@ -66,6 +70,19 @@ def table(headings: Sequence[Heading], rows: Sequence[Sequence[Content | None]])
             shown = units.UNKNOWN if cell is None else cell
             line.append(tag(f"td.{heading.kind}", shown, data_title=heading.title))
     return tag("div.table", tag("table", tag("thead", head), tag("tbody", *lines)))
+
+
+def command_cells(commands: Sequence[str | None]) -> list[Content | None]:
+    """The part in which they differ. Pointing at one shows all of it."""
+    shown = told_apart(filter(None, commands), _COMMAND_LINE)
+    cells: list[Content | None] = []
+    for command in commands:
+        text = command and shorten(shown[command], _LONGEST_COMMAND)
+        if command and text and text != command:
+            cells.append(tag("span", text, title=shorten(command, _LONGEST_HINT)))
+        else:
+            cells.append(text)
+    return cells
 
 
 def document(title: str, contents: Iterable[Element]) -> bytes:
