@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from gputui.base.errors import BadUsage, Failure
-from gputui.base.text import counted
+from gputui.base.text import counted, listed
 from gputui.output import console
+from gputui.output.html.array import array_html
+from gputui.output.html.comparison import comparison_html
 from gputui.output.html.index import Listed, index_html
 from gputui.output.html.markup import GENERATOR
 from gputui.output.html.page import JobPage
-from gputui.recording.by_job import parts_by_job
 from gputui.recording.catalog import ShowProgress
 from gputui.recording.format import safe_name
 from gputui.recording.selection import Selection
-from gputui.recording.spool import scratch_file
 from gputui.recording.summary import Entry
-from gputui.report.recorded import Recorded
+from gputui.report.array import ArrayReport
+from gputui.report.comparison import Comparison
+from gputui.report.figures import Report
+from gputui.report.recorded import Recorded, Reported
 
 MOST_PAGES = 2000
 _STANDARD_OUTPUT = "-"
@@ -34,14 +37,14 @@ class Pages:
         self._target = target
         self._path = Path(os.path.expanduser(target))
         self._is_demo = is_demo
-        self._is_folder = target.endswith("/") or os.path.isdir(self._path)
+        self.is_folder = target.endswith("/") or os.path.isdir(self._path)
         is_named_so = target == _STANDARD_OUTPUT or self._path.suffix.lower() in _SUFFIXES
-        self._is_file = not self._is_folder and (is_named_so or os.path.exists(self._path))
+        self._is_file = not self.is_folder and (is_named_so or os.path.exists(self._path))
         if target != _STANDARD_OUTPUT:
             _check_replaceable(self._first_page())
 
     def _first_page(self) -> Path:
-        if self._is_folder:
+        if self.is_folder:
             return self._path / _INDEX
         return self._path
 
@@ -49,19 +52,15 @@ class Pages:
         if self._is_file and len(jobs) > 1:
             raise BadUsage(
                 f"--html: there are {len(jobs):,} jobs, and a file holds one. Add --last, --all or --job "
-                f"{jobs[0].array_job or jobs[0].id}, or name a folder for a page of each."
+                f"{jobs[0].name}, or name a folder for a page of each."
             )
         return bool(jobs) and not self._is_file
 
     def write_one(self, recorded: Recorded, selection: Selection, progress: ShowProgress) -> None:
-        page = self._page(recorded, selection, progress)
-        if page is None:
+        reported = recorded.build_report(selection, progress, for_a_page=True)
+        if reported is None:
             raise selection.no_match(recorded.place)
-        if self._target == _STANDARD_OUTPUT:
-            console.write(page.html())
-        else:
-            _write(self._first_page(), page.html())
-            console.warn(f"wrote {self._first_page()}")
+        self._write_first(self._page(reported).html())
 
     def write_list(
         self,
@@ -70,34 +69,62 @@ class Pages:
         jobs: Sequence[Entry],
         progress: ShowProgress,
     ) -> None:
+        written = self._write_each(recorded, selection, jobs, progress)
+        rows = [Listed(job, name, report.findings) for job, name, report in written if report]
+        if not rows:
+            raise selection.no_match(recorded.place)
+        _write(self._path / _INDEX, index_html(self._marked("GPU jobs"), rows))
+        console.warn(f"wrote {self._path / _INDEX} and {counted(len(rows), 'page')}")
+
+    def write_array(self, array: ArrayReport, links: Mapping[str, str]) -> None:
+        self._write_first(array_html(self._marked(array.title), array, links))
+
+    def write_comparison(self, comparison: Comparison) -> None:
+        title = f"{listed((run.job for run in comparison.runs), 4)}, compared"
+        self._write_first(comparison_html(self._marked(title), comparison))
+
+    def write_elements(
+        self,
+        recorded: Recorded,
+        selection: Selection,
+        jobs: Sequence[Entry],
+        progress: ShowProgress,
+    ) -> tuple[list[Report | None], dict[str, str]]:
+        """In a folder, each gets a page. Returns their reports, and those pages by job."""
+        written = self._write_each(recorded, selection, jobs, progress)
+        links = {job.name: name for job, name, report in written if report}
+        return [report for _, _, report in written], links
+
+    def _write_first(self, html: bytes) -> None:
+        if self._target == _STANDARD_OUTPUT:
+            console.write(html)
+        else:
+            _write(self._first_page(), html)
+            console.warn(f"wrote {self._first_page()}")
+
+    def _write_each(
+        self,
+        recorded: Recorded,
+        selection: Selection,
+        jobs: Sequence[Entry],
+        progress: ShowProgress,
+    ) -> list[tuple[Entry, str, Report | None]]:
         if len(jobs) > MOST_PAGES:
             problem = f"{len(jobs):,} jobs are more than {MOST_PAGES:,} pages"
             raise BadUsage(f"--html: {problem}. Use --since or --user.")
         names = _page_names(job.id for job in jobs)
         for name in names:
             _check_replaceable(self._path / name)
-        listed = []
-        with scratch_file() as scratch:
-            parts = parts_by_job(recorded.parts, selection, jobs, scratch, recorded.warn, progress)
-            for done, (job, name) in enumerate(zip(jobs, names)):
-                progress(done / len(jobs))
-                own = recorded._replace(parts=parts[job.id])
-                page = self._page(own, selection.only(job), lambda _: None)
-                if page:
-                    _write(self._path / name, page._replace(list_address=_INDEX).html())
-                    listed.append(Listed(job, name, page.reported.report.findings))
-        if not listed:
-            raise selection.no_match(recorded.place)
-        _write(self._path / _INDEX, index_html(self._marked("GPU jobs"), listed))
-        console.warn(f"wrote {self._path / _INDEX} and {counted(len(listed), 'page')}")
+        written = []
+        reports = recorded.each_report(selection, jobs, progress, for_a_page=True)
+        for (job, reported), name in zip(reports, names):
+            if reported:
+                _write(self._path / name, self._page(reported, _INDEX).html())
+            written.append((job, name, reported.report if reported else None))
+        return written
 
-    def _page(
-        self, recorded: Recorded, selection: Selection, progress: ShowProgress
-    ) -> JobPage | None:
-        reported = recorded.build_report(selection, progress, for_a_page=True)
-        if reported is None:
-            return None
-        return JobPage(reported._replace(title=self._marked(reported.title)))
+    def _page(self, reported: Reported, list_address: str | None = None) -> JobPage:
+        return JobPage(reported._replace(title=self._marked(reported.title)), list_address)
 
     def _marked(self, title: str) -> str:
         if self._is_demo:

@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
-from msgspec.structs import replace
-
 from gputui.model.snapshot import Snapshot
 from gputui.recording.catalog import Part, ShowProgress, Warn
 from gputui.recording.selection import Selection
@@ -24,7 +22,7 @@ def parts_by_job(
     progress: ShowProgress,
 ) -> dict[str, list[Part]]:
     """The parts must have their summaries. A file of several jobs is cut into a spool for each."""
-    selections = {job.id: selection.only(_alone(job)) for job in jobs}
+    selections = {job.id: selection.only(job) for job in jobs}
     dealt: dict[str, list[Part]] = defaultdict(list)
     for done, part in enumerate(parts):
         progress(done / len(parts))
@@ -43,13 +41,6 @@ def parts_by_job(
             spool.flush()
             dealt[job].append(part._replace(spooled=spool))
     return dealt
-
-
-def _alone(job: Entry) -> Entry:
-    """One element of an array has the array's own number, which would choose them all."""
-    if job.array_job and job.array_job.startswith(f"{job.id}_"):
-        return replace(job, id=job.array_job)
-    return job
 
 
 def _around_each_job(snapshots: Iterable[Snapshot]) -> Iterator[tuple[str, Snapshot]]:

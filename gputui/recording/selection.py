@@ -18,9 +18,12 @@ class Selection(Struct, frozen=True):
     query: Query = Query()
     since: float = 0
     until: float = math.inf
+    chosen: Entry | None = None
 
     def only(self, entry: Entry) -> Selection:
-        return replace(self, query=replace(self.query, jobs=(entry.id,)))
+        # One element of an array has the array's own number, which would choose them all.
+        job = entry.name if entry.name.startswith(f"{entry.id}_") else entry.id
+        return replace(self, query=replace(self.query, jobs=(job,)), chosen=entry)
 
     def no_match(self, place: object) -> Failure:
         """Says how the times were understood, since a bare one may have meant another day."""
@@ -40,7 +43,8 @@ class Selection(Struct, frozen=True):
     def scope(self, snapshot: Snapshot, run_id: str | None) -> Snapshot:
         """A run and a node are taken whole; a job is cut out of its node's samples."""
         query = self.query
-        if query.jobs and (run_id in query.jobs or f"node:{snapshot.host}" in query.jobs):
+        is_the_run = run_id in query.jobs or (self.chosen is not None and run_id == self.chosen.id)
+        if is_the_run or f"node:{snapshot.host}" in query.jobs:
             query = replace(query, jobs=())
         elif self._is_all_of(snapshot):
             return snapshot

@@ -17,7 +17,7 @@ from gputui.model.snapshot import VERSION, Snapshot
 from gputui.recording.format import Header
 
 _MOST_PIDS = 2000
-_LONGEST_COMMAND = 200
+_LONGEST_COMMAND = 1000
 _Sum = Annotated[float, Meta(ge=0, le=1e18)]
 
 
@@ -41,6 +41,11 @@ class Entry(Struct):
     def __post_init__(self) -> None:
         """Older summaries hold commands as they were typed."""
         self.command = mask_command(self.command)
+
+    @property
+    def name(self) -> str:
+        """As its user knows it."""
+        return self.array_job or self.id
 
     @property
     def is_node(self) -> bool:

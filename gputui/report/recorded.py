@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from gputui.history.gpu import PAGE, REPORT, GpuHistory
@@ -14,9 +14,12 @@ from gputui.model import metrics
 from gputui.model.job import Job
 from gputui.model.snapshot import Snapshot
 from gputui.pipeline import Pipeline
+from gputui.recording.by_job import parts_by_job
 from gputui.recording.catalog import Part, ShowProgress, Warn
 from gputui.recording.merge import Merger
 from gputui.recording.selection import Selection
+from gputui.recording.spool import scratch_file
+from gputui.recording.summary import Entry
 from gputui.recording.writer import BATCH_SECONDS
 from gputui.report.builder import ReportBuilder
 from gputui.report.figures import Report
@@ -69,30 +72,54 @@ class Recorded(NamedTuple):
     warn: Warn
 
     def build_report(
-        self, selection: Selection, progress: ShowProgress, for_a_page: bool = False
+        self,
+        selection: Selection,
+        progress: ShowProgress,
+        for_a_page: bool = False,
+        watch: Callable[[Pipeline], None] | None = None,
     ) -> Reported | None:
+        """`watch` is given the pipeline before its first sample."""
         pipeline = Pipeline(self.patience, PAGE if for_a_page else REPORT, is_live=False)
         builder = ReportBuilder(pipeline, self.every)
         hosts: dict[str, HostUse] = defaultdict(HostUse)
         if for_a_page:
             pipeline.sinks.append(lambda snapshot: hosts[snapshot.host].add(snapshot))
+        if watch:
+            watch(pipeline)
         merger = Merger(selection, self.warn)
         for snapshot in merger.read(self.parts):
             pipeline.add(snapshot)
             progress(merger.share_read)
         names = [name for name in selection.query.jobs if not name.startswith("node:")]
         job = ",".join(names) or None
+        if job and selection.chosen:
+            job = selection.chosen.name
         report = builder.build(job, merger.ending())
         if report is None:
             return None
         if merger.is_one_run and report.ending is None and selection.until == math.inf:
             report.not_judged.append(_UNFINISHED)
         return Reported(
-            _title(job), report, builder.gpu_histories(), hosts, builder.step_histories()
+            title_of(job), report, builder.gpu_histories(), hosts, builder.step_histories()
         )
 
+    def each_report(
+        self,
+        selection: Selection,
+        jobs: Sequence[Entry],
+        progress: ShowProgress,
+        for_a_page: bool = False,
+    ) -> Iterator[tuple[Entry, Reported | None]]:
+        """One at a time, for about the cost of one report on them all."""
+        with scratch_file() as scratch:
+            parts = parts_by_job(self.parts, selection, jobs, scratch, self.warn, progress)
+            for done, job in enumerate(jobs):
+                progress(done / len(jobs))
+                own = self._replace(parts=parts[job.id])
+                yield job, own.build_report(selection.only(job), lambda _: None, for_a_page)
 
-def _title(job: str | None) -> str:
+
+def title_of(job: str | None) -> str:
     if job is None:
         return "All GPUs"
     if job.startswith("run-"):

@@ -12,25 +12,30 @@ from gputui.cli.options.recorded import RecordedOptions, add_recorded_options
 from gputui.model import codec
 from gputui.output import console, listing
 from gputui.output import report as text
+from gputui.output.array import array_lines
 from gputui.output.tables import csv_bytes
 from gputui.recording.catalog import ShowProgress, entries
 from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry
-from gputui.render.line import REVERSE, Line
+from gputui.render.line import DIM, REVERSE, Line
+from gputui.report.array import array_report, element_of
+from gputui.report.figures import Report
 from gputui.report.log import report_on_logs
-from gputui.report.recorded import Recorded, Reported
+from gputui.report.recorded import Recorded, Reported, title_of
 
 _WIDEST = 120
 _FOR_RECORDINGS = (
     *("all", "every", "csv", "html", "dir", "last", "since", "until", "demo"),
     *("user", "pid", "job", "id"),
 )
+_NOT_FOR_COMPARING = ("all", "every", "csv", "log")
 
 EXAMPLES = (
     "gputui report --last",
     "gputui report --since yesterday",
     "gputui report --job 8054170 --every 10m",
     "gputui report --last --html job.html",
+    "gputui report --compare 8054170 8054171",
     "gputui report gpu_log.csv",
     "gputui report --log slurm-8054170.out",
 )
@@ -43,6 +48,7 @@ class Options(RecordedOptions, LookOptions):
     csv: bool
     html: str | None
     log: list[str] | None
+    compare: list[str] | None
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -57,6 +63,13 @@ def configure(parser: ArgumentParser) -> None:
         action="extend",
         help="how far a job got and why it died, from its own output, or -",
     )
+    add(
+        "--compare",
+        metavar="RUN",
+        nargs="*",
+        action="extend",
+        help="jobs, runs or paths, side by side (default: your last two runs)",
+    )
     add_form = parser.add_mutually_exclusive_group().add_argument
     add_form("--json", action="store_true", help="print JSON")
     add_form("--csv", action="store_true", help="print CSV")
@@ -65,6 +78,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Options) -> int:
+    if options.compare is not None:
+        _compare(options, options.compare)
+        return 0
     if options.log:
         _report_on_logs(options, options.log)
         return 0
@@ -73,15 +89,16 @@ def main(options: Options) -> int:
     selection, warn = options.selection(), console.WarnOnce()
     look = options.look()
     with options.catalog(warn) as catalog, console.ProgressBar("reading", look) as progress:
-        is_chosen = options.all or bool(selection.query.jobs)
-        parts = catalog.parts(summarize=not is_chosen, progress=progress)
-        jobs: list[Entry] = []
-        if not is_chosen:
-            jobs = entries(parts, selection)
+        parts = catalog.parts(summarize=not options.all, progress=progress)
+        jobs = [] if options.all else entries(parts, selection)
         if jobs and options.last:
             selection, jobs = selection.only(jobs[0]), []
+        elif selection.query.jobs and not _are_several(selection, jobs):
+            selection, jobs = _narrowed(selection, jobs), []
         recorded = Recorded(str(catalog.inputs), parts, options.patience, options.every, warn)
-        if options.html is not None:
+        if _asks_for_each(recorded, selection, jobs):
+            _report_on_each(options, recorded, selection, jobs, progress)
+        elif options.html is not None:
             _write_pages(options, recorded, selection, jobs, progress)
         elif len(jobs) > 1 and not options.every:
             progress.clear()
@@ -96,6 +113,80 @@ def main(options: Options) -> int:
     return 0
 
 
+def _are_several(selection: Selection, jobs: Sequence[Entry]) -> bool:
+    """An array counts as several, however few of its elements were recorded. Nodes are no jobs."""
+    if len(jobs) == 1:
+        return any(jobs[0].name.startswith(f"{name}_") for name in selection.query.jobs)
+    return not all(job.is_node for job in jobs)
+
+
+def _asks_for_each(recorded: Recorded, selection: Selection, jobs: Sequence[Entry]) -> bool:
+    """Only --all merges jobs. A whole node's intervals are those of its GPUs, and of no job."""
+    if selection.query.jobs:
+        return bool(jobs)
+    is_of_nodes = not all(part.header and part.header.run_id for part in recorded.parts)
+    is_of_jobs = selection.query.picks_processes or not is_of_nodes
+    return len(jobs) > 1 and bool(recorded.every) and is_of_jobs
+
+
+def _report_on_each(
+    options: Options,
+    recorded: Recorded,
+    selection: Selection,
+    jobs: Sequence[Entry],
+    progress: console.ProgressBar,
+) -> None:
+    from gputui.cli.pages import Pages
+
+    pages = None if options.html is None else Pages(options.html, options.demo)
+    links: dict[str, str] = {}
+    if pages and pages.is_folder:
+        reports, links = pages.write_elements(recorded, selection, jobs, progress)
+    else:
+        each = recorded.each_report(selection, jobs, progress)
+        reports = [reported.report if reported else None for _, reported in each]
+    elements = list(map(element_of, jobs, reports))
+    job = ",".join(selection.query.jobs) or None
+    array = array_report(job, elements, reports)
+    progress.clear()
+    if pages:
+        pages.write_array(array, links)
+    elif options.json or options.csv:
+        _print_data(options, array)
+    elif options.every:
+        lines: list[Line] = []
+        for element, report in sorted(zip(elements, reports), key=lambda pair: pair[0].start or 0):
+            if report:
+                lines += [*text.interval_lines(report, title_of(element.job), _width()), []]
+        _print(options, lines[:-1])
+    else:
+        _print(options, array_lines(array, _width()))
+
+
+def _width() -> int:
+    return min(console.width(100), _WIDEST)
+
+
+def _compare(options: Options, names: list[str]) -> None:
+    from gputui.cli.compared import RunFinder
+    from gputui.cli.pages import Pages
+    from gputui.output.comparison import comparison_lines
+
+    for name in _NOT_FOR_COMPARING:
+        if getattr(options, name):
+            raise BadUsage(f"--{name} does not go with --compare.")
+    pages = None if options.html is None else Pages(options.html, options.demo)
+    bar = console.ProgressBar("reading", options.look())
+    with bar as progress, RunFinder(options, console.WarnOnce(), progress) as finder:
+        comparison = finder.compare([*options.query().jobs, *names])
+    if pages:
+        pages.write_comparison(comparison)
+    elif options.json:
+        console.write(codec.encode(comparison))
+    else:
+        _print(options, comparison_lines(comparison, _width()))
+
+
 def _report_on_logs(options: Options, paths: list[str]) -> None:
     for name in _FOR_RECORDINGS:
         if getattr(options, name):
@@ -104,7 +195,7 @@ def _report_on_logs(options: Options, paths: list[str]) -> None:
     if options.json:
         console.write(codec.encode(report))
     else:
-        _print(options, text.log_lines(report, min(console.width(100), _WIDEST)))
+        _print(options, text.log_lines(report, _width()))
 
 
 def _narrowed(selection: Selection, jobs: Sequence[Entry]) -> Selection:
@@ -130,18 +221,22 @@ def _write_pages(
 
 
 def _print_report(options: Options, reported: Reported) -> None:
-    title, report, histories, *_ = reported
-    width = min(console.width(100), _WIDEST)
+    report, title = reported.report, reported.title
+    if options.json or options.csv:
+        _print_data(options, report)
+    elif options.every:
+        _print(options, text.interval_lines(report, title, _width()))
+    else:
+        _print(options, text.report_lines(report, reported.gpus, title, _width()))
+
+
+def _print_data(options: Options, report: Report) -> None:
     if options.json:
         console.write(codec.encode(report))
-    elif options.csv:
+    elif report.gpus:
         uses = report.intervals if options.every else report.gpus
         rows = [list(use.columns().values()) for use in uses]
         console.write(csv_bytes([list(report.gpus[0].columns()), *rows]))
-    elif options.every:
-        _print(options, text.interval_lines(report, title, width))
-    else:
-        _print(options, text.report_lines(report, histories, title, width))
 
 
 def _print_list(options: Options, jobs: Sequence[Entry], folder_bytes: int | None) -> None:
@@ -150,7 +245,12 @@ def _print_list(options: Options, jobs: Sequence[Entry], folder_bytes: int | Non
     elif options.csv:
         console.write(listing.as_csv(jobs))
     else:
-        _print(options, listing.as_lines(jobs, folder_bytes, console.width(_WIDEST)))
+        lines = listing.as_lines(jobs, folder_bytes, console.width(_WIDEST))
+        if options.demo:
+            from gputui.cli.demo_recording import HINT
+
+            lines.append([(f" {HINT}", DIM)])
+        _print(options, lines)
 
 
 def _print(options: Options, lines: list[Line]) -> None:

@@ -6,7 +6,7 @@ import math
 import os
 import time
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -53,7 +53,8 @@ class RecordedOptions(FilterOptions, PatienceOptions):
         return [Path(os.path.expanduser(name)) for name in names]
 
     @contextmanager
-    def catalog(self, warn: Callable[[str], None]) -> Iterator[Catalog]:
+    def catalog(self, warn: Callable[[str], None], jobs: Sequence[str] = ()) -> Iterator[Catalog]:
+        """`jobs` are wanted beside those of --job."""
         if self.query_gpu and self.query_gpu.unknown:
             warn(f"--query-gpu: making no use of {listed(self.query_gpu.unknown)}")
         with ExitStack() as stack:
@@ -61,7 +62,7 @@ class RecordedOptions(FilterOptions, PatienceOptions):
             if self.demo:
                 from gputui.cli.demo_recording import demo_folder
 
-                paths = [stack.enter_context(demo_folder())]
+                paths = [stack.enter_context(demo_folder([*self.query().jobs, *jobs]))]
             hints = LogHints(self.query_gpu, self.interval)
             yield Catalog(stack.enter_context(Inputs(paths or [default_folder()], hints)), warn)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gputui.base import units
 from gputui.base.text import counted, shorten
 from gputui.model.finding import Finding
-from gputui.output.html.markup import Content, Heading, document, table, tag
+from gputui.output.html.markup import Content, Heading, command_cells, document, table, tag
 from gputui.output.html.page import footer
 from gputui.recording.summary import Entry
 
@@ -24,7 +24,6 @@ _HEADINGS = (
     Heading("Findings", "badges"),
     Heading("Command", "long"),
 )
-_LONGEST_COMMAND = 120
 
 
 class Listed(NamedTuple):
@@ -39,14 +38,14 @@ def index_html(title: str, jobs: Sequence[Listed]) -> bytes:
     period = f"{units.date_and_time(start)} to {units.time_of_day(end, start)}"
     facts = tag("p.faint", f"{counted(len(jobs), 'recording')} · {period}")
     header = tag("header", tag("h1", title), facts)
-    rows = list(map(_row, jobs))
+    rows = list(map(_row, jobs, command_cells([job.entry.command for job in jobs])))
     return document(title, [header, table(_HEADINGS, rows), footer(start)])
 
 
-def _row(job: Listed) -> list[Content | None]:
+def _row(job: Listed, command: Content | None) -> list[Content | None]:
     entry = job.entry
     return [
-        tag("a", entry.array_job or entry.id, href=job.file_name),
+        tag("a", entry.name, href=job.file_name),
         shorten(", ".join(sorted(entry.users)), 24) or None,
         units.date_and_time(entry.start)[:16],
         units.age(entry.end - entry.start),
@@ -54,18 +53,18 @@ def _row(job: Listed) -> list[Content | None]:
         units.percent(entry.utilization_mean),
         units.size(entry.memory_peak_bytes),
         entry.ending.brief if entry.ending else None,
-        _badges(job.findings),
-        entry.command and shorten(entry.command, _LONGEST_COMMAND),
+        badges(job.findings),
+        command,
     ]
 
 
-def _badges(findings: Sequence[Finding]) -> Content:
+def badges(findings: Sequence[Finding]) -> Content:
     severities: dict[str, str] = {}
     for finding in sorted(findings, key=lambda finding: -finding.rank):
         severities.setdefault(finding.kind, finding.severity)
     if not severities:
         return "none"
-    badges = tag("span")
+    row = tag("span")
     for kind, severity in severities.items():
-        badges.append(tag(f"span.badge.{severity}", kind, title=severity))
-    return badges
+        row.append(tag(f"span.badge.{severity}", kind, title=severity))
+    return row

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from statistics import median
 from typing import NamedTuple
 
 from gputui.base import units
 from gputui.model.finding import Finding
 from gputui.report.figures import GpuSummary
-
-_FEWEST_PEERS = 3  # of two that differ, neither is the odd one
+from gputui.report.variation import outliers
 
 
 class Oddity(NamedTuple):
@@ -31,7 +29,6 @@ _FIGURES = (
     _Figure("mean power", lambda use: use.power_mean_watts, units.watts, 20),
     _Figure("peak memory", lambda use: use.memory_peak_bytes, units.size, units.GIB),
 )
-_ODD_SHARE = 0.2  # of the usual value
 
 
 def oddities(gpus: Sequence[GpuSummary], findings: Sequence[Finding]) -> dict[int, Oddity]:
@@ -66,18 +63,9 @@ def _blames(finding: Finding, use: GpuSummary) -> bool:
 
 
 def _by_figure(gpus: Sequence[GpuSummary], figure: _Figure) -> list[tuple[int, Oddity]]:
-    values = {}
-    for position, use in enumerate(gpus):
-        if (value := figure.value(use)) is not None:
-            values[position] = value
-    if len(values) < _FEWEST_PEERS:
-        return []
-    usual, found = median(values.values()), []
-    for position, value in values.items():
-        difference = abs(value - usual)
-        if difference > max(usual * _ODD_SHARE, figure.least_difference):
-            reason = f"{figure.name} {figure.show(value)}, where most have {figure.show(usual)}"
-            found.append((position, Oddity(difference / max(value, usual), reason)))
-    if len(found) >= len(values) / 2:
-        return []  # there is no usual value
+    found = []
+    for each in outliers(list(map(figure.value, gpus)), figure.least_difference):
+        usual = figure.show(each.usual)
+        reason = f"{figure.name} {figure.show(each.value)}, where most have {usual}"
+        found.append((each.place, Oddity(each.weight, reason)))
     return found

@@ -8,11 +8,11 @@ from xml.etree.ElementTree import Element
 
 from gputui import __version__
 from gputui.base import units
-from gputui.base.text import counted, listed, shorten
+from gputui.base.text import counted, listed
 from gputui.model.finding import Finding
 from gputui.output.html import graphs
 from gputui.output.html.graph import Axis, finding_strip, ruler, zone_at
-from gputui.output.html.markup import Content, Heading, document, folded, table, tag
+from gputui.output.html.markup import Content, Heading, command_cells, document, folded, table, tag
 from gputui.output.html.summary import summary_section
 from gputui.render.findings import when
 from gputui.report.figures import ProcessSummary, Report
@@ -21,7 +21,6 @@ from gputui.report.recorded import Reported
 _POINTS_IN_ALL = 4000  # over the GPUs, which bounds the page's size
 _MOST_POINTS, _FEWEST_POINTS = 340, 100
 _OPEN_PROCESSES = 16
-_LONGEST_COMMAND = 300
 _PROCESS_HEADINGS = (
     Heading("PID"),
     Heading("User", "word"),
@@ -50,8 +49,8 @@ class JobPage(NamedTuple):
         contents = [
             self._header(),
             summary_section(report),
-            _findings_section(report, axis),
-            *_advice_sections(report),
+            *_findings_sections(report, axis),
+            *advice_sections(report),
             *graphs.progress_sections(report, self.reported.steps, axis),
             graphs.gpu_section(report, self.reported.gpus, axis),
             *graphs.host_sections(self.reported.hosts, axis),
@@ -90,7 +89,8 @@ def _process_sections(report: Report) -> list[Element]:
         return []
     several_hosts = len({use.host for use in report.gpus}) > 1
     largest_first = sorted(report.processes, key=lambda use: -(use.gpu_memory_peak_bytes or 0))
-    rows = [_process_row(use, several_hosts) for use in largest_first]
+    commands = command_cells([use.command for use in largest_first])
+    rows = [[*_process_row(use, several_hosts), cell] for use, cell in zip(largest_first, commands)]
     section = tag("section", tag("h2", "Processes"))
     section.append(table(_PROCESS_HEADINGS, rows[:_OPEN_PROCESSES]))
     if rest := rows[_OPEN_PROCESSES:]:
@@ -114,11 +114,10 @@ def _process_row(use: ProcessSummary, with_host: bool) -> list[str | None]:
         units.percent(use.worker_cpu_mean_percent),
         units.size(use.host_memory_peak_bytes),
         units.duration(use.end - use.start),
-        use.command and shorten(use.command, _LONGEST_COMMAND),
     ]
 
 
-def _findings_section(report: Report, axis: Axis) -> Element:
+def _findings_sections(report: Report, axis: Axis) -> list[Element]:
     section = tag("section", tag("h2", "Findings"))
     gravest_first = sorted(report.findings, key=lambda finding: (-finding.rank, finding.since))
     cards = [_finding_card(finding, report, axis) for finding in gravest_first[:_MOST_FINDINGS]]
@@ -127,10 +126,12 @@ def _findings_section(report: Report, axis: Axis) -> Element:
         note = f"{left_out:,} milder or later ones are left out; --json lists them."
         section.append(tag("p.faint", note))
     if not report.findings and not report.not_judged:
+        if report.ending and report.ending.failed:
+            return []  # after a failure, an all-clear would mislead
         section.append(tag("p", "No findings."))
     for sentence in report.not_judged:
         section.append(tag("p.faint", sentence))
-    return section
+    return [section]
 
 
 def _finding_card(finding: Finding, report: Report, axis: Axis) -> Element:
@@ -141,20 +142,20 @@ def _finding_card(finding: Finding, report: Report, axis: Axis) -> Element:
     return tag(
         f"article.card.finding.{finding.severity}",
         tag("h3", badge, f" {finding.kind} ", tag("span.faint", circumstances)),
-        tag("p", *_with_code(finding.message)),
-        tag("p.faint", *_with_code(finding.advice)),
+        tag("p", *with_code(finding.message)),
+        tag("p.faint", *with_code(finding.advice)),
         finding_strip(finding, axis),
         ruler(axis),
     )
 
 
-def _with_code(sentence: str) -> list[Content]:
+def with_code(sentence: str) -> list[Content]:
     pieces: list[Content] = list(re.split(r"`([^`]+)`", sentence))
     pieces[1::2] = [tag("code", piece) for piece in pieces[1::2]]
     return pieces
 
 
-def _advice_sections(report: Report) -> list[Element]:
+def advice_sections(report: Report) -> list[Element]:
     if not report.advice:
         return []
     card = tag("div.card")
@@ -163,5 +164,5 @@ def _advice_sections(report: Report) -> list[Element]:
             lead = sentence.removesuffix(report.request)
             card.append(tag("p", lead, tag("code.request", report.request)))
         else:
-            card.append(tag("p", *_with_code(sentence)))
+            card.append(tag("p", *with_code(sentence)))
     return [tag("section", tag("h2", "Next time"), card)]

@@ -1,0 +1,189 @@
+"""A run's figures over its steady phase, each with how much it varies from stretch to stretch."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gputui.history.index import History
+from gputui.history.job import JobHistory, frozen
+from gputui.history.series import Series, Stretch, Tally
+from gputui.history.steps import ADVANCE, StepHistory
+from gputui.model import metrics
+from gputui.model.job import known
+from gputui.model.snapshot import Snapshot
+from gputui.pipeline import Pipeline
+from gputui.report.variation import Measure
+
+_CAPACITY = 8000
+_MOST_STRETCHES = 10  # long ones, since neighbouring samples are much alike
+_LEAST_STRETCH_SECONDS = 5
+_LEAST_STRETCH_SAMPLES = 3
+_MOST_FOREIGN_PERCENT = 10  # of utilization, past which a GPU's power is not this job's
+_LEAST_KNOWN_SHARE = 0.9  # of the time, for a figure of power
+_METRICS = (metrics.UTILIZATION, metrics.POWER, metrics.MEMORY)
+
+
+class _Row(NamedTuple):
+    utilization_percent: float | None
+    power_watts: float | None
+    memory_used_bytes: int | None
+
+
+class SteadyFigures(NamedTuple):
+    seconds: float = 0
+    stopped_seconds: float = 0  # in stalls, which the figures leave out
+    steps_per_second: Measure = Measure()
+    utilization_percent: Measure = Measure()
+    gpu_memory_peak_bytes: Measure = Measure()
+    joules_per_step: Measure = Measure()
+
+
+class _JobCourse:
+    def __init__(self, job: JobHistory) -> None:
+        self.job = job
+        self.series = Series(_METRICS, _CAPACITY, exact=True)
+        self.step_histories: dict[StepHistory, None] = {}  # one for each program that it ran
+        self._latest = job.last_seen
+
+    def add(self, gap_seconds: float) -> None:
+        job = self.job
+        span, self._latest = job.last_seen - self._latest, job.last_seen
+        if job.steps:
+            self.step_histories[job.steps] = None
+        gpus = frozen(job.occupied)
+        if not gpus:
+            return
+        loads = known(gpus, "utilization_percent")
+        watts = [each.gpu.power_watts for each in gpus if each.gpu.power_watts is not None]
+        foreign_load = sum(each.gpu.utilization_percent or 0 for each in gpus) - sum(loads)
+        is_own_power = len(watts) == len(gpus) and foreign_load <= _MOST_FOREIGN_PERCENT * len(gpus)
+        row = _Row(
+            utilization_percent=sum(loads) / len(gpus) if len(loads) == len(gpus) else None,
+            power_watts=sum(watts) if is_own_power else None,
+            memory_used_bytes=max(known(gpus, "memory_bytes"), default=None),
+        )
+        self.series.add(job.last_seen, span if span <= gap_seconds else 0, row)
+
+    def figures(self) -> SteadyFigures:
+        phases = self.job.timeline.phases()
+        advances = max(map(_advances, self.step_histories), key=_seconds, default=[])
+        start, end = math.inf, math.inf
+        if phases.steady:
+            start, end = phases.steady[0].start, phases.steady[-1].end
+        # Steps tell better where the work begins and ends, but they also count a warm-up.
+        if advances:
+            warm = [row for row in advances if row.start >= start]
+            advances = _from_step_to_step(warm) or advances
+            start, end = advances[0].start, advances[-1].end
+        stops = [(each.start, each.end) for each in phases.stops]
+
+        def steady(rows: Sequence[Stretch]) -> list[Stretch]:
+            within = [row for row in rows if start < row.end <= end and row.seconds]
+            return [row for row in within if not any(a <= row.end <= b for a, b in stops)]
+
+        utilization, power, memory = (steady(self.series.stretches(each)) for each in _METRICS)
+        advances = steady(advances)
+        rows = advances or utilization
+        edges = _edges(rows, at_steps=bool(advances))
+        rates = _tallies(advances, edges)
+        rate = _mean(rates)
+        if _seconds(power) < _seconds(rows) * _LEAST_KNOWN_SHARE:
+            power = []
+        return SteadyFigures(
+            seconds=_seconds(rows),
+            stopped_seconds=sum(each.seconds for each in phases.stops),
+            steps_per_second=rate,
+            utilization_percent=_mean(_tallies(utilization, edges)),
+            gpu_memory_peak_bytes=Measure.of(
+                self.series.total(metrics.MEMORY).peak,
+                [tally.peak or 0 for tally in _tallies(memory, edges).values()],
+            ),
+            joules_per_step=_energy(_tallies(power, edges), rates, rate.value),
+        )
+
+
+class SteadyWatch:
+    """Follows the jobs that go through a pipeline."""
+
+    def __init__(self) -> None:
+        self._courses: dict[JobHistory, _JobCourse] = {}
+
+    def __call__(self, pipeline: Pipeline) -> None:
+        pipeline.sinks.append(lambda snapshot: self._take(pipeline.history, snapshot))
+
+    def _take(self, history: History, snapshot: Snapshot) -> None:
+        for job in history.jobs.on(history.hosts[snapshot.host]):
+            if job not in self._courses:
+                self._courses[job] = _JobCourse(job)
+            if job.last_seen == snapshot.time:
+                self._courses[job].add(snapshot.gap_seconds)
+
+    def figures(self) -> SteadyFigures:
+        """Of the job that ran longest."""
+        job = max(self._courses, key=lambda job: job.last_seen - job.first_seen, default=None)
+        return self._courses[job].figures() if job else SteadyFigures()
+
+
+def _seconds(rows: Sequence[Stretch]) -> float:
+    return sum(row.seconds for row in rows)
+
+
+def _advances(steps: StepHistory) -> list[Stretch]:
+    """Without the last that moved, since the work may have ended within it."""
+    rows = steps.series.stretches(ADVANCE)
+    last = max((place for place, row in enumerate(rows) if row.integral), default=0)
+    return _from_step_to_step(rows[:last])
+
+
+def _from_step_to_step(rows: list[Stretch]) -> list[Stretch]:
+    """The first steps that were seen only start the clock, since their beginning is unknown."""
+    moved = [place for place, row in enumerate(rows) if row.integral]
+    return rows[moved[0] + 1 : moved[-1] + 1] if moved else []
+
+
+def _edges(rows: Sequence[Stretch], at_steps: bool) -> list[float]:
+    """Where each stretch but the last ends. One that ended within a step would seem slower than it was."""
+    ends = [row for row in rows if row.integral or not at_steps]
+    total = _seconds(rows)
+    count = min(
+        _MOST_STRETCHES, len(ends) // _LEAST_STRETCH_SAMPLES, total // _LEAST_STRETCH_SECONDS
+    )
+    edges: list[float] = []
+    elapsed = 0.0
+    for row in rows[:-1]:
+        elapsed += row.seconds
+        is_due = elapsed * count >= total * (len(edges) + 1)
+        if is_due and (row.integral or not at_steps):
+            edges.append(row.end)
+    return edges
+
+
+def _tallies(rows: Sequence[Stretch], edges: Sequence[float]) -> dict[int, Tally]:
+    """By the number of the stretch."""
+    tallies: dict[int, Tally] = defaultdict(Tally)
+    for row in rows:
+        number = bisect_left(edges, row.end)
+        tallies[number] = tallies[number].plus(Tally(row.seconds, row.integral, row.high))
+    return dict(tallies)
+
+
+def _mean(tallies: dict[int, Tally]) -> Measure:
+    total = Tally()
+    for tally in tallies.values():
+        total = total.plus(tally)
+    return Measure.of(total.mean, [tally.mean or 0 for tally in tallies.values()])
+
+
+def _energy(power: dict[int, Tally], rates: dict[int, Tally], rate: float | None) -> Measure:
+    watts = _mean(power).value
+    if not watts or not rate:
+        return Measure()
+    stretches = []
+    for number, tally in power.items():
+        if own_rate := rates.get(number, Tally()).mean:
+            stretches.append((tally.mean or 0) / own_rate)
+    return Measure.of(watts / rate, stretches)
