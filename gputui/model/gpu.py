@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Optional
 
 from msgspec import Struct
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import asdict, force_setattr, replace
 
 from gputui.base.units import MIB
 from gputui.model.types import Amount, Count, Percent, Whole
@@ -36,6 +36,11 @@ _CLOCK_REASONS = {
     0x200: "board_limit",
     0x400: "reliability",
 }
+# What holds for a slice as it does for its card. Power does not, since it is that of all the slices.
+_SHARED_WITH_SLICES = (
+    *("index", "error", "stale_seconds", "allocated_to", "compute_mode"),
+    *("temperature_celsius", "clock_mhz", "clock_max_mhz", "clock_reasons"),
+)
 
 
 def clock_reasons_of(mask: int) -> tuple[str, ...]:
@@ -53,6 +58,13 @@ class Instance(Struct, frozen=True, gc=False):
     memory_total_bytes: Count = None
     process_count: Count = None
     free: bool = False
+    utilization_percent: Percent = None
+    sm_activity_percent: Percent = None
+    occupancy_percent: Percent = None
+    tensor_activity_percent: Percent = None
+    dram_activity_percent: Percent = None
+    fp32_activity_percent: Percent = None
+    fp64_activity_percent: Percent = None
 
     @property
     def profile(self) -> str:
@@ -115,6 +127,10 @@ class Gpu(Struct, frozen=True, gc=False):
     instances: tuple[Instance, ...] = ()
     retirement_pending: Optional[bool] = None
     recovery_action: Optional[str] = None
+    dram_activity_percent: Percent = None
+    fp32_activity_percent: Percent = None
+    fp64_activity_percent: Percent = None
+    pcie_activity_percent: Percent = None
 
     def __post_init__(self) -> None:
         """Runs on decoding too, so that impossible power is unknown in recordings and logs."""
@@ -140,6 +156,30 @@ class Gpu(Struct, frozen=True, gc=False):
     @property
     def key(self) -> str:
         return self.uuid or f"#{self.index}"
+
+    @property
+    def place(self) -> tuple[int, ...]:
+        """Its index, and after that a slice's own."""
+        return (self.index,)
+
+    @property
+    def label(self) -> str:
+        """Such as 3, or 3:1 for a slice."""
+        return ":".join(map(str, self.place))
+
+    @property
+    def whole(self) -> Gpu:
+        """The card that a slice is part of."""
+        return self
+
+    def slices(self) -> list[GpuSlice]:
+        of_the_card = {field: getattr(self, field) for field in _SHARED_WITH_SLICES}
+        slices = []
+        for part in self.instances:
+            own = asdict(part)
+            del own["gpu_instance"]
+            slices.append(GpuSlice(**own | of_the_card, card=self, part=part))
+        return slices
 
     @property
     def short_name(self) -> str:
@@ -183,3 +223,22 @@ class Gpu(Struct, frozen=True, gc=False):
             allocated_to=self.allocated_to,
             display_active=self.display_active,
         )
+
+
+class GpuSlice(Gpu, frozen=True, gc=False, kw_only=True):
+    """A MIG slice as a GPU of its own, for history, rules and graphs. No snapshot holds one."""
+
+    card: Gpu
+    part: Instance
+
+    @property
+    def key(self) -> str:
+        return self.uuid or f"#{self.label}"
+
+    @property
+    def place(self) -> tuple[int, ...]:
+        return self.index, self.part.index
+
+    @property
+    def whole(self) -> Gpu:
+        return self.card

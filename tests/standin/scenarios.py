@@ -61,7 +61,8 @@ def working_h100(i: int, **values: Any) -> dict[str, Any]:
         "clock_max": 1980, "memory_clock": 2619, "memory_clock_max": 2619, "temperature": wobble(64, 3, i),
         "power": wobble(560_000, 90_000, i), "pcie_tx": wobble(4e5, 3e5, i), "pcie_rx": wobble(2e6, 1e6, i),
         "gpm_1": wobble(85, 15, i), "gpm_2": wobble(74, 12, i), "gpm_3": wobble(31, 6, i),
-        "gpm_5": wobble(42, 9, i), "gpm_10": wobble(38, 9, i), "gpm_20": wobble(390, 290, i),
+        "gpm_5": wobble(42, 9, i), "gpm_10": wobble(38, 9, i), "gpm_11": 0, "gpm_12": wobble(6, 2, i),
+        "gpm_20": wobble(390, 290, i),
         "gpm_21": wobble(1950, 970, i), "gpm_60": wobble(41_000, 9_000, i), "gpm_61": wobble(41_000, 9_000, i),
         "field_91": 18, "field_138": lambda t: t * 41_000 * 1024, "field_139": lambda t: t * 41_000 * 1024,
     }  # fmt: skip
@@ -231,6 +232,33 @@ def confined() -> Scenario:
 
 
 @scenario
+def sliced() -> Scenario:
+    """An H100 in four slices: training in FP32, decoding, a job that stops at 10 s, and a free one."""
+    name = "NVIDIA H100 80GB HBM3"
+    split = gpu(0, name, 81559, 700, mig=1, mig_max=7, utilization=None, process_utilization=None, power=390_000)
+    stops = {"gpm_1": switch(10, 91, 0), "gpm_2": switch(10, 77, 0), "gpm_5": switch(10, 56, 0)}
+    parts = [
+        (2, "3g.40gb", 40448, 9107, {"gpm_1": 98, "gpm_2": 94, "gpm_3": 41, "gpm_10": 13, "gpm_12": 67}),
+        (3, "2g.20gb", 20096, 16_071, {"gpm_1": 96, "gpm_2": 71, "gpm_3": 22, "gpm_5": 8, "gpm_10": 73, "gpm_12": 2}),
+        (9, "1g.10gb", 9984, 4036, stops),
+        (10, "1g.10gb", 9984, 12, {}),
+    ]
+    instances = [
+        {"parent": 0, "handle": 1, "processes": 1, "index": k, "instance": instance, "compute_instance": 0,
+         "name": f"{name} MIG {profile}", "uuid": f"MIG-{k:08x}-aaaa-bbbb-cccc-dddddddddddd",
+         "memory_total": total * MIB, "memory_used": used * MIB, "memory_reserved": 0,
+         **{f"gpm_{metric}": 0 for metric in (1, 2, 3, 5, 10, 11, 12)}, **pipes}
+        for k, (instance, profile, total, used, pipes) in enumerate(parts)
+    ]  # fmt: skip
+    processes = [
+        trainer(0, 9000, instance=2),
+        Process([0], ["python", "generate.py"], 16_000, MAIL, 77, instance=3),
+        trainer(0, 4000, instance=9, uid=NEWS, job=78),
+    ]
+    return Scenario([split, *instances], processes)
+
+
+@scenario
 def r535() -> Scenario:
     """Driver 535.54: version 3 process records have another size, so all but the first read as garbage."""
     processes = [trainer(0, 1000 * k, share=0.25) for k in range(1, 5)]
@@ -297,6 +325,7 @@ def distinct_gpu(**values: Any) -> dict[str, Any]:
         "clock": 1755, "clock_max": 1980, "memory_clock": 1593, "memory_clock_max": 2619, "pstate": 2,
         "clock_reasons": POWER_CAP | 0x100, "pcie_gen": 4, "pcie_gen_max": 5, "pcie_width": 8, "pcie_width_max": 16,
         "ecc_corrected": 19, "ecc_uncorrected": 9, "compute_mode": 3, "pcie_tx": 7100, "pcie_rx": 9300,
-        "gpm_2": 74, "gpm_3": 31, "gpm_5": 47, "gpm_20": 390, "gpm_21": 1950, "gpm_60": 41_000, "gpm_61": 38_000,
+        "gpm_2": 74, "gpm_3": 31, "gpm_5": 47, "gpm_10": 36, "gpm_11": 3, "gpm_12": 14,
+        "gpm_20": 390, "gpm_21": 1950, "gpm_60": 41_000, "gpm_61": 38_000,
     }  # fmt: skip
     return gpu(0, "NVIDIA H100 80GB HBM3", 81559, 700, **{**numbers, **values})

@@ -19,9 +19,9 @@ from gputui.collect.nvml.contexts import (
     ProcessLoad,
     unaccounted_bytes,
 )
-from gputui.collect.nvml.counters import ActivityCounters, XidEvents
+from gputui.collect.nvml.counters import ActivityCounters, XidEvents, pcie_activity
 from gputui.collect.nvml.library import Driver
-from gputui.collect.nvml.slices import Slice, find_slices
+from gputui.collect.nvml.slices import SliceActivity, SliceReader, find_slices
 from gputui.model.gpu import Gpu, Instance
 
 _TEMPERATURE_TICKS = 3
@@ -59,7 +59,8 @@ class Device:
         self._load = ProcessLoad(self._call)
         self._activity: ActivityCounters | None = None
         self._xids: XidEvents | None = None
-        self._slices: list[Slice] = []
+        self._slices: list[SliceReader] = []
+        self._slice_activity = SliceActivity(self._call)
         self._fields: fields.Fields = {"index": index}
         self._ticks = 0
         self._rare_at = 0.0
@@ -83,7 +84,7 @@ class Device:
         try:
             if first and self._activity:
                 self._activity.read()
-                gpu = first.gpu.with_readings(**self._activity.values)
+                gpu = self._with_activity(first.gpu, slow_tick=True)
                 return first._replace(gpu=gpu, taken_at=time.monotonic())
             if not self._ticks:
                 self._open()
@@ -194,17 +195,14 @@ class Device:
                 return True
         return False
 
-    def _with_processes(self, every_list: bool, taken_at: float) -> Reading:
-        rates: fields.Fields = {}
-        if self._activity:
-            rates = self._activity.values
-        gpu = Gpu(**self._fields, **rates)
+    def _with_processes(self, slow_tick: bool, taken_at: float) -> Reading:
+        gpu = Gpu(**self._fields)
         loads = {}
         if self._slices:
             instances, listing = self._read_slices(gpu)
             gpu = replace(gpu, instances=instances)
         else:
-            listing = self._contexts.read(gpu.memory_used_bytes, every_list)
+            listing = self._contexts.read(gpu.memory_used_bytes, slow_tick)
             unaccounted = unaccounted_bytes(gpu.memory_used_bytes, listing.contexts)
             gpu = replace(gpu, memory_unaccounted_bytes=unaccounted)
             if listing.contexts:
@@ -215,7 +213,16 @@ class Device:
         free = not listing.error and gpu_is_free(gpu, listing.contexts)
         gpu = replace(gpu, free=free, process_count=process_count, processes_error=listing.error)
         self._notice_departures(listing)
-        return Reading(gpu, listing.contexts, loads, taken_at)
+        return Reading(self._with_activity(gpu, slow_tick), listing.contexts, loads, taken_at)
+
+    def _with_activity(self, gpu: Gpu, slow_tick: bool) -> Gpu:
+        if not self._activity:
+            return gpu
+        rates = self._activity.values
+        # The link's present generation may date from a rest, in which it drops.
+        pcie = pcie_activity(rates, gpu.pcie_generation_max, gpu.pcie_width)
+        instances = self._slice_activity.added_to(gpu.instances, slow_tick)
+        return replace(gpu, **rates, pcie_activity_percent=pcie, instances=instances)
 
     def _read_slices(self, gpu: Gpu) -> tuple[tuple[Instance, ...], ProcessList]:
         instances = []
