@@ -1,0 +1,197 @@
+"""What limits a busy GPU, and how many more processes like its own it could take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from gputui.base import units
+from gputui.base.text import counted
+from gputui.findings.rules.throttled import is_held_back
+from gputui.history.gpu import GpuHistory
+from gputui.history.series import Series, Tally
+from gputui.model import metrics, thresholds
+from gputui.model.gpu import Gpu
+from gputui.model.metrics import Metric
+
+Spans = Sequence[tuple[float, float]]  # from and until
+
+
+class Bottleneck(Struct, frozen=True):
+    """Field names are the JSON keys."""
+
+    kind: str
+    message: str
+
+
+class _Pipe(NamedTuple):
+    kind: str
+    name: str
+    highest_percent: float  # that real programs reach
+
+
+_PIPES = {
+    metrics.TENSOR_ACTIVITY: _Pipe("tensor", "its tensor cores", thresholds.HIGHEST_MATH_PERCENT),
+    metrics.DRAM_ACTIVITY: _Pipe("memory", "memory bandwidth", thresholds.HIGHEST_DRAM_PERCENT),
+    metrics.FP32_ACTIVITY: _Pipe("fp32", "FP32 arithmetic", thresholds.HIGHEST_MATH_PERCENT),
+    metrics.FP64_ACTIVITY: _Pipe("fp64", "FP64 arithmetic", thresholds.HIGHEST_MATH_PERCENT),
+}
+
+
+class Means:
+    """The means of one or more GPUs over some stretches of time."""
+
+    def __init__(self, histories: Sequence[GpuHistory], spans: Spans) -> None:
+        self._histories = histories
+        self._spans = spans
+
+    def of(self, metric: Metric) -> float | None:
+        return self.tally(metric).mean
+
+    def tally(self, metric: Metric) -> Tally:
+        return self._tally([history.series for history in self._histories], metric)
+
+    def _tally(self, series: Sequence[Series], metric: Metric) -> Tally:
+        parts = (each.between(metric, *span) for each in series for span in self._spans)
+        return reduce(Tally.plus, parts, Tally())
+
+    @property
+    def spins(self) -> bool:
+        """For enough of the time to pass for light work."""
+        series = [history.spinning for history in self._histories if history.spinning]
+        spun_seconds = self._tally(series, metrics.SPINNING).integral
+        seconds = self.tally(metrics.UTILIZATION).seconds
+        return spun_seconds > seconds * thresholds.SHALLOW_WAITING_SHARE
+
+    @property
+    def memory_load(self) -> float | None:
+        """In percent of what can be reached. The share of time that memory is busy comes close to that."""
+        dram = self.of(metrics.DRAM_ACTIVITY)
+        if dram is None:
+            return self.of(metrics.MEMORY_BUSY)
+        return 100 * dram / thresholds.HIGHEST_DRAM_PERCENT
+
+
+def bottleneck(means: Means, gpu: Gpu) -> Bottleneck | None:
+    """None for a GPU that is not busy, and where the evidence is unclear."""
+    if found := _copies(means):
+        return found
+    if (means.of(metrics.UTILIZATION) or 0) < thresholds.HIGH_UTILIZATION_PERCENT:
+        return None
+    if means.of(metrics.TENSOR_ACTIVITY) is None:
+        return _memory_traffic(means) or _small_kernels(means, gpu) or _power(means, gpu)
+    return _busiest_pipe(means) or _small_kernels(means, gpu)
+
+
+def _copies(means: Means) -> Bottleneck | None:
+    """A copy is no kernel, so utilization may be low meanwhile."""
+    pcie, sm_activity = means.of(metrics.PCIE_ACTIVITY), means.of(metrics.SM_ACTIVITY)
+    if pcie is None or sm_activity is None:
+        return None
+    if pcie < thresholds.LIMITING_PERCENT or sm_activity >= thresholds.LIMITING_PERCENT:
+        return None
+    figures = f"the link is {pcie:.0f}% full, and the SMs are {sm_activity:.0f}% active"
+    return Bottleneck("pcie", f"Limited by copies over PCIe: {figures}.")
+
+
+def _busiest_pipe(means: Means) -> Bottleneck | None:
+    percents = {metric: means.of(metric) or 0 for metric in _PIPES}
+    loads = {metric: 100 * percents[metric] / _PIPES[metric].highest_percent for metric in _PIPES}
+    if (memory_load := means.memory_load) is None:
+        return None
+    loads[metrics.DRAM_ACTIVITY] = memory_load
+    first, second, *_ = sorted(loads, key=loads.__getitem__, reverse=True)
+    if loads[first] < loads[second] * thresholds.CLEAR_LEAD_FACTOR:
+        return None
+    if means.of(first) is None:
+        return _memory_traffic(means)
+    if percents[first] < thresholds.LIMITING_PERCENT:
+        return None
+    pipe = _PIPES[first]
+    figures = f"{percents[first]:.0f}% in use, where programs reach about {pipe.highest_percent}%"
+    return Bottleneck(pipe.kind, f"Limited by {pipe.name}: {figures}.")
+
+
+def _memory_traffic(means: Means) -> Bottleneck | None:
+    traffic = means.of(metrics.MEMORY_BUSY) or 0
+    if traffic < thresholds.LIMITING_TRAFFIC_PERCENT:
+        return None
+    figures = f"memory is busy {traffic:.0f}% of the time"
+    return Bottleneck("memory", f"Probably limited by memory bandwidth: {figures}.")
+
+
+def _small_kernels(means: Means, gpu: Gpu) -> Bottleneck | None:
+    memory_load = means.memory_load or 0
+    # With no memory traffic it may be a kernel that only waits.
+    if means.spins or memory_load <= thresholds.STILL_MEMORY_PERCENT:
+        return None
+    if memory_load > thresholds.LIGHT_MEMORY_PERCENT:
+        return None
+    cause = "kernels too small to fill it"
+    if (sm_activity := means.of(metrics.SM_ACTIVITY)) is not None:
+        if sm_activity > thresholds.LOW_SM_ACTIVITY_PERCENT:
+            return None
+        figures = f"only {sm_activity:.0f}% of its SMs are active"
+        return Bottleneck("small_kernels", f"Limited by {cause}: {figures}.")
+    watts, limit = means.of(metrics.POWER), gpu.power_limit_watts
+    if not watts or not limit or watts > limit * thresholds.LOW_POWER_SHARE or is_held_back(gpu):
+        return None
+    figures = f"it draws {units.watts(watts)} of {units.watts(limit)}, and moves little memory"
+    return Bottleneck("small_kernels", f"Probably limited by {cause}: {figures}.")
+
+
+def _power(means: Means, gpu: Gpu) -> Bottleneck | None:
+    watts, limit = means.of(metrics.POWER), gpu.power_limit_watts
+    if not watts or not limit or watts < limit * thresholds.LIMITING_POWER_SHARE:
+        return None
+    figures = f"it draws {units.watts(watts)} of {units.watts(limit)}"
+    return Bottleneck("power", f"Limited by power: {figures}.")
+
+
+class Room(NamedTuple):
+    """How many more processes like those that are there would fit."""
+
+    in_memory: int
+    in_compute: int
+    needs_mps: bool  # for their kernels to run side by side
+
+    @property
+    def count(self) -> int:
+        return min(self.in_memory, self.in_compute)
+
+    def in_words(self, compute_mode: str | None) -> str:
+        if not self.in_memory:
+            return "Another process of this size would not fit in memory."
+        words = f"{counted(self.count or self.in_memory, 'more process')} of this size would fit"
+        if not self.count:
+            words += " in memory, though they may slow each other"
+        elif self.needs_mps:
+            words += ", with MPS"
+        if compute_mode and compute_mode != "default":
+            words += f"; the compute mode is {compute_mode}, so that needs MPS"
+        return words + "."
+
+
+def room_beside(means: Means, gpu: Gpu, used_bytes: float, processes: int) -> Room | None:
+    """None where the load or the memory is unknown."""
+    utilization, total = means.of(metrics.UTILIZATION), gpu.memory_total_bytes
+    if not utilization or not total or not used_bytes or not processes or means.spins:
+        return None
+    free = max(total - used_bytes - (gpu.memory_reserved_bytes or 0), 0)
+    in_memory = int(free // (used_bytes / processes))
+
+    def more_at(percent: float) -> int:
+        return max(math.floor(processes * 100 / max(percent, 1)) - processes, 0)
+
+    # Processes take turns, unless MPS lets them share the SMs, and with those the memory's bandwidth.
+    in_turns = more_at(utilization)
+    side_by_side = 0
+    if (sm_activity := means.of(metrics.SM_ACTIVITY)) is not None:
+        links = means.memory_load or 0, means.of(metrics.PCIE_ACTIVITY) or 0
+        side_by_side = more_at(max(sm_activity, *links))
+        in_turns = min(in_turns, side_by_side)
+    return Room(in_memory, max(in_turns, side_by_side), min(side_by_side, in_memory) > in_turns)
