@@ -31,7 +31,7 @@ def room_for_more(history: GpuHistory, gpu: Gpu, moment: float) -> str:
         return f"{memory}, and its compute is taken up by a kernel that only waits."
     means = _last_minute(history, moment)
     room = room_beside(means, gpu, gpu.memory_used_bytes or 0, gpu.process_count or 0)
-    verdict = room.in_words(gpu.compute_mode) if room else None
+    verdict = room.message if room else None
     return sentences(f"{memory}, and {_compute_room(means, gpu)}.", verdict)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Optional, Union
 from msgspec import Struct
 
 from gputui.base.units import MIB
+from gputui.model import metrics
 from gputui.model.gpu import Gpu, Instance, clock_reasons_of
 from gputui.model.snapshot import Snapshot
 
@@ -117,6 +118,16 @@ FIGURES = (
     _word("MIG mode", "mig_mode", "mig.mode.current", _enabled),
 )
 TOLERANCES = {figure.label: figure.tolerance for figure in FIGURES} | {PROCESS_MEMORY: 8}
+# nvidia-smi's queries lack these, so they are only shown.
+_UNCOMPARED = tuple(
+    Figure(f"{metric.full_title}, %", metric.key, query="")
+    for metric in (metrics.SM_ACTIVITY, *(each for each in metrics.FURTHER if each.is_pipe))
+)
+_OF_SLICES = tuple(
+    figure
+    for figure in (*FIGURES, *_UNCOMPARED)
+    if any(figure.field == metric.key for metric in metrics.OF_SLICES)
+)
 
 
 def sample_of(snapshot: Snapshot) -> Sample:
@@ -124,10 +135,10 @@ def sample_of(snapshot: Snapshot) -> Sample:
     for gpu in snapshot.gpus:
         subject = f"GPU {gpu.index}"
         sample[Key(subject, LISTED)] = "yes"
-        for figure in FIGURES:
+        for figure in (*FIGURES, *_UNCOMPARED):
             sample[Key(subject, figure.label)] = figure.of(gpu)
         for part in gpu.instances:
-            for figure in (MEMORY_TOTAL, MEMORY_USED):
+            for figure in _OF_SLICES:
                 sample[Key(f"{subject}:{part.index}", figure.label)] = figure.of(part)
     sizes: dict[int, list[Value]] = defaultdict(list)
     for process in snapshot.processes:

@@ -152,28 +152,12 @@ def _power(means: Means, gpu: Gpu) -> Bottleneck | None:
     return Bottleneck("power", f"Limited by power: {figures}.")
 
 
-class Room(NamedTuple):
-    """How many more processes like those that are there would fit."""
+class Room(Struct, frozen=True):
+    """How many more processes like those that are there would fit. Field names are the JSON keys."""
 
-    in_memory: int
-    in_compute: int
-    needs_mps: bool  # for their kernels to run side by side
-
-    @property
-    def count(self) -> int:
-        return min(self.in_memory, self.in_compute)
-
-    def in_words(self, compute_mode: str | None) -> str:
-        if not self.in_memory:
-            return "Another process of this size would not fit in memory."
-        words = f"{counted(self.count or self.in_memory, 'more process')} of this size would fit"
-        if not self.count:
-            words += " in memory, though they may slow each other"
-        elif self.needs_mps:
-            words += ", with MPS"
-        if compute_mode and compute_mode != "default":
-            words += f"; the compute mode is {compute_mode}, so that needs MPS"
-        return words + "."
+    count: int  # in memory and in compute
+    count_in_memory: int
+    message: str
 
 
 def room_beside(means: Means, gpu: Gpu, used_bytes: float, processes: int) -> Room | None:
@@ -183,15 +167,23 @@ def room_beside(means: Means, gpu: Gpu, used_bytes: float, processes: int) -> Ro
         return None
     free = max(total - used_bytes - (gpu.memory_reserved_bytes or 0), 0)
     in_memory = int(free // (used_bytes / processes))
+    if not in_memory:
+        return Room(0, 0, "Another process of this size would not fit in memory.")
 
     def more_at(percent: float) -> int:
-        return max(math.floor(processes * 100 / max(percent, 1)) - processes, 0)
+        in_compute = math.floor(processes * 100 / max(percent, 1)) - processes
+        return min(max(in_compute, 0), in_memory)
 
-    # Processes take turns, unless MPS lets them share the SMs, and with those the memory's bandwidth.
-    in_turns = more_at(utilization)
-    side_by_side = 0
+    # Processes take turns. Under MPS they share the SMs, and the bandwidth of memory and of PCIe.
+    count = in_turns = more_at(utilization)
     if (sm_activity := means.of(metrics.SM_ACTIVITY)) is not None:
-        links = means.memory_load or 0, means.of(metrics.PCIE_ACTIVITY) or 0
-        side_by_side = more_at(max(sm_activity, *links))
-        in_turns = min(in_turns, side_by_side)
-    return Room(in_memory, max(in_turns, side_by_side), min(side_by_side, in_memory) > in_turns)
+        pcie = means.of(metrics.PCIE_ACTIVITY) or 0
+        count = more_at(max(sm_activity, means.memory_load or 0, pcie))
+    message = f"{counted(count or in_memory, 'more process')} of this size would fit"
+    if not count:
+        message += " in memory, though they may slow each other"
+    if gpu.compute_mode and gpu.compute_mode != "default":
+        message += f"; the compute mode is {gpu.compute_mode}, so that needs MPS"
+    elif count > in_turns:
+        message += ", with MPS"
+    return Room(count, in_memory, message + ".")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from gputui.findings.rules.idle import idle, long_set_up, unused_gpus
 from gputui.findings.rules.leftover import orphans, stuck_kernel
 from gputui.findings.rules.memory import memory
+from gputui.findings.rules.precision import precision
 from gputui.findings.rules.progress import diverged, no_steps, overrun, slowed
 from gputui.findings.rules.shallow import shallow, small_kernel
 from gputui.findings.rules.stalled import stalled
@@ -26,7 +27,6 @@ from gputui.findings.window import Stop, Window
 from gputui.history.job import JobHistory
 from gputui.model import thresholds
 from gputui.model.finding import Finding, Period, Place
-from gputui.model.job import GpuKey
 
 
 class Rule(NamedTuple):
@@ -41,6 +41,7 @@ _RULES = (
     Rule(unused_gpus),
     Rule(underused, _LOST_TIME),
     Rule(shallow, _LOST_TIME | {"throttled"}),
+    Rule(precision, _LOST_TIME | {"underused", "shallow"}),
     Rule(long_set_up, frozenset({"underused"})),  # sparse work has no clear beginning
 )
 # Of a stop. The first that has something to say explains it.
@@ -124,12 +125,13 @@ class GpuTroubles:
     """Lets only the first of the jobs that share a GPU have a finding about that GPU."""
 
     def __init__(self) -> None:
-        self._told_until: dict[tuple[str, GpuKey], float] = {}
+        self._told_until: dict[Hashable, float] = {}
 
     def is_news(self, finding: Finding) -> bool:
         if finding.kind not in _OF_THE_GPU:
             return True
-        keys = [(finding.kind, (at.host, gpu)) for at in finding.places for gpu in at.gpus]
+        gpus = [(at.host, gpu) for at in finding.places for gpu in at.gpus]
+        keys = [(finding.kind, gpu, finding.slices) for gpu in gpus]
         until = finding.until or math.inf
         middle = (finding.since + until) / 2
         if all(self._told_until.get(key, -math.inf) >= middle for key in keys):
@@ -167,6 +169,7 @@ def _as_one(job: JobHistory, occurrences: list[Occurrence]) -> Finding:
         gpus=place.gpus,
         pids=place.pids,
         other_hosts=tuple(other_places),
+        slices=tuple(sorted({label for each in findings for label in each.slices})),
         periods=tuple(Period(each.since, each.until) for each in findings),
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from gputui.history.job import Assignment, JobHistory
@@ -65,6 +66,16 @@ class Window:
     @property
     def seconds(self) -> float:
         return self.total.seconds + sum(stop.segment.seconds for stop in self.stops)
+
+    def spans_of_work(self) -> list[tuple[float, float]]:
+        """Without the stops and start-ups between them, which would drag any mean down."""
+        start, end = self.total.start, self.total.end
+        spans = []
+        for other in sorted([*self.phases.stops, *self.phases.starting], key=attrgetter("start")):
+            if start < other.start < end:
+                spans.append((start, other.start))
+                start = other.end
+        return [*spans, (start, end)]
 
     def spell(self, excess: Callable[[Segment], float]) -> Spell | None:
         """Where a sum's `excess` over a threshold is positive: on the whole, or for a good part."""

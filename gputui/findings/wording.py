@@ -16,6 +16,7 @@ from gputui.history.job import JobHistory
 from gputui.history.timeline import JobEvidence
 from gputui.model import thresholds
 from gputui.model.finding import Finding, Place
+from gputui.model.gpu import GpuSlice
 from gputui.model.job import JobGpu, computes
 
 MOST_PIDS_IN_A_COMMAND = 8
@@ -30,8 +31,9 @@ def finding(
     since: float,
     until: float | None = None,
 ) -> Finding:
+    gpus = sorted(gpus, key=attrgetter("key"))
     places = []
-    for host, group in groupby(sorted(gpus, key=attrgetter("key")), key=attrgetter("host")):
+    for host, group in groupby(gpus, key=attrgetter("host")):
         here = list(group)
         indices = {each.gpu.index for each in here}
         pids = {process.pid for each in here for process in each.processes}
@@ -48,6 +50,7 @@ def finding(
         first.host,
         until=None if until is None else Instant(until),
         other_hosts=tuple(others),
+        slices=tuple(each.gpu.label for each in gpus if isinstance(each.gpu, GpuSlice)),
     )
 
 
@@ -72,12 +75,13 @@ def gpus_named(gpus: Sequence[JobGpu]) -> str:
     hosts = {each.host for each in gpus}
     if len(hosts) > 1:
         return f"{len(gpus)} GPUs on {len(hosts)} nodes"
-    indices = sorted(each.gpu.index for each in gpus)
-    if len(indices) == 1:
-        return f"GPU {indices[0]}"
-    if len(indices) > 2 and indices[-1] - indices[0] == len(indices) - 1:
-        return f"GPUs {indices[0]} to {indices[-1]}"
-    return f"GPUs {listed(indices)}"
+    labels = [each.gpu.label for each in sorted(gpus, key=attrgetter("key"))]
+    if len(labels) == 1:
+        return f"GPU {labels[0]}"
+    first = min(each.gpu.index for each in gpus)
+    if len(labels) > 2 and labels == [str(first + step) for step in range(len(labels))]:
+        return f"GPUs {labels[0]} to {labels[-1]}"
+    return f"GPUs {listed(labels)}"
 
 
 def gpus_that(gpus: Sequence[JobGpu], one: str, several: str) -> str:
@@ -88,8 +92,8 @@ def gpus_that(gpus: Sequence[JobGpu], one: str, several: str) -> str:
 def gpu_named(gpu: JobGpu, job: JobHistory) -> str:
     """With its host, if the job has several."""
     if any(host != gpu.host for host, _ in job.assignments):
-        return f"{gpu.host} GPU {gpu.gpu.index}"
-    return f"GPU {gpu.gpu.index}"
+        return f"{gpu.host} GPU {gpu.gpu.label}"
+    return f"GPU {gpu.gpu.label}"
 
 
 def agreeing(things: Sequence[object], one: str, several: str) -> str:

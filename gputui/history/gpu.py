@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from typing import NamedTuple
 
 from gputui.history.activity import Activity, ActivityReader, PowerRange
@@ -13,6 +13,7 @@ from gputui.model.gpu import Gpu
 from gputui.model.process import Process
 
 _INCIDENTS_KEPT = 16
+_SLICES_KEPT = 32  # a GPU may be divided anew for each job
 _UNEVENNESS = 200
 _STATES = {
     "disk-sleep": "blocked on I/O",
@@ -109,6 +110,7 @@ class GpuHistory:
         self.incidents: deque[Incident] = deque(maxlen=_INCIDENTS_KEPT)  # oldest first
         self.incident_count = 0
         self.first_ecc_uncorrected: int | None = None
+        self.slices: dict[str, GpuHistory] = {}  # by key, also those that are gone
         self._depth = depth
 
     @staticmethod
@@ -121,6 +123,8 @@ class GpuHistory:
 
     def add(self, gpu: Gpu, now: float, gap_seconds: float) -> None:
         self.gpu = gpu
+        if gpu.instances or self.slices:
+            self._add_slices(now, gap_seconds)
         if gpu.xids:
             self._add_xids(gpu.xids, now)
         span = now - self.last_seen
@@ -143,6 +147,47 @@ class GpuHistory:
                 return
             self.spinning = self._new_series((metrics.SPINNING,), self._depth)
         self.spinning.add(now, span, self)
+
+    def _add_slices(self, now: float, gap_seconds: float) -> None:
+        present = {part.key: part for part in self.gpu.slices()}
+        for key in self.slices.keys() - present.keys():
+            self.slices[key].activity = Activity.UNKNOWN
+        for key, part in present.items():
+            history = self.slices.pop(key, None) or GpuHistory(part, self._depth, PowerRange())
+            history.add(part, now, gap_seconds)
+            self.slices[key] = history  # so that the first are those longest gone
+        while len(self.slices) > _SLICES_KEPT:
+            del self.slices[next(iter(self.slices))]
+
+    def by_slice(self, processes: list[ProcessHistory]) -> dict[GpuHistory, list[ProcessHistory]]:
+        """Some of its processes, under the slice that each is on, or else under this GPU."""
+        if not self.slices or not processes:
+            return {self: processes}
+        by_index = {history.gpu.place[-1]: history for history in self.slices.values()}
+        found = defaultdict(list)
+        for each in processes:
+            index = each.process.instance
+            found[self if index is None else by_index.get(index, self)].append(each)
+        return found
+
+    def note_processes_of_slices(self) -> None:
+        on_slice = self.by_slice(self.processes)
+        for history in self.slices.values():
+            history.processes = on_slice.get(history, [])
+
+    def lose_sight(self) -> None:
+        for history in (self, *self.slices.values()):
+            history.activity = Activity.UNKNOWN
+
+    def drawn_metrics(self, most: int) -> list[metrics.Metric]:
+        """Those that earn a graph."""
+        totals = {metric: self.series.total(metric) for metric in metrics.KEPT_OF_GPUS}
+        main = [metric for metric in metrics.MAIN if totals[metric].peak is not None]
+        levels = {}
+        for metric, total in totals.items():
+            if not metric.is_pipe or (total.peak or 0) >= thresholds.IDLE_PIPE_PERCENT:
+                levels[metric] = total.mean
+        return main + metrics.most_telling(levels, most - len(main))
 
     def spun_at(self, moment: float) -> bool:
         sample = None if self.spinning is None else self.spinning.at(metrics.SPINNING, moment)

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gputui.history.activity import Activity, ActivityReader, PowerRange
+from gputui.history.activity import ActivityReader, PowerRange
 from gputui.history.gpu import Depth, GpuHistory, ProcessHistory
 from gputui.model.gpu import Gpu
 from gputui.model.process import Process, ProcessKey
@@ -54,7 +54,7 @@ class HostHistory:
         self.snapshot = snapshot
         if snapshot.error:
             for lost in self.gpus:
-                lost.activity = Activity.UNKNOWN
+                lost.lose_sight()
             return
         self.samples_since_change += 1
         now, gap_seconds = float(snapshot.time), snapshot.gap_seconds
@@ -69,6 +69,9 @@ class HostHistory:
             self.gpus = gpus
             self.samples_since_change = 0
         self._add_processes(by_index, now, gap_seconds)
+        for history in gpus:
+            if history.slices:
+                history.note_processes_of_slices()
         self.samples += 1
 
     def _begin_gpu(self, gpu: Gpu) -> GpuHistory:

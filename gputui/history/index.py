@@ -95,11 +95,12 @@ class JobIndex:
                 members = {JobKey("scheduler", gpu.gpu.allocated_to): []}
             for key, processes in members.items():
                 job = self.running.get(key) or self._begin(key, host, gpu)
-                assignment = job.assignment(host, gpu)
-                assignment.is_vacant = is_vacant
-                if not is_vacant:
-                    _occupy(assignment, processes)
-                assigned[job].append(assignment)
+                for part, there in gpu.by_slice(processes).items():
+                    assignment = job.assignment(host, part)
+                    assignment.is_vacant = is_vacant
+                    if not is_vacant:
+                        _occupy(assignment, there)
+                    assigned[job].append(assignment)
         for job in state.jobs:
             if job not in assigned:
                 self._leave(job, host)
@@ -191,11 +192,12 @@ def _occupy(assignment: Assignment, processes: list[ProcessHistory]) -> None:
 
 def _as_before(host: HostHistory, gpu: GpuHistory, jobs: list[JobHistory]) -> _Members:
     """Nothing is known of who is there now, which is not to say that they left."""
-    members = {}
+    members: _Members = defaultdict(list)
+    parts = [gpu, *gpu.slices.values()]
     for job in jobs:
         for assignment in job.on(host):
-            if assignment.history is gpu and assignment.processes and not assignment.is_vacant:
-                members[job.key] = assignment.processes
+            if assignment.history in parts and assignment.processes and not assignment.is_vacant:
+                members[job.key] += assignment.processes
     return members
 
 

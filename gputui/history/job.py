@@ -31,12 +31,12 @@ _IDLE, _UNKNOWN = Activity.IDLE, Activity.UNKNOWN
 
 
 class Assignment:
-    """A GPU that a job has, or had."""
+    """A GPU or a MIG slice that a job has, or had."""
 
     def __init__(self, host: HostHistory, history: GpuHistory, since: float) -> None:
         self.host = host
         self.history = history
-        self.key: GpuKey = (host.name, history.gpu.index)
+        self.key: GpuKey = (host.name, history.gpu.place)
         self.gpu = history.gpu  # as it was when the job last had it
         self.processes: list[ProcessHistory] = []  # the last that the job had there
         self.neighbours: list[ProcessHistory] = []
@@ -128,11 +128,16 @@ class JobHistory:
             return self.key
         return self.key, self.first_seen
 
+    @property
+    def gpu_count(self) -> int:
+        """Of all that it ever had. Slices of one GPU count as one."""
+        return len({(each.host, each.gpu.index) for each in self.assignments.values()})
+
     def on(self, host: HostHistory) -> list[Assignment]:
         return self._on_host.get(host, [])
 
     def assignment(self, host: HostHistory, history: GpuHistory) -> Assignment:
-        found = self.assignments.get((host.name, history.gpu.index))
+        found = self.assignments.get((host.name, history.gpu.place))
         if found is None or found.history is not history:
             since = host.snapshot.time if self.assignments else self.first_seen
             found = Assignment(host, history, float(since))

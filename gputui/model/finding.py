@@ -52,6 +52,7 @@ class Finding(Struct, frozen=True, gc=False):
     waits_for: tuple[Rank, ...] = ()
     cause: Optional[str] = None
     periods: tuple[Period, ...] = ()  # only for a trouble that came and went
+    slices: tuple[str, ...] = ()  # such as 3:1, where it concerns only parts of a GPU
 
     @property
     def rank(self) -> int:

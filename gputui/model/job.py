@@ -19,7 +19,7 @@ from gputui.model.process import Process
 from gputui.model.progress import Progress
 from gputui.model.types import Amount, Count, Percent
 
-GpuKey = tuple[str, int]  # its host and its index
+GpuKey = tuple[str, tuple[int, ...]]  # its host and its place
 
 _LONGEST_NAME = 40
 _NOTEBOOK = re.compile(r"ipykernel|ipython|jupyter|marimo|ijulia|irkernel|rsession|^matlab$")
@@ -61,7 +61,7 @@ class JobGpu(NamedTuple):
 
     @property
     def key(self) -> GpuKey:
-        return self.host, self.gpu.index
+        return self.host, self.gpu.place
 
     @property
     def main_process(self) -> Process | None:
@@ -77,11 +77,21 @@ class JobGpu(NamedTuple):
     @property
     def utilization_percent(self) -> float | None:
         """The GPU's own figure where the job has it to itself, since that needs no second sample."""
+        if self.gpu.instances:
+            return self._utilization_of_slices()
         is_shared = self.neighbours or (self.gpu.process_count or 0) > len(self.processes)
         if not is_shared:
             return self.gpu.utilization_percent
         total: float | None = _sum(self.processes, "utilization_percent")
         return None if total is None else min(total, 100)
+
+    def _utilization_of_slices(self) -> float | None:
+        loads = []
+        for part in self.gpu.slices():
+            if own := [each for each in self.processes if each.instance == part.part.index]:
+                loads.append(JobGpu(self.host, part, own))
+        total: float | None = _sum(loads, "utilization_percent")
+        return total / len(loads) if loads and total is not None else None
 
 
 class Job(Struct, frozen=True, gc=False, kw_only=True):

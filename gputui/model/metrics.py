@@ -5,11 +5,12 @@ History, panes, graphs, reports, pages and Prometheus all read these lists.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
 from gputui.base import units
+from gputui.model.gpu import Instance
 from gputui.model.progress import rate_text, significant
 
 
@@ -25,6 +26,7 @@ class Metric(Struct, frozen=True, eq=False, kw_only=True):
     scale: float | str | None = None
     exported: str = ""  # its name in Prometheus, after gputui_gpu_
     meaning: str = ""
+    is_pipe: bool = False  # one of the things that a GPU can be busy with. Most jobs use few.
 
     @property
     def full_title(self) -> str:
@@ -38,6 +40,19 @@ class Metric(Struct, frozen=True, eq=False, kw_only=True):
 
 def _only_exported(key: str, exported: str, meaning: str) -> Metric:
     return Metric(key=key, exported=exported, meaning=meaning)
+
+
+def _pipe(name: str, title: str, long_title: str, meaning: str) -> Metric:
+    return Metric(
+        key=f"{name}_activity_percent",
+        title=title,
+        long_title=long_title,
+        show=units.percent,
+        scale=100,
+        exported=f"{name}_activity_ratio",
+        meaning=meaning,
+        is_pipe=True,
+    )
 
 
 UTILIZATION = Metric(
@@ -77,15 +92,7 @@ SM_ACTIVITY = Metric(
     exported="sm_activity_ratio",
     meaning="Share of the multiprocessors at work.",
 )
-TENSOR_ACTIVITY = Metric(
-    key="tensor_activity_percent",
-    title="tensor",
-    long_title="Tensor cores",
-    show=units.percent,
-    scale=100,
-    exported="tensor_activity_ratio",
-    meaning="Share of the tensor cores at work.",
-)
+TENSOR_ACTIVITY = _pipe("tensor", "tensor", "Tensor cores", "Share of the tensor cores at work.")
 MEMORY_BUSY = Metric(
     key="memory_bandwidth_percent",
     title="traffic",
@@ -95,6 +102,10 @@ MEMORY_BUSY = Metric(
     exported="memory_busy_ratio",
     meaning="Share of the time that memory was busy.",
 )
+DRAM_ACTIVITY = _pipe("dram", "DRAM", "Memory bandwidth", "Share of the memory's bandwidth in use.")
+FP32_ACTIVITY = _pipe("fp32", "FP32", "FP32 pipe", "Share of the time that the FP32 pipe worked.")
+FP64_ACTIVITY = _pipe("fp64", "FP64", "FP64 pipe", "Share of the time that the FP64 pipe worked.")
+PCIE_ACTIVITY = _pipe("pcie", "PCIe", "PCIe link", "Share of the link's bandwidth in use.")
 OF_GPUS = (
     UTILIZATION,
     MEMORY,
@@ -102,6 +113,10 @@ OF_GPUS = (
     SM_ACTIVITY,
     TENSOR_ACTIVITY,
     MEMORY_BUSY,
+    DRAM_ACTIVITY,
+    FP32_ACTIVITY,
+    FP64_ACTIVITY,
+    PCIE_ACTIVITY,
     _only_exported("memory_total_bytes", "memory_total_bytes", "GPU memory in all."),
     _only_exported("power_limit_watts", "power_limit_watts", "The power limit in force."),
     _only_exported("temperature_celsius", "temperature_celsius", "Temperature of the chip."),
@@ -119,6 +134,8 @@ KEPT_OF_GPUS = tuple(metric for metric in OF_GPUS if metric.title)
 # These have places of their own everywhere. The others follow where they are known and there is room.
 MAIN = (UTILIZATION, MEMORY, POWER)
 FURTHER = tuple(metric for metric in KEPT_OF_GPUS if metric not in MAIN)
+# In Prometheus their names follow gputui_slice_.
+OF_SLICES = tuple(metric for metric in OF_GPUS if metric.key in Instance.__struct_fields__)
 # Derived, and so read from a GPU's history: 1 while it spins, and otherwise 0.
 SPINNING = Metric(key="spins", title="spinning", scale=1)
 
@@ -188,3 +205,15 @@ OF_PROGRESS = (
     _only_exported("job_share", "progress_ratio", "The share of the job's steps that are done."),
     _only_exported("seconds_left", "remaining_seconds", "The time that the job still needs."),
 )
+
+
+def most_telling(levels: Mapping[Metric, float | None], most: int) -> list[Metric]:
+    """Of the known ones among FURTHER, those to show where there is room for `most`.
+
+    The busiest pipes are chosen, and keep their usual order.
+    """
+    known = [metric for metric in FURTHER if levels.get(metric) is not None]
+    if DRAM_ACTIVITY in known and MEMORY_BUSY in known:
+        known.remove(MEMORY_BUSY)  # it says the same, less exactly
+    ranked = sorted(known, key=lambda metric: (metric.is_pipe, -(levels[metric] or 0)))
+    return [metric for metric in known if metric in ranked[: max(most, 0)]]

@@ -148,6 +148,31 @@ LOW_POWER_SHARE = 0.5
 MEMORY_BOUND_PERCENT = 60
 SHALLOW_WAITING_SHARE = 0.05  # at most
 
+# What limits a busy GPU
+
+# NVIDIA's DCGM guide gives these as the most that the tensor cores and DRAM reach.
+HIGHEST_MATH_PERCENT = 93  # taken for FP32 and FP64 too
+HIGHEST_DRAM_PERCENT = 80
+# Harvard's Kempner Institute calls a job tensor-heavy, or memory-bound, from here on.
+LIMITING_PERCENT = 50
+# Over the next pipe, each as a share of its highest. Healthy training in the traces has 1.35: tensor 58%, DRAM 37%.
+CLEAR_LEAD_FACTOR = 1.2
+# Where no pipe is known. The same training keeps memory busy for 48% of the time, without being bound by it.
+LIMITING_TRAFFIC_PERCENT = 80
+LIMITING_POWER_SHARE = 0.95
+# Speculative decoding in the traces, with 24% of its SMs active, keeps memory busy for 19% of the time.
+LIGHT_MEMORY_PERCENT = 30
+# A pipe that never got this busy has no graph.
+IDLE_PIPE_PERCENT = 10
+
+# Precision. Princeton's jobstats notes an AI job with no tensor activity, or with any FP64.
+
+# The FP16 pipe is no sign of mixed precision: it reads 0 in the traces, where the tensor cores read 4 to 58%.
+RESTING_TENSOR_PERCENT = 3
+# Training in bf16 uses the FP32 pipe too, for its sums and its optimizer. This much is matrix products.
+BUSY_FP32_PERCENT = 40
+BUSY_FP64_PERCENT = 20  # the Kempner Institute's mark
+
 # Why a GPU is starved
 
 BUSY_CORES_SHARE = 0.85

@@ -136,6 +136,9 @@ def _add_gpu(samples: _Samples, labels: Labels, gpu: Gpu) -> None:
     samples.add_metrics("gpu_", metrics.OF_GPUS, labels, gpu)
     if gpu.process_count is not None:
         samples.add(GPU_FREE, labels, gpu.free)
+    for part in gpu.instances:
+        names = {"slice": str(part.index), "slice_uuid": part.uuid or "", "profile": part.profile}
+        samples.add_metrics("slice_", metrics.OF_SLICES, labels | names, part)
 
 
 def _owner_of(process: Process) -> Owner:

@@ -47,8 +47,7 @@ def _gpu_lines(rows: GpuRows, gpus: list[ShownGpu], width: int) -> list[Line]:
     lines = [rows.titles()]
     for shown in gpus:
         lines.append(rows.gpu(shown))
-        for part in shown.gpu.instances:
-            lines.append(rows.slice(shown, part))
+        lines += map(rows.slice, shown.slices())
     for shown in gpus:
         if error := shown.gpu.processes_error:
             lines += paragraph(f"GPU {shown.gpu.index}: {error}", width, style=WARNING)

@@ -13,6 +13,7 @@ from gputui.history.index import History
 from gputui.history.series import Series
 from gputui.model import metrics
 from gputui.model.finding import Finding
+from gputui.model.gpu import GpuSlice
 from gputui.model.job import JobKey, computes, job_key, progress_of
 from gputui.model.metrics import Metric
 from gputui.model.process import Process
@@ -39,7 +40,10 @@ def _track_in(history: History | None, shown: ShownGpu) -> GpuHistory | None:
     host = history and history.hosts.get(shown.snapshot.host)
     if not host:
         return None
-    return host.gpu(shown.gpu.key)
+    history_of_card = host.gpu(shown.gpu.whole.key)
+    if history_of_card and isinstance(shown.gpu, GpuSlice):
+        return history_of_card.slices.get(shown.gpu.key)
+    return history_of_card
 
 
 class Frame:

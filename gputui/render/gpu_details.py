@@ -6,10 +6,11 @@ from typing import Optional
 
 from gputui.base import units
 from gputui.base.text import counted
+from gputui.model import metrics
 from gputui.model.gpu import Gpu
 from gputui.model.requests import Holders
 from gputui.render.charts import facts
-from gputui.render.line import Line
+from gputui.render.line import BOLD, Line
 from gputui.render.shown_gpu import ShownGpu, memory_text, power_text, slice_name
 
 Traffic = tuple[Optional[int], Optional[int]]  # bytes a second, sent and received
@@ -70,9 +71,8 @@ def _readings(gpu: Gpu, pcie: Traffic) -> list[tuple[str, str]]:
         ("memory clock", _of(gpu.memory_clock_mhz, gpu.memory_clock_max_mhz, " MHz")),
         ("memory", memory_text(gpu)),
         ("unseen memory", units.size(gpu.memory_unaccounted_bytes)),
-        ("bandwidth use", units.percent(gpu.memory_bandwidth_percent)),
+        ("memory busy", units.percent(gpu.memory_bandwidth_percent)),
         ("occupancy", units.percent(gpu.occupancy_percent)),
-        ("tensor cores", units.percent(gpu.tensor_activity_percent)),
         ("encoder", units.percent(gpu.encoder_percent)),
         ("decoder", units.percent(gpu.decoder_percent)),
         ("PCIe gen", _of(gpu.pcie_generation, gpu.pcie_generation_max)),
@@ -90,17 +90,34 @@ def _readings(gpu: Gpu, pcie: Traffic) -> list[tuple[str, str]]:
     ]
 
 
+def _pipe_lines(gpu: Gpu, width: int) -> list[Line]:
+    """All of them, since only the busiest have graphs."""
+    figures = []
+    for metric in metrics.FURTHER:
+        value = getattr(gpu, metric.key)
+        if metric.is_pipe and value is not None:
+            figures.append(f"{metric.title} {metric.show(value)}")
+    if not figures:
+        return []
+    return facts([("busy with", ", ".join(figures))], width, least_label=LABEL_WIDTH)
+
+
 def reading_lines(shown: ShownGpu, pcie: Traffic, width: int) -> list[Line]:
     gpu = shown.gpu
     columns = min(max(width // _COLUMN_WIDTH, 1), _MOST_COLUMNS)
+    readings = facts(_readings(gpu.whole, pcie), width, columns)
+    if gpu.whole is not gpu:
+        readings.insert(0, [(f" Of all of GPU {gpu.index}:", BOLD)])
     slices = []
-    for part in gpu.instances:
-        users, _ = shown.users_of_slice(part)
-        text = f"{memory_text(part):>10}  {users}  {part.uuid or ''}"
-        slices.append((slice_name(gpu, part), text))
+    for part in shown.slices():
+        users, _ = part.users()
+        slices.append(
+            (slice_name(part.gpu), f"{memory_text(part.gpu):>10}  {users}  {part.gpu.uuid or ''}")
+        )
     return [
+        *_pipe_lines(gpu, width),
         *facts(slices, width, least_label=LABEL_WIDTH),
-        *facts(_readings(gpu, pcie), width, columns),
+        *readings,
         *facts([("UUID", gpu.uuid or units.UNKNOWN)], width, least_label=LABEL_WIDTH),
     ]
 

@@ -135,7 +135,7 @@ class GpuLayouts:
                 layout.places.append(GpuPlace(item, 0, len(layout.lines)))
                 layout.lines.append(self._marked(rows.gpu(shown), item, self._width))
                 if with_slices:
-                    layout.lines.extend(rows.slice(shown, part) for part in shown.gpu.instances)
+                    layout.lines.extend(map(rows.slice, shown.slices()))
         return layout
 
     def _packed(self) -> Layout:

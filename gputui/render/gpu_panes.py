@@ -40,6 +40,7 @@ _LINES_FOR_THREE_GRAPHS = 6
 _NOTABLE_SPINNING = 0.05  # of the time
 _LABEL_WIDTH = 1 + max(len(metric.title) for metric in metrics.KEPT_OF_GPUS)
 _FIGURE_WIDTH = 10
+_BESIDE_A_SLICES_GRAPH = 14  # its figure, its mark and a user's name
 _RULE: Span = ("─", DIM)
 _LEFT_EDGE: Span = ("│", DIM)
 _RIGHT_EDGE: Span = (" │", DIM)
@@ -120,7 +121,8 @@ class Pane:
                 bar_lines[metric] = len(graphs)
             graphs += self._frame.plot(self._shown, metric, columns).lines_with_axis(lines)
         spare_lines = [y for y in range(height) if y not in bar_lines.values()]
-        further = [metric for metric in metrics.FURTHER if metric in figures]
+        levels = {metric: getattr(self._gpu, metric.key) for metric in metrics.FURTHER}
+        further = metrics.most_telling(levels, len(spare_lines))
         bar_lines.update(zip(further, spare_lines))
         for metric, y in bar_lines.items():
             label = (f"  {metric.title:<{_LABEL_WIDTH}}", DIM)
@@ -131,11 +133,21 @@ class Pane:
         gpu = self._gpu
         summary: Line = [(f" {free_slices_text(gpu)}  ", BOLD), ("mem ", DIM)]
         lines = [[*summary, (memory_text(gpu), BOLD)]]
-        for part in gpu.instances[: height - 1]:
-            users, style = self._shown.users_of_slice(part)
-            name = f" {slice_name(gpu, part):<12} {memory_text(part):>10}  "
-            lines.append([(name, PLAIN), (shorten(users, self._inner - len(name)), style)])
-        return lines
+        return lines + [self._slice(shown) for shown in self._shown.slices()[: height - 1]]
+
+    def _slice(self, shown: ShownGpu) -> Line:
+        part = shown.gpu
+        line: Line = [(f" {slice_name(part):<12}", PLAIN)]
+        memory = f" {memory_text(part):>10}  "
+        if part.utilization_percent is not None:
+            if self._width < WIDE:
+                memory = " "
+            columns = self._inner - line_width(line) - len(memory) - _BESIDE_A_SLICES_GRAPH
+            (graph,) = self._frame.plot(shown, metrics.UTILIZATION, columns).lines(1)
+            line += [*graph, (f"{utilization_text(part):>5}", BOLD), shown.mark]
+        line.append((memory, PLAIN))
+        users, style = shown.users()
+        return [*line, (shorten(users, self._inner - line_width(line)), style)]
 
     def _head(self, selected: bool) -> Line:
         name = shorten(self._gpu.short_name, self._width - 22)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from gputui.base import units
 from gputui.base.text import fit, shorten, width_of
 from gputui.model import metrics
-from gputui.model.gpu import Instance
 from gputui.render.frame import Frame
 from gputui.render.graph import SPINNING_GLYPH, sparkline, thin_gauge
 from gputui.render.line import (
@@ -37,6 +36,7 @@ _LEAST_GRAPH = 6
 _GOOD_GRAPH = 16
 _LEAST_USERS = 6
 _LONGEST_USER_NAME = 16
+_SLICE_NAME = len("0:0 1g.10gb")
 
 
 class _Room:
@@ -71,6 +71,8 @@ class GpuRows:
             self._memory = max(self._memory, len(memory_text(gpu)))
             if gpu.name:
                 longest_name = max(longest_name, width_of(gpu.short_name))
+            if gpu.instances:
+                longest_name = max(longest_name, _SLICE_NAME)
             longest_users = max(longest_users, width_of(shown.users()[0]))
         room = _Room(width - (self._index + 10 + self._memory))
         self._graph = self._mean = self._memory_bar = 0
@@ -180,13 +182,17 @@ class GpuRows:
         text, style = users
         return [("  " + shorten(text, self._users), style)]
 
-    def slice(self, shown: ShownGpu, part: Instance) -> Line:
-        before = self._index + 4 + self._utilization_width
-        before += len(_cell("", self._name) + _cell("", self._memory_bar))
-        text = fit(f" {'':>{self._index}} {slice_name(shown.gpu, part)}", before)
-        text += _cell(memory_text(part), self._memory)
-        text += _cell("", self._temperature) + _cell("", self._power) + _cell("", self._clock)
-        return [(text, PLAIN), *self._users_cell(shown.users_of_slice(part, self._short_names))]
+    def slice(self, shown: ShownGpu) -> Line:
+        part = shown.gpu
+        name = f" {'':>{self._index}} {slice_name(part)}"
+        name_width = self._index + 2 + len(_cell("", self._name))
+        line: Line = [(fit(name, name_width + self._utilization_width), PLAIN)]
+        if part.utilization_percent is not None:
+            line = [(fit(name, name_width), PLAIN), *self._utilization(shown)]
+        figures = _cell("", self._memory_bar) + _cell(memory_text(part), self._memory)
+        figures += _cell("", self._temperature) + _cell("", self._power) + _cell("", self._clock)
+        users = self._users_cell(shown.users(self._short_names))
+        return [*line, SPACE, shown.mark, (figures, PLAIN), *users]
 
 
 def _is_known(frame: Frame, key: str) -> bool:

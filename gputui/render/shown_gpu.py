@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gputui.base import units
 from gputui.model.finding import Finding
-from gputui.model.gpu import EMPTY_BYTES, Gpu, Instance
+from gputui.model.gpu import EMPTY_BYTES, Gpu, GpuSlice
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
 from gputui.render.findings import mark_of
@@ -67,7 +67,7 @@ class ShownGpu(NamedTuple):
         gpu = self.gpu
         if gpu.free:
             return "free", WORK
-        names, style = self._names(self.processes, short_names)
+        names, style = self._names(short_names)
         unseen = gpu.memory_unaccounted_bytes or 0
         if unseen > EMPTY_BYTES:
             names.append(f"{units.size(unseen)} unseen")
@@ -81,21 +81,18 @@ class ShownGpu(NamedTuple):
             return "MIG", DIM
         return units.UNKNOWN, DIM
 
-    def users_of_slice(self, part: Instance, short_names: Mapping[str, str] = {}) -> Span:
-        if part.free:
-            return "free", WORK
-        processes = [process for process in self.processes if process.instance == part.index]
-        names, style = self._names(processes, short_names)
-        if names:
-            return ", ".join(names), style
-        return units.UNKNOWN, DIM
+    def slices(self) -> list[ShownGpu]:
+        slices = []
+        for part in self.gpu.slices():
+            processes = [each for each in self.processes if each.instance == part.part.index]
+            findings = [each for each in self.findings if part.label in each.slices]
+            slices.append(ShownGpu(self.snapshot, part, processes, findings))
+        return slices
 
-    def _names(
-        self, processes: list[Process], short_names: Mapping[str, str]
-    ) -> tuple[list[str], str]:
+    def _names(self, short_names: Mapping[str, str]) -> tuple[list[str], str]:
         others = set()
         mine = False
-        for process in processes:
+        for process in self.processes:
             if self.snapshot.is_mine(process):
                 mine = True
             else:
@@ -112,9 +109,9 @@ def utilization_text(gpu: Gpu) -> str:
     return units.percent(gpu.utilization_percent)
 
 
-def memory_text(device: Gpu | Instance) -> str:
-    text = units.size_of_total(device.memory_used_bytes, device.memory_total_bytes)
-    if isinstance(device, Gpu) and device.memory_shared:
+def memory_text(gpu: Gpu) -> str:
+    text = units.size_of_total(gpu.memory_used_bytes, gpu.memory_total_bytes)
+    if gpu.memory_shared:
         return f"shared {text}"
     return text
 
@@ -123,8 +120,9 @@ def power_text(gpu: Gpu) -> str:
     return units.power_of_limit(gpu.power_watts, gpu.power_limit_watts)
 
 
-def slice_name(gpu: Gpu, part: Instance) -> str:
-    return f"{gpu.index}:{part.index} {part.profile}"
+def slice_name(part: Gpu) -> str:
+    profile = part.part.profile if isinstance(part, GpuSlice) else ""
+    return f"{part.label} {profile}"
 
 
 def free_slices_text(gpu: Gpu) -> str:

@@ -34,6 +34,7 @@ MOST_PROCESSES = 500
 MOST_JOBS = 500
 MOST_INTERVAL_ROWS = 200_000
 _INTERVAL_SAMPLES = 1000
+_TOO_BRIEF = "seen too briefly for anything but hardware faults"
 
 
 class ReportBuilder:
@@ -76,6 +77,8 @@ class ReportBuilder:
                 tally = self._gpus[history] = GpuTally(host.name, history, now, history.series)
             if history.last_seen == now:
                 tally.add()
+                if history.slices:
+                    tally.add_slices()
                 if self._every:
                     self._add_to_interval(host.name, history, self._every)
 
@@ -200,11 +203,14 @@ def _blind_spot(tally: GpuTally, patience: float) -> str | None:
         return f"never read: {gpu.error or 'the driver had not answered yet'}"
     utilization = tally.series.total(metrics.UTILIZATION).mean
     if utilization is None and (gpu.mig_mode or gpu.instances):
-        return "MIG gives no utilization, so stalls and idle time go unseen"
+        loads = [part.series.total(metrics.UTILIZATION).mean for part in history.slices.values()]
+        if not loads or None in loads:
+            return "MIG gives no utilization, so stalls and idle time go unseen"
+        return _TOO_BRIEF if tally.observed < patience else None
     if utilization is None:
         return "utilization could not be read, so stalls and idle time go unseen"
     if len(tally.series) < thresholds.LEAST_SAMPLES or tally.observed < patience:
-        return "seen too briefly for anything but hardware faults"
+        return _TOO_BRIEF
     if uses_mps(history):
         return "under MPS, load cannot be told by job, so stalls and idle time go unseen"
     if gpu.processes_error:

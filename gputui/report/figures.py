@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from gputui.base import units
 from gputui.base.clock import Instant
 from gputui.base.text import counted
+from gputui.findings.bottleneck import Bottleneck, Room
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
 from gputui.model.progress import Progress
@@ -43,15 +44,28 @@ class GpuSummary(Struct):
     clock_mean_mhz: Optional[int] = None
     clock_max_mhz: Optional[int] = None
     metrics: dict[str, MeanAndPeak] = {}  # those that have no keys of their own above
+    slices: list[SliceSummary] = []  # those that its processes were on
+
+    @property
+    def label(self) -> str:
+        return str(self.index)
 
     def columns(self) -> dict[str, object]:
         """For CSV."""
         columns = asdict(self)
-        del columns["metrics"]
+        del columns["metrics"], columns["slices"]
         for key, figures in self.metrics.items():
             columns[f"mean_{key}"] = figures.mean
             columns[f"peak_{key}"] = figures.peak
         return columns
+
+
+class SliceSummary(GpuSummary, kw_only=True):
+    instance: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.index}:{self.instance}"
 
 
 class ProcessSummary(Struct):
@@ -96,6 +110,8 @@ class JobSummary(Struct, kw_only=True):
     time_limit_seconds: Optional[int] = None
     time_left_seconds: Optional[int] = None
     progress: Optional[Progress] = None  # the last that its log told
+    bottleneck: Optional[Bottleneck] = None
+    room: Optional[Room] = None
 
     @property
     def times(self) -> dict[str, float]:
@@ -133,6 +149,15 @@ class JobSummary(Struct, kw_only=True):
         ):  # or light work would read as health
             spent += f", at a mean utilization of {mean:.0f}%"
         return spent or None
+
+    def bottleneck_in_words(self) -> str | None:
+        """With the room for more, if there is any."""
+        sentences = []
+        if self.bottleneck:
+            sentences.append(self.bottleneck.message)
+        if self.room and self.room.count:
+            sentences.append(self.room.message)
+        return " ".join(sentences) or None
 
     def limits_in_words(self) -> str | None:
         """As in "3.9 of 4 cores, RAM peak 12.0G of 64.0G, 2h of its 8h"."""

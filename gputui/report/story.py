@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from gputui.base import units
 from gputui.base.clock import Instant
+from gputui.findings.bottleneck import Bottleneck, Means, Room, bottleneck, room_beside
 from gputui.findings.engine import Occurrence, explained, judge, merged
 from gputui.findings.log import FindingLog
 from gputui.findings.rules.underused import ReservedMemory, reserved_by, underuse
-from gputui.findings.window import Window
+from gputui.findings.window import Window, in_use
 from gputui.history.gpu import GpuHistory
-from gputui.history.job import JobHistory
+from gputui.history.job import Assignment, JobHistory
 from gputui.history.timeline import State, joined
 from gputui.model import thresholds
 from gputui.model.finding import Finding
@@ -53,21 +54,63 @@ def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: boo
         verdict = underuse(job, window)
     if verdict and verdict.spell.total.seconds < window.total.seconds / 2:
         verdict = None
+    summary, reservation = _summary(tally, window), reserved_by(job, window)
+    summary.bottleneck = _bottleneck(job, window, findings)
+    if not reservation:
+        summary.room = _room(job, window)
     return Story(
-        summary=_summary(tally, window),
+        summary=summary,
         role=job.role,
         findings=findings,
-        gpus={each.history for each in job.assignments.values()},
+        gpus={
+            each.host.gpu(each.gpu.whole.key) or each.history for each in job.assignments.values()
+        },
         mean_load=window.total.mean_load if window.total.load_seconds else None,
         stoppage=_stoppage(job, occurrences, has_succeeded),
         doubt=None if has_succeeded else _doubt(job, window),
         is_underused=verdict is not None,
         is_starved=verdict is not None and verdict.is_starved,
         may_be_starved=verdict is not None and verdict.may_be_starved,
-        reservation=reserved_by(job, window),
+        reservation=reservation,
         workers=tally.workers,
         tasks_per_node=_tasks_per_node(job),
     )
+
+
+def _own_gpus(job: JobHistory, window: Window) -> list[Assignment]:
+    """Those that worked. There are none to judge if it shared one, or hardly worked."""
+    gpus = in_use(job, window.total.start, window.total.end)
+    if not window.total.lasts(job.patience) or any(each.is_shared for each in gpus):
+        return []
+    return gpus
+
+
+def _bottleneck(job: JobHistory, window: Window, findings: list[Finding]) -> Bottleneck | None:
+    """Only one that each of its GPUs has."""
+    gpus, spans = _own_gpus(job, window), window.spans_of_work()
+    if not gpus:
+        return None
+    found = bottleneck(Means([each.history for each in gpus], spans), gpus[0].gpu)
+    if found is None:
+        return None
+    if found.kind == "small_kernels" and not any(each.kind == "shallow" for each in findings):
+        return None  # another finding explains why it does so little
+    for each in gpus:
+        own = bottleneck(Means([each.history], spans), each.gpu)
+        if own is None or own.kind != found.kind:
+            return None
+    return found
+
+
+def _room(job: JobHistory, window: Window) -> Room | None:
+    """Beside a job that keeps one GPU busy. A starved one would only starve the more."""
+    gpus = _own_gpus(job, window)
+    if len(gpus) != 1 or window.total.mean_load < thresholds.HIGH_UTILIZATION_PERCENT:
+        return None
+    (only,) = gpus
+    means = Means([only.history], window.spans_of_work())
+    peak_bytes = max(joined(phase).peak_memory_bytes for phase in window.phases)
+    return room_beside(means, only.gpu, peak_bytes, len(only.processes))
 
 
 def _last_process(job: JobHistory) -> Process | None:
@@ -83,7 +126,7 @@ def _summary(tally: JobTally, window: Window) -> JobSummary:
         name=job.name,
         start=Instant(job.first_seen),
         end=Instant(job.last_seen),
-        gpu_count=len(job.assignments),
+        gpu_count=job.gpu_count,
         cores_used_mean=tenths(tally.cores_used),
         memory_peak_bytes=tally.memory_peak,
         oom_kills=tally.oom_kills,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
+from msgspec.structs import asdict
+
 from gputui.base.clock import Instant
 from gputui.history.activity import Activity
 from gputui.history.gpu import GpuHistory, ProcessHistory
@@ -12,7 +14,14 @@ from gputui.history.job import JobHistory, frozen
 from gputui.history.series import Series, Tally
 from gputui.model import metrics
 from gputui.model.job import Job, summed
-from gputui.report.figures import GpuSummary, MeanAndPeak, ProcessSummary, tenths, whole
+from gputui.report.figures import (
+    GpuSummary,
+    MeanAndPeak,
+    ProcessSummary,
+    SliceSummary,
+    tenths,
+    whole,
+)
 
 # Adding up a job on every sample would take a fifth of a day's report, so it is done on every few.
 _FIRST_SAMPLES = 30
@@ -30,6 +39,8 @@ class GpuTally:
         # Without what others held, and the size of the GPU or slice that held it.
         self.own_memory_peak = 0
         self.own_memory_total: int | None = None
+        self.was_used = False  # of a slice: only those that had a process are reported
+        self.slices: dict[GpuHistory, GpuTally] = {}
         self._clock_sum = self._clock_samples = 0
 
     def add(self) -> None:
@@ -53,6 +64,14 @@ class GpuTally:
         elif (gpu.memory_used_bytes or 0) > self.own_memory_peak:
             self.own_memory_peak = gpu.memory_used_bytes or 0
             self.own_memory_total = gpu.memory_total_bytes
+
+    def add_slices(self) -> None:
+        for part in self.history.slices.values():
+            if part not in self.slices:
+                self.slices[part] = GpuTally(self.host, part, part.last_seen, part.series)
+            if part.last_seen == self.end:
+                self.slices[part].add()
+                self.slices[part].was_used |= bool(part.processes)
 
     def _add_memory_by_process(self) -> None:
         processes = [each.process for each in self.history.processes]
@@ -100,6 +119,11 @@ class GpuTally:
         for metric in metrics.FURTHER:
             tally = self.series.total(metric)
             summary.metrics[metric.key] = MeanAndPeak(tenths(tally.mean), tenths(tally.peak))
+        for part in self.history.slices.values():
+            if part in self.slices and self.slices[part].was_used:
+                figures = asdict(self.slices[part].summary())
+                summary.slices.append(SliceSummary(**figures, instance=part.gpu.place[-1]))
+        summary.slices.sort(key=lambda part: part.instance)
         return summary
 
 

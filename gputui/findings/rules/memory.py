@@ -54,7 +54,7 @@ def _leak(assignment: Assignment, history: ProcessHistory, patience: float) -> _
         rate = _steady_rate(history, seconds)
         if not rate or _may_be_loading(assignment.history, seconds, patience):
             continue
-        room = _room(assignment.history, history)
+        room = assignment.history.gpu.memory_free_bytes
         if room is None:
             return _Leak(assignment, history.process.pid, history.last_seen - seconds, rate, None)
         if room / rate <= thresholds.GROWTH_FULL_WITHIN_SECONDS:
@@ -91,19 +91,9 @@ def _steady_rate(history: ProcessHistory, seconds: float) -> float | None:
 
 
 def _may_be_loading(gpu: GpuHistory, seconds: float, patience: float) -> bool:
-    """Growth that began before the GPU computed much is a model being loaded. Under MIG only its length tells."""
+    """Growth that began before the GPU computed much is a model being loaded."""
     start = gpu.last_seen - seconds
     work = gpu.series.between(UTILIZATION, start, start + seconds / 2).mean
-    if work is None:
+    if work is None:  # then only its length tells
         return seconds <= patience
     return work < thresholds.RESTING_PERCENT
-
-
-def _room(gpu: GpuHistory, history: ProcessHistory) -> int | None:
-    for instance in gpu.gpu.instances:
-        if instance.index != history.process.instance:
-            continue
-        if instance.memory_used_bytes is None or instance.memory_total_bytes is None:
-            return None
-        return max(instance.memory_total_bytes - instance.memory_used_bytes, 0)
-    return gpu.gpu.memory_free_bytes

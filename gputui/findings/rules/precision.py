@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from gputui.findings.bottleneck import Means
 from gputui.findings.window import Window, in_use
 from gputui.findings.wording import agreeing, finding, gpus_that
-from gputui.history.job import Assignment, JobHistory, frozen
+from gputui.history.job import JobHistory, frozen
 from gputui.model import metrics, thresholds
 from gputui.model.command import is_interpreter
 from gputui.model.finding import Finding
-from gputui.model.job import Role, computes
+from gputui.model.job import Role
 from gputui.model.metrics import Metric
 from gputui.model.process import Process
 
@@ -46,7 +46,7 @@ def precision(job: JobHistory, window: Window) -> Iterator[Finding]:
         return
     assignments = in_use(job, total.start, total.end)
     # The pipes are those of the whole GPU, whoever keeps them busy.
-    if not assignments or any(map(_is_shared, assignments)):
+    if not assignments or any(each.is_shared for each in assignments):
         return
     if any(each.gpu.tensor_activity_percent is None for each in assignments):
         return
@@ -62,12 +62,6 @@ def precision(job: JobHistory, window: Window) -> Iterator[Finding]:
     message += f", and {agreeing(gpus, 'its', 'their')} tensor cores are at {tensor:.0f}%."
     until = None if window.is_at_work else total.end
     yield finding("precision", "note", gpus, message, _ADVICE[pipe], total.start, until)
-
-
-def _is_shared(assignment: Assignment) -> bool:
-    is_hidden = (assignment.gpu.process_count or 0) > len(assignment.history.processes)
-    others = any(computes(each.process, assignment.gpu) for each in assignment.neighbours)
-    return others or (is_hidden and bool(assignment.history.processes))
 
 
 def _busy_pipe(means: Means) -> Metric | None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import reduce
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gputui.base import units
+from gputui.findings.bottleneck import Means, Spans
 from gputui.findings.rules.stalled import signs_of_spinning
 from gputui.findings.window import Stop, Window, in_use
 from gputui.findings.wording import (
@@ -19,7 +19,6 @@ from gputui.findings.wording import (
     with_neighbours,
 )
 from gputui.history.job import Assignment, JobHistory
-from gputui.history.series import Tally
 from gputui.model import metrics, thresholds
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu
@@ -28,8 +27,6 @@ from gputui.model.job import JobGpu, Role
 _MEANING = (
     "Utilization is the share of time in which any kernel ran, not how much of the GPU is used."
 )
-
-_Spans = Sequence[tuple[float, float]]
 
 
 class _Shallowness(NamedTuple):
@@ -61,7 +58,7 @@ def shallow(job: JobHistory, window: Window) -> Iterator[Finding]:
     if total.waited_seconds + total.spun_seconds > total.seconds * thresholds.SHALLOW_WAITING_SHARE:
         return
     assignments = in_use(job, total.start, total.end)
-    spans = _spans_of_work(window)
+    spans = window.spans_of_work()
     found = list(filter(None, (_shallowness(each, spans, total.samples) for each in assignments)))
     if not found or len(found) < len(assignments) / 2:
         return
@@ -73,29 +70,12 @@ def shallow(job: JobHistory, window: Window) -> Iterator[Finding]:
     yield finding("shallow", "note", with_neighbours(gpus), message, advice, total.start, until)
 
 
-def _spans_of_work(window: Window) -> _Spans:
-    """Without the stops and start-ups between them, which would drag any mean down."""
-    total = window.total
-    spans = []
-    start = total.start
-    for other in sorted(
-        [*window.phases.stops, *window.phases.starting], key=lambda each: each.start
-    ):
-        if start < other.start < total.end:
-            spans.append((start, other.start))
-            start = other.end
-    return [*spans, (start, total.end)]
-
-
-def _shallowness(assignment: Assignment, spans: _Spans, samples: int) -> _Shallowness | None:
-    def tally(metric: metrics.Metric) -> Tally:
-        series = assignment.history.series
-        return reduce(Tally.plus, (series.between(metric, *span) for span in spans))
-
-    sm_activity = tally(metrics.SM_ACTIVITY).mean
+def _shallowness(assignment: Assignment, spans: Spans, samples: int) -> _Shallowness | None:
+    means = Means([assignment.history], spans)
+    sm_activity = means.of(metrics.SM_ACTIVITY)
     watts = None
     if sm_activity is None:
-        power, limit = tally(metrics.POWER), assignment.gpu.power_limit_watts
+        power, limit = means.tally(metrics.POWER), assignment.gpu.power_limit_watts
         if not power.mean or not power.peak or not limit:
             return None
         # Power swings widely, so the mean of a few samples is unsure.
@@ -105,7 +85,7 @@ def _shallowness(assignment: Assignment, spans: _Spans, samples: int) -> _Shallo
         watts = power.mean
     elif sm_activity > thresholds.LOW_SM_ACTIVITY_PERCENT:
         return None
-    if (tally(metrics.MEMORY_BUSY).mean or 0) >= thresholds.MEMORY_BOUND_PERCENT:
+    if (means.memory_load or 0) >= thresholds.MEMORY_BOUND_PERCENT:
         return None
     return _Shallowness(assignment.frozen(), sm_activity, watts)
 

@@ -107,7 +107,7 @@ def _advice(job: JobHistory, window: Window, verdict: Underuse, peak_bytes: int)
     is_whole_job = verdict.spell.total.seconds >= joined(window.phases.steady).seconds / 2
     if verdict.may_be_starved or only.host.snapshot.is_workstation or not is_whole_job:
         return advice
-    smaller = smaller_gpu(only.gpu, peak_bytes, total, verdict.spell.total.mean_load)
+    smaller = smaller_gpu(only.gpu.whole, peak_bytes, total, verdict.spell.total.mean_load)
     if smaller and not reserved_by(job, window):
         advice += f" As it is, it would fit {smaller}."
     return advice
@@ -122,7 +122,7 @@ def reserved_by(job: JobHistory, window: Window) -> ReservedMemory | None:
     """Some libraries take a fixed part of a GPU's memory at their start, whatever they need."""
     assignments = list(job.assignments.values())
     scripts = " ".join({each.process.script for one in assignments for each in one.processes})
-    total = assignments[0].gpu.memory_total_bytes
+    total = max(assignments, key=lambda each: each.worked_at).gpu.memory_total_bytes
     whole = joined([segment for phase in window.phases for segment in phase])
     share = whole.peak_memory_bytes / total if total else 0
     least_share, most_share = thresholds.JAX_SHARES

@@ -200,8 +200,8 @@ def _waiters(gpus: Sequence[JobGpu]) -> str:
 def _rank(gpu: JobGpu) -> Rank:
     process = gpu.main_process
     if process is None:
-        return Rank(*gpu.key, None, None)
-    return Rank(*gpu.key, process.pid, process.rank)
+        return Rank(gpu.host, gpu.gpu.index, None, None)
+    return Rank(gpu.host, gpu.gpu.index, process.pid, process.rank)
 
 
 def _named(job: JobHistory, gpus: Sequence[JobGpu]) -> str:

@@ -63,6 +63,8 @@ def _time_spent(use: JobSummary, title: Element) -> Element:
     block = tag("div.job", title, bar, legend)
     if use.progress:
         block.append(tag("p", f"Last seen at {use.progress.in_words()}."))
+    if bottleneck := use.bottleneck_in_words():
+        block.append(tag("p", bottleneck))
     if limits := use.limits_in_words():
         block.append(tag("p.faint", limits + "."))
     return block

@@ -33,6 +33,7 @@ class Job(NamedTuple):
     is_orphan: bool = False
     time_limit_seconds: int = _DAY_SECONDS
     course: Course | None = None
+    instance: int | None = None  # its MIG slice
 
 
 class Load(NamedTuple):
@@ -107,6 +108,7 @@ NOTEBOOK = Job(
     command=_KERNEL,
     age_seconds=93_000,
     notebook="explore.ipynb",
+    instance=1,
 )
 ORPHAN = Job(
     id=None,
@@ -119,6 +121,7 @@ ORPHAN = Job(
     age_seconds=61_000,
     has_ranks=True,
     is_orphan=True,
+    instance=0,
 )
 DIVERGED = Job(
     id="8054231",
@@ -144,7 +147,18 @@ SLOWED = Job(
     worker_cpu_percent=40,
     course=Course(total=50_000, first_step=5100, steps_per_second=3, halves_at=220),
 )
-JOBS = (TRAINING, HUNG, STARVED, SWEEP, NOTEBOOK, ORPHAN, DIVERGED, SLOWED)
+IN_FP32 = Job(
+    id="8054240",
+    user="vision",
+    gpus=(6,),
+    each=1,
+    utilization=93,
+    memory_gib=7.7,
+    command="python train_vae.py --data faces/",
+    age_seconds=4300,
+    instance=2,
+)
+JOBS = (TRAINING, HUNG, STARVED, SWEEP, NOTEBOOK, ORPHAN, DIVERGED, SLOWED, IN_FP32)
 HANGS_AT = 330
 
 
@@ -183,6 +197,8 @@ def processes_of(job: Job, gpu: int, seconds: float, load: Load, hangs_at: float
         "cpu_percent": _cpu_percent(job, load),
         "running_seconds": age,
     }
+    if job.instance is not None:
+        changing["utilization_percent"] = None  # the driver gives it only for the slice
     if job.id:
         changing["time_left_seconds"] = max(job.time_limit_seconds - age, 0)
     if course := course_of(job, hangs_at):
@@ -219,6 +235,7 @@ def _at_rest(job: Job, number: int) -> Process:
     process = Process(
         pid=41_000 + 613 * JOBS.index(job) + number,
         gpu=job.gpus[number // job.each],
+        instance=job.instance,
         user=job.user,
         job=job.id,
         command=job.command.format(rank=number),

@@ -7,9 +7,10 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from gputui.availability.room import room_for_more
+from gputui.availability.room import room_for_more, what_limits
 from gputui.model import metrics
 from gputui.model.gpu import EMPTY_BYTES
+from gputui.model.job import GpuKey
 from gputui.model.requests import Answer, Holders, ListHolders, MeasurePcie
 from gputui.render.charts import Charts
 from gputui.render.findings import in_full
@@ -21,11 +22,13 @@ from gputui.tui.screens.page import TextPage
 from gputui.tui.state import Poller, ViewState
 
 GPU_KEYS = [
-    key("left", "other_gpu(-1)", "the previous GPU"),
-    key("right,tab", "other_gpu(1)", "the next GPU", "next GPU"),
+    key("left", "other_gpu(-1)", "the previous GPU or MIG slice"),
+    key("right,tab", "other_gpu(1)", "the next GPU or MIG slice", "next GPU"),
 ]
 _POLL_SECONDS = 1
 _LEAST_CHART_LINES = 7
+_USUAL_GRAPHS = 6
+_LINES_FOR_EVERY_GRAPH = 21
 
 
 class _Extras:
@@ -38,7 +41,7 @@ class _Extras:
         self._holder_poller = Poller(state, host, self._take_holders)
 
     def ask(self, shown: ShownGpu) -> None:
-        gpu = shown.gpu
+        gpu = shown.gpu.whole
         if gpu.pcie_sent_bytes_per_second is None:
             self._pcie_poller.ask(MeasurePcie(gpu.index))
         if (gpu.memory_unaccounted_bytes or 0) > EMPTY_BYTES:
@@ -58,7 +61,7 @@ class GpuDetails(TextPage):
 
     def __init__(self, state: ViewState, host: str, index: int) -> None:
         super().__init__(state)
-        self._key = (host, index)
+        self._key: GpuKey = (host, (index,))
         self._extras = _Extras(state, host)
 
     def on_mount(self) -> None:
@@ -69,8 +72,16 @@ class GpuDetails(TextPage):
     def _is_present(self) -> bool:
         return self.state.playhead.moment is None
 
+    def _pages(self) -> dict[GpuKey, ShownGpu]:
+        """Each GPU, followed by its slices."""
+        pages = {}
+        for whole in self.state.frame.gpus:
+            for shown in (whole, *whole.slices()):
+                pages[shown.snapshot.host, shown.gpu.place] = shown
+        return pages
+
     def _poll(self) -> None:
-        shown = self.state.frame.gpu_at(*self._key)
+        shown = self._pages().get(self._key)
         can_ask = self.state.source.can_inspect and self._is_present and self.is_current
         if can_ask and shown and not shown.problem:
             self._extras.ask(shown)
@@ -79,16 +90,16 @@ class GpuDetails(TextPage):
         return {"back": "", "other_gpu(1)": "", "zoom_out": "longer time", "zoom_in": "shorter"}
 
     def action_other_gpu(self, by: int) -> None:
-        keys = [shown.key for shown in self.state.frame.gpus]
+        keys = list(self._pages())
         if self._key in keys:
             self._key = keys[(keys.index(self._key) + by) % len(keys)]
             self._extras = _Extras(self.state, self._key[0])
 
     def draw_body(self, width: int, height: int) -> None:
-        shown = self.state.frame.gpu_at(*self._key)
+        shown = self._pages().get(self._key)
         if shown is None:
             self.title_view.show([])
-            message = f"There is no data for GPU {self._key[1]} at this time."
+            message = f"There is no data for GPU {':'.join(map(str, self._key[1]))} at this time."
             self.text_view.show(paragraph(message, width))
             return
         self.title_view.show([self._title(shown, width)])
@@ -98,7 +109,7 @@ class GpuDetails(TextPage):
         self.text_view.show(verdicts + self._charts(shown, width - 1, room) + readings)
 
     def _title(self, shown: ShownGpu, width: int) -> Line:
-        name = f"GPU {shown.gpu.index}"
+        name = f"GPU {shown.gpu.label}"
         if self.state.frame.several_hosts:
             name = f"{shown.snapshot.host} {name}"
         left = [(f" {name} ", BOLD), (f" {shown.gpu.name or 'unknown GPU'} ", PLAIN)]
@@ -112,7 +123,11 @@ class GpuDetails(TextPage):
         for finding in shown.findings:
             lines += in_full(finding, frame.now, width, frame.several_hosts)
         track = frame.track(shown)
-        if track and not shown.problem:
+        if shown.gpu.instances:
+            lines += paragraph("It is split. The next pages are those of its slices.", width)
+        elif track and not shown.problem:
+            if limit := what_limits(track, shown.gpu, shown.snapshot.time):
+                lines += paragraph(limit, width, style=BOLD)
             lines += paragraph(room_for_more(track, shown.gpu, shown.snapshot.time), width)
         if self._extras.holders and self._is_present:
             listed_pids = {process.pid for process in shown.processes}
@@ -120,7 +135,7 @@ class GpuDetails(TextPage):
         return lines
 
     def _pcie(self, shown: ShownGpu) -> Traffic:
-        gpu = shown.gpu
+        gpu = shown.gpu.whole
         if gpu.pcie_sent_bytes_per_second is None and self._is_present:
             return self._extras.pcie
         return gpu.pcie_sent_bytes_per_second, gpu.pcie_received_bytes_per_second
@@ -130,8 +145,8 @@ class GpuDetails(TextPage):
         track = frame.track(shown)
         if track is None:
             return []
-        series = track.series
-        known = [metric for metric in metrics.KEPT_OF_GPUS if series.total(metric).peak is not None]
+        most = len(metrics.KEPT_OF_GPUS) if room >= _LINES_FOR_EVERY_GRAPH else _USUAL_GRAPHS
+        drawn = track.drawn_metrics(most)
         plot = partial(frame.plot, shown)
-        charts = Charts(series, known, shown.gpu, plot, shown.snapshot.time, self.span())
+        charts = Charts(track.series, drawn, shown.gpu, plot, shown.snapshot.time, self.span())
         return charts.lines(width, room)
