@@ -45,6 +45,8 @@ class Assignment:
         self.since = since
         self.rank_ended_at: float | None = None  # while the job's other ranks went on
         self.worked_at = -math.inf
+        self.shared_at = -math.inf
+        self.shared_seconds = 0.0
         self.did_video = False
         self.activity = _UNKNOWN
         self.load: float = 0
@@ -60,6 +62,11 @@ class Assignment:
         others = [each for each in self.neighbours if computes(each.process, self.gpu)]
         unseen = (self.gpu.process_count or 0) - len(self.history.processes)
         return bool(others) or unseen > 0
+
+    def was_shared_in(self, stretch: Segment) -> bool:
+        """For long enough that the GPU's readings are not the job's own."""
+        is_long = self.shared_seconds > stretch.seconds * thresholds.PASSING_SHARE
+        return is_long and self.shared_at >= stretch.start
 
     def ran_in(self, since: float) -> bool:
         """Whether the job has had something on it since then, as opposed to only being given it."""
@@ -277,6 +284,9 @@ class JobHistory:
             own = each.load = gpu.utilization_percent or 0
             if each.neighbours or each.uses_mps:
                 own = each.read_shared()
+            if (each.neighbours or (gpu.process_count or 0) > 1) and each.is_shared:
+                each.shared_at = now
+                each.shared_seconds += span
             if each.activity is _WORKING:
                 working += 1
                 each.worked_at = now

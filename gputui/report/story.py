@@ -79,8 +79,9 @@ def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: boo
 
 def _own_gpus(job: JobHistory, window: Window) -> list[Assignment]:
     """Those that worked. There are none to judge if it shared one, or hardly worked."""
-    gpus = in_use(job, window.total.start, window.total.end)
-    if not window.total.lasts(job.patience) or any(each.is_shared for each in gpus):
+    total = window.total
+    gpus = in_use(job, total.start, total.end)
+    if not total.lasts(job.patience) or any(each.was_shared_in(total) for each in gpus):
         return []
     return gpus
 

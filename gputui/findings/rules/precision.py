@@ -46,7 +46,7 @@ def precision(job: JobHistory, window: Window) -> Iterator[Finding]:
         return
     assignments = in_use(job, total.start, total.end)
     # The pipes are those of the whole GPU, whoever keeps them busy.
-    if not assignments or any(each.is_shared for each in assignments):
+    if not assignments or any(each.was_shared_in(total) for each in assignments):
         return
     if any(each.gpu.tensor_activity_percent is None for each in assignments):
         return
