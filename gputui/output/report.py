@@ -15,7 +15,7 @@ from gputui.render.findings import in_full
 from gputui.render.graph import SPINNING_GLYPH, sparkline_spans
 from gputui.render.line import BOLD, DIM, MEMORY, PLAIN, SPINNING, WORK, Line, paragraph
 from gputui.render.text_table import text_table
-from gputui.report.figures import GpuSummary, ProcessSummary, Report
+from gputui.report.figures import GpuSummary, ProcessSummary, Report, SliceSummary
 from gputui.report.log import LogReport
 
 _PROCESSES_SHOWN = 12
@@ -31,6 +31,8 @@ def report_lines(
     lines = [*_heading(report, title, width), *_job_lines(report, width)]
     for use, track in zip(report.gpus, tracks):
         lines += [*_gpu_lines(use, track, report, width), []]
+        for part in use.slices:
+            lines += [*_gpu_lines(part, track.slices[part.key], report, width), []]
     lines += _process_lines(report, width)
     return [*lines, *_finding_lines(report, width), [], *advice_lines(report, width)]
 
@@ -38,8 +40,9 @@ def report_lines(
 def summary_lines(report: Report, title: str, width: int) -> list[Line]:
     """Short enough for a job's log or a support ticket."""
     rows = []
-    for use in report.gpus:
-        rows.append([_named(use, report), use.name, *_figures(use), _clock(use)])
+    for whole in report.gpus:
+        for use in (whole, *whole.slices):
+            rows.append([_named(use, report), use.name, *_figures(use), _clock(use)])
     table = text_table(f"GPU|NAME|{_FIGURE_TITLES}|>CLOCK", rows, width)
     return [
         *_heading(report, title, width),
@@ -105,8 +108,8 @@ def _has_several_hosts(report: Report) -> bool:
 
 def _named(use: GpuSummary, report: Report) -> str:
     if _has_several_hosts(report):
-        return f"{use.host} {use.index}"
-    return str(use.index)
+        return f"{use.host} {use.label}"
+    return use.label
 
 
 def _heading(report: Report, title: str, width: int) -> list[Line]:
@@ -140,9 +143,9 @@ def _job_lines(report: Report, width: int) -> list[Line]:
     lines = []
     for use in sorted(longest, key=lambda use: use.start):
         how_far = use.progress.in_words() if use.progress else None
-        facts = list(filter(None, [use.time_in_words(), how_far, use.limits_in_words()]))
+        facts = [use.time_in_words(), how_far, use.limits_in_words(), use.bottleneck_in_words()]
         lead = f" {use.title}: "
-        for fact in facts:
+        for fact in filter(None, facts):
             lines += paragraph(fact, width, [(lead, BOLD)])
             lead = " " * len(lead)
     more = len(report.per_job) - len(longest)
@@ -222,8 +225,10 @@ def _gpu_lines(use: GpuSummary, track: GpuHistory, report: Report, width: int) -
 
 def _gpu_heading(use: GpuSummary, report: Report) -> Line:
     host = f"{use.host} " if _has_several_hosts(report) else ""
-    totals = f"  idle {units.duration(use.idle_seconds)}, energy {units.energy(use.energy_joules)}"
-    line = [(f" {host}GPU {use.index} ", BOLD), (use.name or "", PLAIN), (totals, DIM)]
+    totals = f"  idle {units.duration(use.idle_seconds)}"
+    if not isinstance(use, SliceSummary):  # only a whole GPU has a power reading
+        totals += f", energy {units.energy(use.energy_joules)}"
+    line = [(f" {host}GPU {use.label} ", BOLD), (use.name or "", PLAIN), (totals, DIM)]
     if use.spinning_seconds:
         spinning = units.duration(use.spinning_seconds)
         line += [(", ", DIM), (f"{SPINNING_GLYPH} spinning {spinning}", SPINNING)]

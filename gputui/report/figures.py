@@ -67,6 +67,11 @@ class SliceSummary(GpuSummary, kw_only=True):
     def label(self) -> str:
         return f"{self.index}:{self.instance}"
 
+    @property
+    def key(self) -> str:
+        """Of its history, among those of its GPU's slices."""
+        return self.uuid or f"#{self.label}"
+
 
 class ProcessSummary(Struct):
     host: str

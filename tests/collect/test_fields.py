@@ -14,9 +14,11 @@ from gputui.base.units import MIB
 from tests.collect.following import following
 from tests.commands import eventually, json_of
 from tests.standin.node import Process, Scenario
-from tests.standin.scenarios import distinct_gpu, gpu
+from tests.standin.scenarios import distinct_gpu, gpu, sliced
 
 HOLDER = "import time; held = b'x' * 70_000_000; print(flush=True); time.sleep(600)"
+OF_A_SLICE = ["utilization_percent", "sm_activity_percent", "occupancy_percent"]
+OF_A_SLICE += [f"{pipe}_activity_percent" for pipe in ("tensor", "dram", "fp32", "fp64")]
 
 
 def test_every_field_of_a_gpu(node):
@@ -42,6 +44,10 @@ def test_every_field_of_a_gpu(node):
             "sm_activity_percent": 74,
             "occupancy_percent": 31,
             "tensor_activity_percent": 47,
+            "dram_activity_percent": 36,
+            "fp32_activity_percent": 14,
+            "fp64_activity_percent": 3,
+            "pcie_activity_percent": 6,  # 1950 MiB/s of eight lanes of generation 5
             "memory_used_bytes": 3703 * MIB,
             "memory_total_bytes": 81559 * MIB,
             "memory_reserved_bytes": 480 * MIB,
@@ -127,7 +133,26 @@ def test_every_field_of_a_slice(node):
         "memory_total_bytes": 9856 * MIB,
         "process_count": 1,
         "free": False,
+        **dict.fromkeys(OF_A_SLICE),  # an A100 has no counters
     }
+
+
+def activity_of_slices(snapshot):
+    return [[part[key] for key in OF_A_SLICE] for part in snapshot["gpus"][0]["instances"]]
+
+
+def test_each_slice_has_its_own_activity(node):
+    found = activity_of_slices(json_of(env=node("sliced").env))
+    assert [found[0], found[1], found[3]] == [[98, 94, 41, 0, 13, 67, 0], [96, 71, 22, 8, 73, 2, 0], [0] * 7]
+
+
+def test_a_slices_activity_is_unknown_where_it_is_refused_or_shared(node):
+    scenario = sliced()
+    scenario.gpus[1].update(gpm_2="!4")
+    scenario.gpus[2].update(gpm_12="!3")
+    scenario.gpus[4].update(instance=9)
+    found = activity_of_slices(json_of(env=node(scenario).env))
+    assert found == [[None] * 7, [96, 71, 22, 8, 73, None, 0], [None] * 7, [None] * 7]
 
 
 def test_nvlink_traffic_from_its_counters(node):

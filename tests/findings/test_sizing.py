@@ -125,7 +125,7 @@ def test_shallow_offers_only_what_memory_allows(values, words):
         ({"util": 20, **SMALL}, "would fit."),
         (
             {"util": 77, "compute_mode": "exclusive", **SMALL},
-            "slow each other; the compute mode is exclusive, so it needs MPS.",
+            "slow each other; the compute mode is exclusive, so that needs MPS.",
         ),
         ({"util": 20}, "would not fit in memory."),
     ],

@@ -94,8 +94,17 @@ def test_a_finding_names_its_own_job_on_each_host():
     assert places == [("gpu01", "0", "7", "games"), ("gpu01", "1", "7", "games"), ("gpu02", "1", "7", "games")]
 
 
+def test_each_slice_has_series_of_its_own(node):
+    text = gputui("--prometheus", env=node("sliced").env).stdout
+    assert values(text, "slice_fp32_activity_ratio", "slice") == {"0": 0.67, "1": 0.02, "2": 0, "3": 0}
+    assert values(text, "slice_utilization_ratio", "profile")["2g.20gb"] == 0.96
+    assert values(text, "job_gpu_utilization_ratio", "jobid")["77"] == 0.96
+    assert values(text, "gpu_utilization_ratio", "index") == {}
+
+
 def test_the_manual_lists_each_metric_and_no_other():
     declared = {f"gpu_{metric.exported}" for metric in metrics.OF_GPUS}
+    declared |= {f"slice_{metric.exported}" for metric in metrics.OF_SLICES}
     declared |= {f"job_{metric.exported}" for metric in (*metrics.OF_JOBS, *metrics.OF_PROGRESS)}
     declared |= {value.name for value in vars(families).values() if isinstance(value, families.Family)}
     assert set(re.findall(r"gputui_(\w+)", MANUAL)) == declared

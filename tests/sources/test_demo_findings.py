@@ -11,6 +11,7 @@ def test_the_demo_opens_on_one_of_each_trouble():
         ("shallow", (5,), None),
         ("idle", (6,), None),
         ("leftover", (6,), None),
+        ("precision", (6,), None),
         ("overrun", (4,), None),
         ("diverged", (5,), None),
         ("slowed", (5,), None),
