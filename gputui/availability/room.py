@@ -9,17 +9,17 @@ from gputui.history.gpu import GpuHistory
 from gputui.model import metrics
 from gputui.model.gpu import Gpu
 
-_MEAN_SECONDS = 60
+_MEAN_SECONDS = 120  # so that one short checkpoint does not decide
 
 
-def _last_minute(history: GpuHistory, moment: float) -> Means:
+def _lately(history: GpuHistory, moment: float) -> Means:
     return Means([history], [(moment - _MEAN_SECONDS, moment)])
 
 
 def what_limits(history: GpuHistory, gpu: Gpu, moment: float) -> str | None:
     if history.spun_at(moment):
         return None
-    found = bottleneck(_last_minute(history, moment), gpu)
+    found = bottleneck(_lately(history, moment), gpu)
     return found.message if found else None
 
 
@@ -29,7 +29,7 @@ def room_for_more(history: GpuHistory, gpu: Gpu, moment: float) -> str:
     memory = "Free memory is unknown" if free is None else f"{units.size(free)} of memory is free"
     if history.spun_at(moment):
         return f"{memory}, and its compute is taken up by a kernel that only waits."
-    means = _last_minute(history, moment)
+    means = _lately(history, moment)
     room = room_beside(means, gpu, gpu.memory_used_bytes or 0, gpu.process_count or 0)
     verdict = room.message if room else None
     return sentences(f"{memory}, and {_compute_room(means, gpu)}.", verdict)

@@ -210,6 +210,8 @@ def _gpu_lines(use: GpuSummary, track: GpuHistory, report: Report, width: int) -
         [("   util ", DIM), *utilization_graph, (f"  {busy}", PLAIN)],
         [("   mem  ", DIM), *memory_graph, (f"  {full}", PLAIN)],
     ]
+    if use.slices:
+        del lines[1]  # only they have a utilization
     further = []
     for metric in metrics.FURTHER:
         if (mean := use.metrics[metric.key].mean) is not None:

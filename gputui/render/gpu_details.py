@@ -80,7 +80,7 @@ def _readings(gpu: Gpu, pcie: Traffic) -> list[tuple[str, str]]:
         ("PCIe", _traffic(*pcie)),
         ("NVLink", nvlink),
         ("ECC errors", units.number(gpu.ecc_uncorrected, " uncorrected")),
-        ("", units.number(gpu.ecc_corrected, " corrected")),
+        ("ECC corrected", units.number(gpu.ecc_corrected)),
         ("repairs", _repairs(gpu)),
         ("compute mode", gpu.compute_mode or units.UNKNOWN),
         ("persistence", _either(gpu.persistence_mode)),

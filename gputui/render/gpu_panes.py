@@ -40,7 +40,7 @@ _LINES_FOR_THREE_GRAPHS = 6
 _NOTABLE_SPINNING = 0.05  # of the time
 _LABEL_WIDTH = 1 + max(len(metric.title) for metric in metrics.KEPT_OF_GPUS)
 _FIGURE_WIDTH = 10
-_BESIDE_A_SLICES_GRAPH = 14  # its figure, its mark and a user's name
+_BESIDE_A_SLICES_GRAPH = 15  # its figure, its mark and a user's name
 _RULE: Span = ("─", DIM)
 _LEFT_EDGE: Span = ("│", DIM)
 _RIGHT_EDGE: Span = (" │", DIM)
@@ -144,7 +144,7 @@ class Pane:
                 memory = " "
             columns = self._inner - line_width(line) - len(memory) - _BESIDE_A_SLICES_GRAPH
             (graph,) = self._frame.plot(shown, metrics.UTILIZATION, columns).lines(1)
-            line += [*graph, (f"{utilization_text(part):>5}", BOLD), shown.mark]
+            line += [*graph, (f"{utilization_text(part):>5}", BOLD), SPACE, shown.mark]
         line.append((memory, PLAIN))
         users, style = shown.users()
         return [*line, (shorten(users, self._inner - line_width(line)), style)]

@@ -107,7 +107,7 @@ def precision_notes(card, *processes):
 def test_training_in_fp32_is_told_of_tf32_and_bf16():
     (note,) = precision_notes(pipes(fp32=68), process())
     assert (note.severity, note.gpus, note.pids, note.until) == ("note", (0,), (100,), None)
-    assert note.message == "GPU 0 trains in FP32: that pipe is 68% busy, and its tensor cores are at 0%."
+    assert note.message == "GPU 0 trains in FP32: that pipe is 68% busy, and its tensor cores 0%."
     assert "TF32 or bf16" in note.advice
 
 

@@ -59,7 +59,7 @@ def precision(job: JobHistory, window: Window) -> Iterator[Finding]:
     gpus = frozen(assignments)
     message = f"{gpus_that(gpus, 'trains', 'train')} in {pipe.title}"
     message += f": that pipe is {means.of(pipe):.0f}% busy"
-    message += f", and {agreeing(gpus, 'its', 'their')} tensor cores are at {tensor:.0f}%."
+    message += f", and {agreeing(gpus, 'its', 'their')} tensor cores {tensor:.0f}%."
     until = None if window.is_at_work else total.end
     yield finding("precision", "note", gpus, message, _ADVICE[pipe], total.start, until)
 

@@ -124,7 +124,7 @@ class GpuDetails(TextPage):
             lines += in_full(finding, frame.now, width, frame.several_hosts)
         track = frame.track(shown)
         if shown.gpu.instances:
-            lines += paragraph("It is split. The next pages are those of its slices.", width)
+            lines += paragraph("It is split into MIG slices, and → shows each of them.", width)
         elif track and not shown.problem:
             if limit := what_limits(track, shown.gpu, shown.snapshot.time):
                 lines += paragraph(limit, width, style=BOLD)
