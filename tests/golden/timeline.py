@@ -75,7 +75,8 @@ def _gpu(index, seconds, processes):
         pcie_width=8, pcie_width_max=16, encoder_percent=0, decoder_percent=0, ecc_corrected=17, ecc_uncorrected=0,
         remap_pending=False, remap_failed=False, compute_mode="default", persistence_mode=True, display_active=False,
         mig_mode=False, sm_activity_percent=load * 7 // 8, occupancy_percent=load // 3,
-        tensor_activity_percent=load // 4, pcie_sent_bytes_per_second=311 * MIB,
+        tensor_activity_percent=load // 4, dram_activity_percent=load * 3 // 7, fp32_activity_percent=load // 7,
+        fp64_activity_percent=load // 19, pcie_activity_percent=load // 11, pcie_sent_bytes_per_second=311 * MIB,
         pcie_received_bytes_per_second=1_900 * MIB, nvlink_sent_bytes_per_second=21 * GIB,
         nvlink_received_bytes_per_second=34 * GIB,
     )  # fmt: skip
