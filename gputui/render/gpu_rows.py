@@ -71,7 +71,7 @@ class GpuRows:
             self._memory = max(self._memory, len(memory_text(gpu)))
             if gpu.name:
                 longest_name = max(longest_name, width_of(gpu.short_name))
-            if gpu.instances:
+            if gpu.instances and not graphs:  # or else their names take from their graphs
                 longest_name = max(longest_name, _SLICE_NAME)
             longest_users = max(longest_users, width_of(shown.users()[0]))
         room = _Room(width - (self._index + 10 + self._memory))
@@ -159,14 +159,14 @@ class GpuRows:
     def _utilization_width(self) -> int:
         return len(_cell("", self._graph) + _cell("", self._mean)) + _PERCENT_WIDTH
 
-    def _utilization(self, shown: ShownGpu) -> Line:
+    def _utilization(self, shown: ShownGpu, cells_taken: int = 0) -> Line:
         gpu = shown.gpu
         now = fit(utilization_text(gpu), _PERCENT_WIDTH, right=True)
         if not self._graph:
             return [(now, PLAIN)]
         if gpu.mig_mode and gpu.utilization_percent is None:
             return [(fit(free_slices_text(gpu), self._utilization_width), PLAIN)]
-        (graph,) = self._frame.plot(shown, metrics.UTILIZATION, self._graph).lines(1)
+        (graph,) = self._frame.plot(shown, metrics.UTILIZATION, self._graph - cells_taken).lines(1)
         mean = units.percent(self._frame.mean_utilization(shown))
         mean = self._mean_label + mean.rjust(_PERCENT_WIDTH)
         style = PLAIN
@@ -188,7 +188,8 @@ class GpuRows:
         name_width = self._index + 2 + len(_cell("", self._name))
         line: Line = [(fit(name, name_width + self._utilization_width), PLAIN)]
         if part.utilization_percent is not None:
-            line = [(fit(name, name_width), PLAIN), *self._utilization(shown)]
+            taken = max(min(len(name) + 1 - name_width, self._graph - 1), 0)
+            line = [(fit(name, name_width + taken), PLAIN), *self._utilization(shown, taken)]
         figures = _cell("", self._memory_bar) + _cell(memory_text(part), self._memory)
         figures += _cell("", self._temperature) + _cell("", self._power) + _cell("", self._clock)
         users = self._users_cell(shown.users(self._short_names))
