@@ -133,21 +133,28 @@ class Pane:
         gpu = self._gpu
         summary: Line = [(f" {free_slices_text(gpu)}  ", BOLD), ("mem ", DIM)]
         lines = [[*summary, (memory_text(gpu), BOLD)]]
-        return lines + [self._slice(shown) for shown in self._shown.slices()[: height - 1]]
+        slices = self._shown.slices()[: height - 1]
+        for shown in slices:
+            lines += self._slice(shown, (height - 1) // len(slices))
+        return lines
 
-    def _slice(self, shown: ShownGpu) -> Line:
+    def _slice(self, shown: ShownGpu, height: int) -> list[Line]:
         part = shown.gpu
-        line: Line = [(f" {slice_name(part):<12}", PLAIN)]
+        name = f" {slice_name(part):<12}"
         memory = f" {memory_text(part):>10}  "
+        line: Line = [(name, PLAIN)]
+        rest_of_graph: list[Line] = []
         if part.utilization_percent is not None:
             if self._width < WIDE:
                 memory = " "
-            columns = self._inner - line_width(line) - len(memory) - _BESIDE_A_SLICES_GRAPH
-            (graph,) = self._frame.plot(shown, metrics.UTILIZATION, columns).lines(1)
-            line += [*graph, (f"{utilization_text(part):>5}", BOLD), SPACE, shown.mark]
+            columns = self._inner - len(name) - len(memory) - _BESIDE_A_SLICES_GRAPH
+            top, *rest = self._frame.plot(shown, metrics.UTILIZATION, columns).lines(height)
+            line += [*top, (f"{utilization_text(part):>5}", BOLD), SPACE, shown.mark]
+            rest_of_graph = [[(" " * len(name), PLAIN), *graph] for graph in rest]
         line.append((memory, PLAIN))
         users, style = shown.users()
-        return [*line, (shorten(users, self._inner - line_width(line)), style)]
+        line.append((shorten(users, self._inner - line_width(line)), style))
+        return [line, *rest_of_graph]
 
     def _head(self, selected: bool) -> Line:
         name = shorten(self._gpu.short_name, self._width - 22)

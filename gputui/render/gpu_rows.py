@@ -184,7 +184,8 @@ class GpuRows:
 
     def slice(self, shown: ShownGpu) -> Line:
         part = shown.gpu
-        name = f" {'':>{self._index}} {slice_name(part)}"
+        is_cramped = not self._name and part.utilization_percent is not None
+        name = f" {'':>{self._index}} {part.label if is_cramped else slice_name(part)}"
         name_width = self._index + 2 + len(_cell("", self._name))
         line: Line = [(fit(name, name_width + self._utilization_width), PLAIN)]
         if part.utilization_percent is not None:
