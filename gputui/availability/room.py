@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from gputui.base import units
-from gputui.findings.bottleneck import Means, bottleneck, room_beside
+from gputui.findings.bottleneck import bottleneck, room_beside
+from gputui.findings.window import Means
 from gputui.findings.wording import sentences
 from gputui.history.gpu import GpuHistory
 from gputui.model import metrics

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -12,13 +10,9 @@ from msgspec import Struct
 from gputui.base import units
 from gputui.base.text import counted
 from gputui.findings.rules.throttled import is_held_back
-from gputui.history.gpu import GpuHistory
-from gputui.history.series import Series, Tally
+from gputui.findings.window import Means
 from gputui.model import metrics, thresholds
 from gputui.model.gpu import Gpu
-from gputui.model.metrics import Metric
-
-Spans = Sequence[tuple[float, float]]  # from and until
 
 
 class Bottleneck(Struct, frozen=True):
@@ -40,40 +34,6 @@ _PIPES = {
     metrics.FP32_ACTIVITY: _Pipe("fp32", "FP32 arithmetic", thresholds.HIGHEST_MATH_PERCENT),
     metrics.FP64_ACTIVITY: _Pipe("fp64", "FP64 arithmetic", thresholds.HIGHEST_MATH_PERCENT),
 }
-
-
-class Means:
-    """The means of one or more GPUs over some stretches of time."""
-
-    def __init__(self, histories: Sequence[GpuHistory], spans: Spans) -> None:
-        self._histories = histories
-        self._spans = spans
-
-    def of(self, metric: Metric) -> float | None:
-        return self.tally(metric).mean
-
-    def tally(self, metric: Metric) -> Tally:
-        return self._tally([history.series for history in self._histories], metric)
-
-    def _tally(self, series: Sequence[Series], metric: Metric) -> Tally:
-        parts = (each.between(metric, *span) for each in series for span in self._spans)
-        return reduce(Tally.plus, parts, Tally())
-
-    @property
-    def spins(self) -> bool:
-        """For enough of the time to pass for light work."""
-        series = [history.spinning for history in self._histories if history.spinning]
-        spun_seconds = self._tally(series, metrics.SPINNING).integral
-        seconds = self.tally(metrics.UTILIZATION).seconds
-        return spun_seconds > seconds * thresholds.SHALLOW_WAITING_SHARE
-
-    @property
-    def memory_load(self) -> float | None:
-        """In percent of what can be reached. The share of time that memory is busy comes close to that."""
-        dram = self.of(metrics.DRAM_ACTIVITY)
-        if dram is None:
-            return self.of(metrics.MEMORY_BUSY)
-        return 100 * dram / thresholds.HIGHEST_DRAM_PERCENT
 
 
 def bottleneck(means: Means, gpu: Gpu) -> Bottleneck | None:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from operator import attrgetter
 from typing import NamedTuple
 
+from gputui.history.gpu import GpuHistory
 from gputui.history.job import Assignment, JobHistory
+from gputui.history.series import Series, Tally
 from gputui.history.timeline import JobEvidence, Segment, joined
-from gputui.model import thresholds
+from gputui.model import metrics, thresholds
+from gputui.model.metrics import Metric
+
+Spans = Sequence[tuple[float, float]]  # from and until
 
 
 class Stop(NamedTuple):
@@ -67,7 +72,7 @@ class Window:
     def seconds(self) -> float:
         return self.total.seconds + sum(stop.segment.seconds for stop in self.stops)
 
-    def spans_of_work(self) -> list[tuple[float, float]]:
+    def spans_of_work(self) -> Spans:
         """Without the stops and start-ups between them, which would drag any mean down."""
         start, end = self.total.start, self.total.end
         spans = []
@@ -132,3 +137,37 @@ def in_use(job: JobHistory, start: float, end: float) -> list[Assignment]:
         if assignment.worked_at >= start and assignment.since <= end:
             found.append(assignment)
     return found
+
+
+class Means:
+    """The means of one or more GPUs over some stretches of time."""
+
+    def __init__(self, histories: Sequence[GpuHistory], spans: Spans) -> None:
+        self._histories = histories
+        self._spans = spans
+
+    def of(self, metric: Metric) -> float | None:
+        return self.tally(metric).mean
+
+    def tally(self, metric: Metric) -> Tally:
+        return self._tally([history.series for history in self._histories], metric)
+
+    def _tally(self, series: Sequence[Series], metric: Metric) -> Tally:
+        parts = (each.between(metric, *span) for each in series for span in self._spans)
+        return reduce(Tally.plus, parts, Tally())
+
+    @property
+    def spins(self) -> bool:
+        """For enough of the time to pass for light work."""
+        series = [history.spinning for history in self._histories if history.spinning]
+        spun_seconds = self._tally(series, metrics.SPINNING).integral
+        seconds = self.tally(metrics.UTILIZATION).seconds
+        return spun_seconds > seconds * thresholds.SHALLOW_WAITING_SHARE
+
+    @property
+    def memory_load(self) -> float | None:
+        """In percent of what can be reached. The share of time that memory is busy comes close to that."""
+        dram = self.of(metrics.DRAM_ACTIVITY)
+        if dram is None:
+            return self.of(metrics.MEMORY_BUSY)
+        return 100 * dram / thresholds.HIGHEST_DRAM_PERCENT

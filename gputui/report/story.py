@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from gputui.base import units
 from gputui.base.clock import Instant
-from gputui.findings.bottleneck import Bottleneck, Means, Room, bottleneck, room_beside
+from gputui.findings.bottleneck import Bottleneck, Room, bottleneck, room_beside
 from gputui.findings.engine import Occurrence, explained, judge, merged
 from gputui.findings.log import FindingLog
 from gputui.findings.rules.underused import ReservedMemory, reserved_by, underuse
-from gputui.findings.window import Window, in_use
+from gputui.findings.window import Means, Window, in_use
 from gputui.history.gpu import GpuHistory
 from gputui.history.job import Assignment, JobHistory
 from gputui.history.timeline import State, joined

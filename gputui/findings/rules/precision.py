@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from gputui.findings.bottleneck import Means
-from gputui.findings.window import Window, in_use
+from gputui.findings.window import Means, Window, in_use
 from gputui.findings.wording import agreeing, finding, gpus_that
 from gputui.history.job import JobHistory, frozen
 from gputui.model import metrics, thresholds

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gputui.base import units
-from gputui.findings.bottleneck import Means, Spans
 from gputui.findings.rules.stalled import signs_of_spinning
-from gputui.findings.window import Stop, Window, in_use
+from gputui.findings.window import Means, Spans, Stop, Window, in_use
 from gputui.findings.wording import (
     agreeing,
     finding,
