@@ -19,7 +19,7 @@ def _in_any_case(*patterns: str) -> re.Pattern[str]:
 
 
 # What the scheduler did. The first that matches counts.
-NOTICES = {
+NOTICES: dict[str | None, re.Pattern[str]] = {
     ending.TIME_LIMIT: _any_of(
         r"\*\*\* (JOB|STEP) .{1,200} DUE TO TIME LIMIT",
         r"PBS: job killed: walltime|^TERM_RUNLIMIT",
@@ -29,7 +29,9 @@ NOTICES = {
         r"Detected \d+ oom.kill event|srun: error: .{1,200}: Out Of Memory",
         r"Exceeded (job|step) memory limit(?! at some point)|PBS: job killed: v?mem|^TERM_MEMLIMIT",
     ),
-    None: _any_of(r"\*\*\* (JOB|STEP) .{1,200} DUE TO NODE FAILURE|srun: error: Node failure"),
+    ending.NODE_FAILURE: _any_of(
+        r"\*\*\* (JOB|STEP) .{1,200} DUE TO NODE FAILURE|srun: error: Node failure"
+    ),
     ending.CANCELLED: _any_of(
         r"\*\*\* (JOB|STEP) \S+ (ON \S+ )?CANCELLED AT (?!.{1,40}TASK FAILURE)",
         r"^TERM_(OWNER|ADMIN)|^KeyboardInterrupt$",

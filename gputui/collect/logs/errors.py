@@ -189,7 +189,7 @@ class ErrorFinder:
             # srun cancels a step when a task fails, and people cancel a job that has.
             failure = earlier or LogFailure(Weight.SYMPTOM, Ending(cause=causes.CANCELLED))
             return failure._replace(is_confirmed=True)
-        if notice.cause in (causes.HOST_MEMORY, None):
+        if notice.cause in (causes.HOST_MEMORY, causes.NODE_FAILURE):
             ending = _ending_of(notice)
         else:
             ending = replace(earlier.ending if earlier else Ending(), cause=notice.cause)

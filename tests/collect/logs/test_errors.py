@@ -119,7 +119,7 @@ DEATHS = {
     "scancel": (STEPS + slurm("JOB 7") + "srun: error: gpu01: task 0: Killed\n", "cancelled", None, None),
     "ctrl-c": (STEPS + traceback("KeyboardInterrupt"), "cancelled", None, None),
     "srun cancels the others": (traceback(BUG) + "srun: error: gpu01: task 1: Exited with exit code 1\n" + slurm("STEP 7.0"), None, BUG, None),
-    "a node fails": (STEPS + slurm("JOB 7", " DUE TO NODE FAILURE, SEE SLURMCTLD LOG"), None, "NODE FAILURE", None),
+    "a node fails": (STEPS + slurm("JOB 7", " DUE TO NODE FAILURE, SEE SLURMCTLD LOG"), "node_failure", "NODE FAILURE", None),
     "pinned host memory": ("CUDA error: cudaHostAlloc failed: out of memory\n", None, "cudaHostAlloc", None),
     "java's heap": ("java.lang.OutOfMemoryError: Java heap space\n", None, "heap", None),
     "shared memory": (traceback("RuntimeError: unable to write to file </torch_7_9>: No space left on device (28)"), None, "torch_7", None),
