@@ -60,7 +60,7 @@ class Pages:
         reported = recorded.build_report(selection, progress, for_a_page=True)
         if reported is None:
             raise selection.no_match(recorded.place)
-        self._write_first(self._page(reported).html())
+        self.write_page(self._page(reported).html())
 
     def write_list(
         self,
@@ -77,11 +77,11 @@ class Pages:
         console.warn(f"wrote {self._path / _INDEX} and {counted(len(rows), 'page')}")
 
     def write_array(self, array: ArrayReport, links: Mapping[str, str]) -> None:
-        self._write_first(array_html(self._marked(array.title), array, links))
+        self.write_page(array_html(self._marked(array.title), array, links))
 
     def write_comparison(self, comparison: Comparison) -> None:
         title = f"{listed((run.job for run in comparison.runs), 4)}, compared"
-        self._write_first(comparison_html(self._marked(title), comparison))
+        self.write_page(comparison_html(self._marked(title), comparison))
 
     def write_elements(
         self,
@@ -95,7 +95,7 @@ class Pages:
         links = {job.name: name for job, name, report in written if report}
         return [report for _, _, report in written], links
 
-    def _write_first(self, html: bytes) -> None:
+    def write_page(self, html: bytes) -> None:
         if self._target == _STANDARD_OUTPUT:
             console.write(html)
         else:

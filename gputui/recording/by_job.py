@@ -10,7 +10,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.recording.catalog import Part, ShowProgress, Warn
 from gputui.recording.selection import Selection
 from gputui.recording.spool import Spool
-from gputui.recording.summary import Entry
+from gputui.recording.summary import Entry, person_of
 
 
 def parts_by_job(
@@ -62,4 +62,5 @@ def _around_each_job(snapshots: Iterable[Snapshot]) -> Iterator[tuple[str, Snaps
 def _jobs_in(snapshot: Snapshot) -> set[str]:
     jobs = {process.job for process in snapshot.processes if process.job}
     jobs.update(gpu.allocated_to for gpu in snapshot.gpus if gpu.allocated_to)
+    jobs.update(filter(None, (person_of(process, snapshot) for process in snapshot.processes)))
     return jobs | {f"node:{snapshot.host}"}

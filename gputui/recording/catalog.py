@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
@@ -17,7 +17,7 @@ from gputui.recording import joined
 from gputui.recording.endings import Endings
 from gputui.recording.extent import Extent
 from gputui.recording.format import FileName, Header, summary_path
-from gputui.recording.inputs import Inputs
+from gputui.recording.inputs import Inputs, NothingRecorded
 from gputui.recording.nvidia_smi.log import LogReader
 from gputui.recording.nvidia_smi.recognition import form_of_log, is_recording
 from gputui.recording.reader import Reader, SpoolReader
@@ -88,11 +88,27 @@ class Catalog:
                     refusals.append(refusal)
             done += 1
         self._complain(refusals, fatal=not parts)
+        if summarize:
+            parts = self._with_people(parts, progress)
         return sorted(parts, key=lambda part: part.start)
+
+    def _with_people(self, parts: list[Part], progress: ShowProgress) -> list[Part]:
+        """Older summaries are made anew, but only where they would mix two people's work."""
+        shared = _shared_hosts(each for part in parts for each in _outside_jobs(part))
+        renewed = []
+        for done, part in enumerate(parts):
+            is_old = part.summary and not part.summary.has_people
+            if is_old and any(entry.hosts & shared for entry in _outside_jobs(part)):
+                progress(done / len(parts))
+                renewed += self.looked_into(part._replace(summary=None), summarize=True)
+            else:
+                renewed.append(part)
+        return renewed
 
     def _complain(self, refusals: list[Failure], fatal: bool) -> None:
         if fatal and not refusals:
-            raise Failure(f"no samples in {self.inputs}. `gputui run -- COMMAND` records some.")
+            advice = "`gputui run -- COMMAND` records some."
+            raise NothingRecorded(f"no samples in {self.inputs}. {advice}")
         for refusal in refusals[int(fatal) :]:
             self._warn(str(refusal))
         if fatal:
@@ -174,6 +190,22 @@ def open_parts(folder: Path, warn: Warn) -> list[Part]:
         return Catalog(inputs, warn).parts()
 
 
+def _outside_jobs(part: Part) -> list[Entry]:
+    """Each person's entry, or in an older summary that of the whole node."""
+    if part.summary is None:
+        return []
+    nodes = [entry for entry in part.summary.entries.values() if entry.is_node and entry.users]
+    return [entry for entry in nodes if entry.is_person or not part.summary.has_people]
+
+
+def _shared_hosts(outside_jobs: Iterable[Entry]) -> set[str]:
+    users: dict[str, set[str]] = defaultdict(set)
+    for entry in outside_jobs:
+        for host in entry.hosts:
+            users[host].update(entry.users)
+    return {host for host, names in users.items() if len(names) > 1}
+
+
 def _merged_entries(parts: Iterable[Part], selection: Selection) -> dict[str, Entry]:
     merged: dict[str, Entry] = {}
     endings: dict[str, Endings] = defaultdict(Endings)
@@ -193,9 +225,11 @@ def _merged_entries(parts: Iterable[Part], selection: Selection) -> dict[str, En
     return merged
 
 
-def entries(parts: Iterable[Part], selection: Selection) -> list[Entry]:
-    """Newest first. A node is listed only for what its jobs do not cover."""
+def entries(parts: Sequence[Part], selection: Selection) -> list[Entry]:
+    """Newest first. A node is listed only for what its jobs do not cover, and by person if shared."""
     merged = _merged_entries(parts, selection)
+    shared = _shared_hosts(each for part in parts for each in _outside_jobs(part) if each.is_person)
+    split = {host for entry in merged.values() if entry.is_person for host in entry.hosts & shared}
     hosts_with_jobs: set[str] = set()
     for entry in merged.values():
         if not entry.is_node:
@@ -203,7 +237,8 @@ def entries(parts: Iterable[Part], selection: Selection) -> list[Entry]:
     shown = []
     for entry in merged.values():
         covered = entry.is_node and not entry.command and entry.hosts <= hosts_with_jobs
-        if not covered:
+        is_replaced = entry.is_node and entry.is_person != (entry.hosts <= split)
+        if entry.id in selection.query.jobs or not (covered or is_replaced):
             shown.append(entry)
     shown.sort(key=lambda entry: (entry.end, not entry.is_node, entry.start), reverse=True)
     return shown

@@ -35,6 +35,10 @@ _CHUNK_BYTES = 4 * units.MIB  # more than it takes to tell what a file is
 _JOB_ID = re.compile(r"\d+([_+]\d+)?|run-\w+|node:.+")
 
 
+class NothingRecorded(Failure):
+    """As opposed to recordings that cannot be read."""
+
+
 class Inputs(ExitStack):
     """A pipe can be read only once, so it is copied to a temporary file, which lasts until this is closed."""
 
@@ -67,7 +71,8 @@ class Inputs(ExitStack):
                     found.setdefault(os.path.abspath(file.path), file)
             except OSError as error:
                 problem = f"no recording at {path}: {error.strerror}"
-                raise Failure(f"{problem}. {_next_step(path)}") from None
+                kind = NothingRecorded if isinstance(error, FileNotFoundError) else Failure
+                raise kind(f"{problem}. {_next_step(path)}") from None
         return list(found.values())
 
     def folder_bytes(self) -> int | None:

@@ -8,10 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gputui.base import units
-from gputui.base.errors import Failure
-from gputui.model.query import Query
+from gputui.model.query import Query, only_gpus
 from gputui.model.snapshot import Snapshot
-from gputui.recording.summary import Entry
+from gputui.recording.inputs import NothingRecorded
+from gputui.recording.summary import Entry, person_of
 
 
 class Selection(Struct, frozen=True):
@@ -25,7 +25,7 @@ class Selection(Struct, frozen=True):
         job = entry.name if entry.name.startswith(f"{entry.id}_") else entry.id
         return replace(self, query=replace(self.query, jobs=(job,)), chosen=entry)
 
-    def no_match(self, place: object) -> Failure:
+    def no_match(self, place: object) -> NothingRecorded:
         """Says how the times were understood, since a bare one may have meant another day."""
         asked = [f"nothing recorded in {place} used a GPU"]
         if filters := self.query.in_words():
@@ -35,7 +35,7 @@ class Selection(Struct, frozen=True):
         if self.until < math.inf:
             asked.append(f"until {units.date_and_time(self.until)}")
         problem = " ".join(asked)
-        return Failure(f"{problem}. `gputui report` lists it all.")
+        return NothingRecorded(f"{problem}. `gputui report` lists it all.")
 
     def admits(self, entry: Entry) -> bool:
         return entry.start <= self.until and entry.end >= self.since and entry.matches(self.query)
@@ -46,9 +46,22 @@ class Selection(Struct, frozen=True):
         is_the_run = run_id in query.jobs or (self.chosen is not None and run_id == self.chosen.id)
         if is_the_run or f"node:{snapshot.host}" in query.jobs:
             query = replace(query, jobs=())
+        elif any(job.startswith("node:") for job in query.jobs):
+            return self._with_people(snapshot)
         elif self._is_all_of(snapshot):
             return snapshot
         return query.scope(snapshot)
+
+    def _with_people(self, snapshot: Snapshot) -> Snapshot:
+        """A person's work outside jobs is cut out like a job."""
+        jobs, chosen = self.query.jobs, []
+        for process in snapshot.processes:
+            if person_of(process, snapshot) in jobs or any(map(process.in_job, jobs)):
+                chosen.append(process)
+        theirs = only_gpus(
+            replace(snapshot, processes=tuple(chosen)), {each.gpu for each in chosen}
+        )
+        return replace(self.query, jobs=()).scope(theirs)
 
     def _is_all_of(self, snapshot: Snapshot) -> bool:
         """A job that fills its node is the usual case of a long report, and needs no cutting."""

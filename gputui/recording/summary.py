@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import starmap
 from typing import Annotated, Optional
 
@@ -11,6 +12,7 @@ from gputui.base.clock import Instant
 from gputui.base.secrets import mask_command
 from gputui.model.ending import Ending
 from gputui.model.gpu import Gpu
+from gputui.model.job import computes
 from gputui.model.process import Process
 from gputui.model.query import Query
 from gputui.model.snapshot import VERSION, Snapshot
@@ -21,8 +23,22 @@ _LONGEST_COMMAND = 1000
 _Sum = Annotated[float, Meta(ge=0, le=1e18)]
 
 
+def person_id(user: str, host: str) -> str:
+    """Of one person's work outside jobs, in a form that --job takes."""
+    name = re.sub(r"[^\w.@-]", "-", user)
+    return f"node:{name}@{host}"
+
+
+def person_of(process: Process, snapshot: Snapshot) -> str | None:
+    """The id of the work outside jobs that it is part of. A desktop's programs are nobody's."""
+    if process.job or not process.user:
+        return None
+    is_work = any(gpu.index == process.gpu and computes(process, gpu) for gpu in snapshot.gpus)
+    return person_id(process.user, snapshot.host) if is_work else None
+
+
 class Entry(Struct):
-    """A job, a run outside any job, or a node's processes that have no job."""
+    """A job, a run outside any job, a node's processes that have no job, or one person's of those."""
 
     id: str
     start: Instant
@@ -50,6 +66,15 @@ class Entry(Struct):
     @property
     def is_node(self) -> bool:
         return self.id.startswith("node:")
+
+    @property
+    def people(self) -> set[str]:
+        """The ids that its users' work outside jobs would have."""
+        return {person_id(user, host) for user in self.users for host in self.hosts}
+
+    @property
+    def is_person(self) -> bool:
+        return self.is_node and self.id in self.people
 
     @property
     def utilization_mean(self) -> float | None:
@@ -108,6 +133,7 @@ class Summary(Struct):
     entries: dict[str, Entry] = {}
     latest: dict[str, Instant] = {}  # by host
     ending: Optional[Ending] = None
+    has_people: bool = False  # older summaries have no entry for each person
 
     @property
     def start(self) -> float:
@@ -119,6 +145,7 @@ class Summary(Struct):
         if not 0 < span <= snapshot.gap_seconds:
             span = 0
         self.latest[snapshot.host] = now
+        self.has_people = True
         run_id = self.header and self.header.run_id
         node_id = f"node:{snapshot.host}"
         gpus_of = {run_id or node_id: {gpu.index for gpu in snapshot.gpus}}
@@ -126,9 +153,12 @@ class Summary(Struct):
             if gpu.allocated_to and not run_id:
                 gpus_of.setdefault(gpu.allocated_to, set()).add(gpu.index)
         for process in snapshot.processes:
-            name = run_id or process.job or node_id
-            gpus_of.setdefault(name, set()).add(process.gpu)
-            self._entry(name, now).note_process(process)
+            names = [run_id or process.job or node_id]
+            if not run_id and (person := person_of(process, snapshot)):
+                names.append(person)
+            for name in names:
+                gpus_of.setdefault(name, set()).add(process.gpu)
+                self._entry(name, now).note_process(process)
         for name, indices in gpus_of.items():
             entry = self._entry(name, now)
             entry.end = max(entry.end, now)

@@ -7,10 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from gputui.base import units
+from gputui.base.text import listed
 from gputui.history.gpu import PAGE, REPORT, GpuHistory
 from gputui.history.series import Series
 from gputui.history.steps import StepHistory
 from gputui.model import metrics
+from gputui.model.ending import Ending
 from gputui.model.job import Job
 from gputui.model.snapshot import Snapshot
 from gputui.pipeline import Pipeline
@@ -23,7 +26,9 @@ from gputui.recording.summary import Entry
 from gputui.recording.writer import BATCH_SECONDS
 from gputui.report.builder import ReportBuilder
 from gputui.report.figures import Report
+from gputui.report.unrecorded import report_on_recorded
 
+_LAST_MOMENTS_SECONDS = 120
 _UNFINISHED = (
     "No ending was recorded: it is still running or was killed, "
     f"so up to its last {BATCH_SECONDS:.0f} s are missing."
@@ -70,6 +75,7 @@ class Recorded(NamedTuple):
     patience: float
     every: float | None
     warn: Warn
+    asks_slurm: bool = True  # how a job ended, if no recording says
 
     def build_report(
         self,
@@ -94,14 +100,25 @@ class Recorded(NamedTuple):
         job = ",".join(names) or None
         if job and selection.chosen:
             job = selection.chosen.name
-        report = builder.build(job, merger.ending())
+        ending, unseen_seconds = merger.ending(), 0.0
+        if ending is None and self.asks_slurm and selection.chosen and selection.until == math.inf:
+            ending, unseen_seconds = _ending_from_slurm(selection.chosen, merger.is_one_run)
+        # Samples that stop long before the job did cannot tell what a whole run takes.
+        is_whole = unseen_seconds <= _LAST_MOMENTS_SECONDS
+        report = builder.build(job, ending if is_whole else None)
         if report is None:
             return None
+        if ending and not is_whole:
+            report.ending = ending
+            report.advice[:0] = filter(None, [ending.advice])
+            unseen = units.duration(unseen_seconds)
+            report.not_judged.append(f"The job went on for {unseen} after its last sample.")
         if merger.is_one_run and report.ending is None and selection.until == math.inf:
             report.not_judged.append(_UNFINISHED)
-        return Reported(
-            title_of(job), report, builder.gpu_histories(), hosts, builder.step_histories()
-        )
+        title = title_of(job)
+        if selection.chosen and selection.chosen.is_person:
+            title = f"Work of {listed(selection.chosen.users)} outside jobs"
+        return Reported(title, report, builder.gpu_histories(), hosts, builder.step_histories())
 
     def each_report(
         self,
@@ -115,8 +132,19 @@ class Recorded(NamedTuple):
             parts = parts_by_job(self.parts, selection, jobs, scratch, self.warn, progress)
             for done, job in enumerate(jobs):
                 progress(done / len(jobs))
-                own = self._replace(parts=parts[job.id])
+                own = self._replace(parts=parts[job.id], asks_slurm=False)
                 yield job, own.build_report(selection.only(job), lambda _: None, for_a_page)
+
+
+def _ending_from_slurm(job: Entry, is_a_run: bool) -> tuple[Ending | None, float]:
+    """Also for how long the job went on after its last sample."""
+    told = report_on_recorded(job)
+    if told is None or told.ending is None:
+        return None, 0
+    unseen_seconds = max(part.end or 0 for part in told.slurm) - job.end
+    if is_a_run and (not told.ending.failed or unseen_seconds > _LAST_MOMENTS_SECONDS):
+        return None, 0  # the run was killed and its job went on, so this is not how the run ended
+    return told.ending, unseen_seconds
 
 
 def title_of(job: str | None) -> str:

@@ -115,6 +115,11 @@ class JobRecord(NamedTuple):
         array, separator, _ = self.id.partition("_")
         return array if separator else None
 
+    @property
+    def is_later_component(self) -> bool:
+        """Only the first of a heterogeneous job runs the script."""
+        return "+" in self.id and not self.id.endswith("+0")
+
 
 class Remembered(NamedTuple):
     records: list[JobRecord]
@@ -148,6 +153,14 @@ def my_gpu_jobs_ended_since(since: float, timeout: float = TIMEOUT_SECONDS) -> R
             if not re.search(r"^AccountingStorageTRES .*gres/gpu", settings, re.MULTILINE):
                 return found._replace(records=ended)
     return found._replace(records=with_gpus)
+
+
+@cache
+def node_names(timeout: float) -> dict[str, str]:
+    """Slurm's name for each of this cluster's hosts, by its short host name."""
+    lines = ask(["sinfo", "--all", "--Node", "--noheader", "--format=%n %N"], timeout).splitlines()
+    pairs = [line.partition(" ") for line in lines]
+    return {host.partition(".")[0]: node for host, _, node in pairs}
 
 
 def _is_named(record: JobRecord, job_id: str) -> bool:
@@ -252,7 +265,8 @@ def _record(job_id: str, row: Row, steps: list[Row]) -> JobRecord:
     node_count = _whole(row["NNodes"].partition("-")[0]) or 1
     resources = _amounts(row["AllocTRES"] or row.get("ReqTRES", ""))
     time_limit = parse_duration(row["Timelimit"])
-    step_names = [step["JobID"].partition(".")[2] for step in steps]
+    # Some sites store no steps.
+    may_be_batch = not steps or any(step["JobID"].endswith(".batch") for step in steps)
     return JobRecord(
         id=job_id,
         number=row["JobIDRaw"],
@@ -277,7 +291,7 @@ def _record(job_id: str, row: Row, steps: list[Row]) -> JobRecord:
         memory_limit_bytes=resources.get("mem", 0) // node_count or None,
         usage=_usage(steps) if has_ended else Usage(),
         folder=row["WorkDir"],
-        is_batch=row.get("IsBatch", "0") != "0" or "batch" in step_names,
+        is_batch=row["IsBatch"] != "0" if "IsBatch" in row else may_be_batch,
         stdout=_text(row, "StdOut"),
         stderr=_text(row, "StdErr"),
         submit_line=_text(row, "SubmitLine"),
@@ -358,4 +372,6 @@ def _usage(steps: list[Row]) -> Usage:
         memory = max(memory, of_a_node, of_largest_task.get("mem", 0))
         utilization = max(utilization, of_all_tasks.get("gres/gpuutil", 0))
         gpu_memory = max(gpu_memory, of_all_tasks.get("gres/gpumem", 0))
+    if any(_state(step) not in ("COMPLETED", "FAILED") for step in steps):
+        cpu_seconds = 0  # the children of a step that was killed go uncounted
     return Usage(cpu_seconds or None, memory or None, utilization or None, gpu_memory or None)

@@ -11,7 +11,7 @@ from gputui.base.text import clean
 
 TIMEOUT_SECONDS = 10.0
 BRIEF_SECONDS = 3.0  # for an answer that we can do without
-_FLAG_PREFIXES = ("SLURM_", "SRUN_", "SQUEUE_", "SCONTROL_", "SACCT_")
+_FLAG_PREFIXES = ("SLURM_", "SRUN_", "SQUEUE_", "SCONTROL_", "SACCT_", "SINFO_")
 _KEPT_SETTINGS = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
 _PLAIN_OUTPUT = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}  # no array's list is cut short
 

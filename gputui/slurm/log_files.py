@@ -11,7 +11,6 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 
-from gputui.base.hostlist import expand
 from gputui.slurm.accounting import JobRecord
 
 _FLAGS = {"-o": "out", "--output": "out", "--out": "out", "-e": "err", "--error": "err"}
@@ -28,8 +27,7 @@ _MOST_FILES = 4
 
 def log_files(job: JobRecord) -> list[str]:
     """Only those that are there, and still hold this job's output. It blocks if a mount hangs."""
-    is_later_component = "+" in job.id and not job.id.endswith("+0")
-    if not job.is_batch or job.start is None or is_later_component:
+    if not job.is_batch or job.start is None or job.is_later_component:
         return []
     if job.stdout:
         return _own_files(job, _stored_patterns(job))
@@ -107,7 +105,7 @@ def _filled_in(pattern: str, job: JobRecord) -> str:
     index = job.id.partition("_")[2] or _NO_INDEX
     numbers = {"j": job.number, "J": job.number, "A": job.array_id or job.number, "a": index}
     numbers |= {"b": index[-1], "n": "0", "t": "0"}
-    first_node = expand(job.nodes or "")[0].partition(".")[0]
+    first_node = re.sub(r"\[(\d+)[^\]]*\]", r"\1", job.nodes or "").split(",")[0].split(".")[0]
     words = {"x": job.name, "u": job.user, "N": first_node, "s": "batch", "%": "%"}
 
     def value(found: re.Match[str]) -> str:
@@ -125,6 +123,8 @@ def _is_own(path: str, job: JobRecord, may_be_reused: bool) -> bool:
         status = os.stat(path)
     except OSError:
         return False
+    if job.uid not in (status.st_uid, os.getuid()):
+        return False  # or its owner could put any file on root's screen
     earliest, latest = (job.start or 0) - _CLOCK_SLACK_SECONDS, math.inf
     if may_be_reused and job.end:
         was_stopped = job.state not in ("COMPLETED", "FAILED")

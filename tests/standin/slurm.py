@@ -61,11 +61,15 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(scenario, **settings):
+def running_cluster(scenario, accounting=False, **settings):
     """Both of its nodes show the scenario's GPUs. Skips the test where there can be no cluster."""
     path = f"{os.environ['PATH']}:/usr/sbin"
-    if not ROOT or not all(shutil.which(program, path=path) for program in _PROGRAMS):
-        pytest.skip(f"the test cluster needs root and {', '.join(_PROGRAMS)}")
+    programs = _PROGRAMS
+    if accounting:
+        programs += ("slurmdbd", "mariadbd")
+        settings["CLUSTER_ACCOUNTING"] = "1"
+    if not ROOT or not all(shutil.which(program, path=path) for program in programs):
+        pytest.skip(f"the test cluster needs root and {', '.join(programs)}")
     if subprocess.run(["unshare", "--net", "--mount", "--uts", "true"], capture_output=True).returncode:
         pytest.skip("the test cluster needs permission to make namespaces")
     command = ["bash", Path(__file__).with_name("cluster"), "sh", "-c", "echo $$; exec cat"]

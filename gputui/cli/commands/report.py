@@ -2,33 +2,40 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser
 from collections.abc import Sequence
 
-from gputui.base.errors import BadUsage
+from gputui.base.errors import BadUsage, Failure
 from gputui.cli import values
 from gputui.cli.options.common import LookOptions, add_look_options
 from gputui.cli.options.recorded import RecordedOptions, add_recorded_options
+from gputui.cli.pages import Pages
 from gputui.model import codec
-from gputui.output import console, listing
+from gputui.model.query import Query
+from gputui.output import console, listing, people, unrecorded
 from gputui.output import report as text
 from gputui.output.array import array_lines
 from gputui.output.tables import csv_bytes
 from gputui.recording.catalog import ShowProgress, entries
+from gputui.recording.inputs import NothingRecorded
 from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry
 from gputui.render.line import DIM, REVERSE, Line
-from gputui.report.array import array_report, element_of
+from gputui.report.array import ArrayReport, array_report, element_of
 from gputui.report.figures import Report
 from gputui.report.log import report_on_logs
+from gputui.report.people import report_on_people
 from gputui.report.recorded import Recorded, Reported, title_of
+from gputui.report.unrecorded import array_of, completed_by_slurm, reports_on
+from gputui.slurm.squeue import JOB_ID
 
 _WIDEST = 120
 _FOR_RECORDINGS = (
     *("all", "every", "csv", "html", "dir", "last", "since", "until", "demo"),
-    *("user", "pid", "job", "id"),
+    *("user", "pid", "job", "id", "group"),
 )
-_NOT_FOR_COMPARING = ("all", "every", "csv", "log")
+_NOT_FOR_COMPARING = ("all", "every", "csv", "log", "group")
 
 EXAMPLES = (
     "gputui report --last",
@@ -36,6 +43,7 @@ EXAMPLES = (
     "gputui report --job 8054170 --every 10m",
     "gputui report --last --html job.html",
     "gputui report --compare 8054170 8054171",
+    "gputui report --group user --since march",
     "gputui report gpu_log.csv",
     "gputui report --log slurm-8054170.out",
 )
@@ -49,6 +57,7 @@ class Options(RecordedOptions, LookOptions):
     html: str | None
     log: list[str] | None
     compare: list[str] | None
+    group: str | None
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -70,6 +79,12 @@ def configure(parser: ArgumentParser) -> None:
         action="extend",
         help="jobs, runs or paths, side by side (default: your last two runs)",
     )
+    add(
+        "--group",
+        type=values.word,
+        choices=["user"],
+        help="each person's GPU-hours, their idle and waiting part, and energy",
+    )
     add_form = parser.add_mutually_exclusive_group().add_argument
     add_form("--json", action="store_true", help="print JSON")
     add_form("--csv", action="store_true", help="print CSV")
@@ -86,6 +101,17 @@ def main(options: Options) -> int:
         return 0
     if options.html is not None and options.every:
         raise BadUsage("--every gives rows of text, JSON or CSV, and does not go with --html.")
+    if options.group:
+        _report_on_people(options)
+        return 0
+    try:
+        _report_on_recordings(options)
+    except NothingRecorded as nothing:
+        _report_on_unrecorded(options, nothing)
+    return 0
+
+
+def _report_on_recordings(options: Options) -> None:
     selection, warn = options.selection(), console.WarnOnce()
     look = options.look()
     with options.catalog(warn) as catalog, console.ProgressBar("reading", look) as progress:
@@ -95,7 +121,9 @@ def main(options: Options) -> int:
             selection, jobs = selection.only(jobs[0]), []
         elif selection.query.jobs and not _are_several(selection, jobs):
             selection, jobs = _narrowed(selection, jobs), []
-        recorded = Recorded(str(catalog.inputs), parts, options.patience, options.every, warn)
+        recorded = Recorded(
+            str(catalog.inputs), parts, options.patience, options.every, warn, not options.demo
+        )
         if _asks_for_each(recorded, selection, jobs):
             _report_on_each(options, recorded, selection, jobs, progress)
         elif options.html is not None:
@@ -110,7 +138,53 @@ def main(options: Options) -> int:
                 raise selection.no_match(recorded.place)
             progress.clear()
             _print_report(options, reported)
-    return 0
+
+
+def _report_on_people(options: Options) -> None:
+    for name in ("job", "pid", "last", "every"):
+        if getattr(options, name):
+            raise BadUsage(f"--{name} does not go with --group. Use --since, --until, -u or -i.")
+    selection, warn = options.selection(), console.WarnOnce()
+    pages = _pages(options)
+    with options.catalog(warn) as catalog, console.ProgressBar("reading", options.look()) as bar:
+        report = report_on_people(catalog.parts(summarize=False), selection, warn, bar)
+        if report is None:
+            raise selection.no_match(catalog.inputs)
+    if pages:
+        pages.write_page(people.as_html(report, options.demo))
+    elif options.json or options.csv:
+        console.write(codec.encode(report) if options.json else people.as_csv(report))
+    else:
+        _print(options, people.as_lines(report, _width()))
+
+
+def _report_on_unrecorded(options: Options, nothing: NothingRecorded) -> None:
+    """Slurm is asked only about the whole of a job, and not about files that may be from elsewhere."""
+    selection = options.selection()
+    job, *others = selection.query.jobs or [""]
+    if step := re.fullmatch(r"([\d_+]+)\.(batch|extern|\d+)", job):
+        raise Failure(f"{nothing} If {job} is a step of Slurm's, use --job {step[1]}.")
+    if not JOB_ID.fullmatch(job) or options.demo:
+        raise nothing
+    is_narrowed = selection != Selection(Query(jobs=(job,))) or options.every or options.all
+    if others or is_narrowed or options.named_paths():
+        raise Failure(f"{nothing} `gputui report --job {job}`, with nothing else, asks Slurm.")
+    pages = _pages(options)
+    reports = reports_on(job)
+    if options.csv:
+        console.write(unrecorded.as_csv(reports))
+    elif reports[0].job.startswith(f"{job}_"):
+        _print_array(options, array_of(job, reports), pages, {})
+    elif pages:
+        pages.write_page(unrecorded.as_html(reports[0]))
+    elif options.json:
+        console.write(codec.encode(reports[0]))
+    else:
+        _print(options, unrecorded.as_lines(reports[0], _width()))
+
+
+def _pages(options: Options) -> Pages | None:
+    return None if options.html is None else Pages(options.html, options.demo)
 
 
 def _are_several(selection: Selection, jobs: Sequence[Entry]) -> bool:
@@ -136,9 +210,7 @@ def _report_on_each(
     jobs: Sequence[Entry],
     progress: console.ProgressBar,
 ) -> None:
-    from gputui.cli.pages import Pages
-
-    pages = None if options.html is None else Pages(options.html, options.demo)
+    pages = _pages(options)
     links: dict[str, str] = {}
     if pages and pages.is_folder:
         reports, links = pages.write_elements(recorded, selection, jobs, progress)
@@ -147,18 +219,27 @@ def _report_on_each(
         reports = [reported.report if reported else None for _, reported in each]
     elements = list(map(element_of, jobs, reports))
     job = ",".join(selection.query.jobs) or None
+    if job and selection == Selection(Query(jobs=(job,))):
+        elements = completed_by_slurm(job, elements, jobs[0])
     array = array_report(job, elements, reports)
     progress.clear()
-    if pages:
-        pages.write_array(array, links)
-    elif options.json or options.csv:
-        _print_data(options, array)
-    elif options.every:
+    if options.every and not options.json and not options.csv:
         lines: list[Line] = []
         for element, report in sorted(zip(elements, reports), key=lambda pair: pair[0].start or 0):
             if report:
                 lines += [*text.interval_lines(report, title_of(element.job), _width()), []]
         _print(options, lines[:-1])
+    else:
+        _print_array(options, array, pages, links)
+
+
+def _print_array(
+    options: Options, array: ArrayReport, pages: Pages | None, links: dict[str, str]
+) -> None:
+    if pages:
+        pages.write_array(array, links)
+    elif options.json or options.csv:
+        _print_data(options, array)
     else:
         _print(options, array_lines(array, _width()))
 
@@ -169,13 +250,12 @@ def _width() -> int:
 
 def _compare(options: Options, names: list[str]) -> None:
     from gputui.cli.compared import RunFinder
-    from gputui.cli.pages import Pages
     from gputui.output.comparison import comparison_lines
 
     for name in _NOT_FOR_COMPARING:
         if getattr(options, name):
             raise BadUsage(f"--{name} does not go with --compare.")
-    pages = None if options.html is None else Pages(options.html, options.demo)
+    pages = _pages(options)
     bar = console.ProgressBar("reading", options.look())
     with bar as progress, RunFinder(options, console.WarnOnce(), progress) as finder:
         comparison = finder.compare([*options.query().jobs, *names])
@@ -211,8 +291,6 @@ def _write_pages(
     jobs: Sequence[Entry],
     progress: ShowProgress,
 ) -> None:
-    from gputui.cli.pages import Pages
-
     pages = Pages(options.html or "", options.demo)
     if pages.takes_list(jobs):
         pages.write_list(recorded, selection, jobs, progress)
