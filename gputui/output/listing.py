@@ -18,7 +18,7 @@ from gputui.render.text_table import text_table
 
 
 def as_lines(jobs: Sequence[Entry], folder_bytes: int | None, width: int) -> list[Line]:
-    titles = "JOB|USER?|START|>TIME|>GPUS?|>MEAN|>PEAK MEM"
+    titles = "JOB|USER?|START|>TIME|>GPUS?|>MEAN|>PEAK MEM?"
     if len({user for job in jobs for user in job.users}) > 1:
         titles = titles.replace("USER?", "USER")
     with_endings = any(job.ending for job in jobs)

@@ -12,6 +12,7 @@ from gputui.render.line import DIM, PLAIN, Line
 
 _GAP = "  "
 _LEAST_LAST_COLUMN = 12
+_GOOD_DIFFERENCE = 26  # cells, for a script's name and an argument
 
 
 class _Column(NamedTuple):
@@ -21,8 +22,8 @@ class _Column(NamedTuple):
     is_optional: bool
 
 
-def _least_width(columns: list[_Column]) -> int:
-    last = min(columns[-1].width, _LEAST_LAST_COLUMN)
+def _least_width(columns: list[_Column], last: int = _LEAST_LAST_COLUMN) -> int:
+    last = min(columns[-1].width, last)
     return 1 + sum(column.width + len(_GAP) for column in columns[:-1]) + last
 
 
@@ -43,14 +44,16 @@ def text_table(titles: str, rows: Sequence[Sequence[object]], width: int) -> lis
         cells = [title.strip(">?"), *map(_text, values)]
         widest = max(map(width_of, cells))
         columns.append(_Column(cells, widest, title.startswith(">"), title.endswith("?")))
+    commands = columns[-1].cells[1:] if titles.endswith("|COMMAND") else []
+    differences = [len(form) for whole, form in told_apart(commands, 0).items() if form != whole]
+    wanted = max(min(max(differences, default=0), _GOOD_DIFFERENCE), _LEAST_LAST_COLUMN)
     for column in list(columns):
-        if column.is_optional and _least_width(columns) > width:
+        if column.is_optional and _least_width(columns, wanted) > width:
             columns.remove(column)
     width = max(width, _least_width(columns))
-    if titles.endswith("|COMMAND"):
-        commands = columns[-1].cells
+    if differences:
         room = width - 1 - sum(column.width + len(_GAP) for column in columns[:-1])
-        commands[1:] = map(told_apart(commands[1:], room).__getitem__, commands[1:])
+        columns[-1].cells[1:] = map(told_apart(commands, room).__getitem__, commands)
     widths = [column.width for column in columns]
     is_right = [column.is_right for column in columns]
     lines: list[Line] = []

@@ -197,8 +197,8 @@ def _gpu_memory_peak(report: Report) -> int | None:
         own[process.host, process.gpu] += process.gpu_memory_peak_bytes or 0
     peaks = []
     for gpu in report.gpus:
-        peak = gpu.memory_peak_bytes or 0
-        peaks.append(min(own[gpu.host, gpu.index], peak) if gpu.shared_seconds else peak)
+        held, whole = own[gpu.host, gpu.index], gpu.memory_peak_bytes
+        peaks.append(min(held, whole or held) if gpu.shared_seconds else whole or held)
     return max(peaks) or None
 
 

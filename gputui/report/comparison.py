@@ -24,6 +24,19 @@ from gputui.report.variation import HIGHER, TOO_SHORT, WITHIN_VARIATION, Measure
 
 MOST_RUNS = len(ascii_uppercase)
 _SIZES_A_STEP = re.compile(r"batch|\b[mg]?bsz?\b|accum|seq[-_]?len|block[-_]size|^-b$", re.I)
+_LIMITS = {
+    "workers": "its data workers",
+    "cores": "too few CPU cores",
+    "io": "reading its input",
+    "main_process": "its main process",
+    "tensor": "tensor cores",
+    "memory": "memory bandwidth",
+    "fp32": "FP32 arithmetic",
+    "fp64": "FP64 arithmetic",
+    "pcie": "copies over PCIe",
+    "small_kernels": "small kernels",
+    "power": "the power limit",
+}
 
 
 class ComparedRun(Struct, kw_only=True):
@@ -38,6 +51,7 @@ class ComparedRun(Struct, kw_only=True):
     steady_seconds: float
     stopped_seconds: float
     findings: list[str]  # their kinds
+    limited_by: Optional[str]
     figures: dict[str, Measure]
 
 
@@ -86,8 +100,18 @@ def compared_run(
         steady_seconds=round(steady.seconds, 1),
         stopped_seconds=round(steady.stopped_seconds, 1),
         findings=list(dict.fromkeys(finding.kind for finding in report.findings)),
+        limited_by=_limit(report),
         figures={figure.key: getattr(steady, figure.key) for figure in FIGURES},
     )
+
+
+def _limit(report: Report) -> str | None:
+    """What keeps its GPUs from being busy, or else the part of them that is."""
+    for finding in report.findings:
+        if finding.kind == "underused" and finding.cause:
+            return finding.cause
+    job = max(report.per_job, key=lambda each: each.end - each.start, default=None)
+    return job.bottleneck.kind if job and job.bottleneck else None
 
 
 def comparison_of(runs: Sequence[ComparedRun]) -> Comparison:
@@ -115,10 +139,8 @@ def _verdict(run: ComparedRun, first: ComparedRun) -> str:
         return f"The speed of {pair} cannot be compared: no steps were seen in {listed(blind)}."
     if speed.verdict == TOO_SHORT:
         short = [each for each in (first, run) if each.figures[SPEED.key].variation is None]
-        seen = listed(f"{units.duration(each.steady_seconds)} of {each.label}" for each in short)
-        return (
-            f"Whether {pair} differ in speed cannot be told: {seen} is too short, or too few steps."
-        )
+        seen = listed(f"{units.duration(each.steady_seconds)} in {each.label}" for each in short)
+        return f"Too short to tell whether {pair} differ in speed: the steady work is {seen}."
     if speed.verdict == WITHIN_VARIATION:
         share = max(speed.variation or 0, usual.variation or 0) / (usual.value or 1)
         return f"{pair} differ in speed by no more than their own variation of {share:.0%}."
@@ -163,6 +185,7 @@ def rows_of(comparison: Comparison) -> list[tuple[str, list[Cell]]]:
     for figure in FIGURES:
         rows.append((figure.title, [_cell(run.figures[figure.key], figure) for run in runs]))
     words: dict[str, list[str | None]] = {
+        "limited by": [_LIMITS.get(run.limited_by or "", run.limited_by) for run in runs],
         "findings": [", ".join(run.findings) or None for run in runs],
         "GPUs": list(map(_hardware, runs)),
         "time": [_time(run) for run in runs],

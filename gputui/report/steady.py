@@ -21,9 +21,11 @@ from gputui.report.variation import Measure
 _CAPACITY = 8000
 _MOST_STRETCHES = 10  # long ones, since neighbouring samples are much alike
 _LEAST_STRETCH_SECONDS = 5
-_LEAST_STRETCH_SAMPLES = 3
+_LEAST_STRETCH_SAMPLES = 2
 _MOST_FOREIGN_PERCENT = 10  # of utilization, past which a GPU's power is not this job's
 _LEAST_KNOWN_SHARE = 0.9  # of the time, for a figure of power
+_EARLY_SHARE = 0.95  # of the interval, after which a sample is on time
+_MOST_SLOWING = 1.5
 _METRICS = (metrics.UTILIZATION, metrics.POWER, metrics.MEMORY)
 
 
@@ -31,6 +33,10 @@ class _Row(NamedTuple):
     utilization_percent: float | None
     power_watts: float | None
     memory_used_bytes: int | None
+
+
+class _Advance(NamedTuple):
+    advance: float
 
 
 class SteadyFigures(NamedTuple):
@@ -46,14 +52,16 @@ class _JobCourse:
     def __init__(self, job: JobHistory) -> None:
         self.job = job
         self.series = Series(_METRICS, _CAPACITY, exact=True)
-        self.step_histories: dict[StepHistory, None] = {}  # one for each program that it ran
+        self.advances: dict[StepHistory, Series] = {}  # one for each program that it ran
         self._latest = job.last_seen
+        self._span = 0.0
 
-    def add(self, gap_seconds: float) -> None:
+    def add(self, snapshot: Snapshot) -> None:
         job = self.job
         span, self._latest = job.last_seen - self._latest, job.last_seen
-        if job.steps:
-            self.step_histories[job.steps] = None
+        span = span if span <= snapshot.gap_seconds else 0
+        self._add_advance(span, snapshot.interval_seconds or 0)
+        self._span = span
         gpus = frozen(job.occupied)
         if not gpus:
             return
@@ -66,11 +74,25 @@ class _JobCourse:
             power_watts=sum(watts) if is_own_power else None,
             memory_used_bytes=max(known(gpus, "memory_bytes"), default=None),
         )
-        self.series.add(job.last_seen, span if span <= gap_seconds else 0, row)
+        self.series.add(job.last_seen, span, row)
+
+    def _add_advance(self, span: float, interval: float) -> None:
+        steps, now = self.job.steps, self.job.last_seen
+        latest = steps.series.at(ADVANCE, now) if steps else None
+        if not steps or not latest or latest[0] != now:
+            return
+        advance = latest[1]
+        # A sample has the steps that were read at the one before. That matters while a run's
+        # first samples come ever less often.
+        if span / _MOST_SLOWING < self._span < min(span, interval * _EARLY_SHARE):
+            advance *= span / self._span
+        if steps not in self.advances:
+            self.advances[steps] = Series((ADVANCE,), _CAPACITY, exact=True)
+        self.advances[steps].add(now, span, _Advance(advance))
 
     def figures(self) -> SteadyFigures:
         phases = self.job.timeline.phases()
-        advances = max(map(_advances, self.step_histories), key=_seconds, default=[])
+        advances = max(map(_advances, self.advances.values()), key=_seconds, default=[])
         start, end = math.inf, math.inf
         if phases.steady:
             start, end = phases.steady[0].start, phases.steady[-1].end
@@ -90,9 +112,10 @@ class _JobCourse:
         rows = advances or utilization
         edges = _edges(rows, at_steps=bool(advances))
         rates = _tallies(advances, edges)
-        rate = _mean(rates)
+        rate = _at_least(_mean(rates), _resolution(advances))
         if _seconds(power) < _seconds(rows) * _LEAST_KNOWN_SHARE:
             power = []
+        energy = _energy(_tallies(power, edges), rates, rate.value)
         return SteadyFigures(
             seconds=_seconds(rows),
             stopped_seconds=sum(each.seconds for each in phases.stops),
@@ -102,7 +125,7 @@ class _JobCourse:
                 self.series.total(metrics.MEMORY).peak,
                 [tally.peak or 0 for tally in _tallies(memory, edges).values()],
             ),
-            joules_per_step=_energy(_tallies(power, edges), rates, rate.value),
+            joules_per_step=_at_least(energy, _resolution(advances)),
         )
 
 
@@ -120,7 +143,7 @@ class SteadyWatch:
             if job not in self._courses:
                 self._courses[job] = _JobCourse(job)
             if job.last_seen == snapshot.time:
-                self._courses[job].add(snapshot.gap_seconds)
+                self._courses[job].add(snapshot)
 
     def figures(self) -> SteadyFigures:
         """Of the job that ran longest."""
@@ -132,9 +155,9 @@ def _seconds(rows: Sequence[Stretch]) -> float:
     return sum(row.seconds for row in rows)
 
 
-def _advances(steps: StepHistory) -> list[Stretch]:
+def _advances(series: Series) -> list[Stretch]:
     """Without the last that moved, since the work may have ended within it."""
-    rows = steps.series.stretches(ADVANCE)
+    rows = series.stretches(ADVANCE)
     last = max((place for place, row in enumerate(rows) if row.integral), default=0)
     return _from_step_to_step(rows[:last])
 
@@ -176,6 +199,21 @@ def _mean(tallies: dict[int, Tally]) -> Measure:
     for tally in tallies.values():
         total = total.plus(tally)
     return Measure.of(total.mean, [tally.mean or 0 for tally in tallies.values()])
+
+
+def _resolution(advances: Sequence[Stretch]) -> float:
+    """The share by which a rate may be off: a step or a sample, whichever is shorter.
+
+    Stretches do not show it, since steps that nearly keep time with the samples give one to each.
+    """
+    steps = sum(row.integral for row in advances)
+    return 1 / max(steps, len(advances), 1)
+
+
+def _at_least(measure: Measure, share: float) -> Measure:
+    if measure.value is None or measure.variation is None:
+        return measure
+    return Measure(measure.value, max(measure.variation, measure.value * share))
 
 
 def _energy(power: dict[int, Tally], rates: dict[int, Tally], rate: float | None) -> Measure:

@@ -44,7 +44,7 @@ def test_the_filter_and_scrolling_see_the_whole_command():
 
 @pytest.mark.parametrize("flags", [[], ["--all"]])
 def test_in_the_list_of_jobs_a_report_and_their_pages(report, tmp_path, monkeypatch, flags):
-    monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.setenv("COLUMNS", "80")
     for index in range(2):
         element(tmp_path / "runs", index)
     expected = {"train.py … --lr 1e-5", "train.py … --lr 2e-5"}

@@ -1,12 +1,15 @@
 import pytest
+from msgspec.structs import replace
 
 from gputui.base.units import GIB
 from gputui.history.gpu import REPORT
+from gputui.model.progress import Progress
 from gputui.pipeline import Pipeline
 from gputui.report.steady import SteadyWatch
 from tests.output.html import jobs
 from tests.output.html.tree import having, parsed, text
 from tests.report.runs import OUT_OF_MEMORY, TRAIN, element, noisy, run, samples
+from tests.timelines import process, snapshot
 
 
 @pytest.fixture
@@ -92,7 +95,7 @@ def test_it_says_what_cannot_be_told_and_what_would_mislead(report, pair):
     run(pair, "4", samples("4", start=3000))
     found = report(pair, "--compare", 1, 3, 4, "--json")
     assert found["verdicts"] == [
-        "Whether B and A differ in speed cannot be told: 40s of B is too short, or too few steps.",
+        "Too short to tell whether B and A differ in speed: the steady work is 40s in B.",
         "The speed of C and A cannot be compared: no steps were seen in C.",
     ]
     assert found["cautions"] == [
@@ -139,3 +142,29 @@ def test_equal_runs_are_rarely_called_different_and_a_clear_gain_is_found(second
 def test_the_demo_shows_an_array_and_a_comparison(report):
     assert "9 finished, 2 ran out of GPU memory" in report("--demo", "--job", 8054300)
     assert "B is faster than A" in report("--demo", "--compare")
+
+
+def test_steps_that_nearly_keep_time_with_the_samples_are_not_called_different():
+    paces = [steady(samples("1", 70, interval=5, rate=rate)).steps_per_second for rate in (0.2, 0.209)]
+    assert paces[0].variation == pytest.approx(0.2 / 11)
+    assert not paces[1].against(paces[0]).differs
+
+
+def test_it_says_what_limits_each_run(report, tmp_path):
+    workers = {"worker_count": 2, "workers_active": 2, "worker_cpu_percent": 198.0, "cpu_percent": 30.0}
+    run(tmp_path, "1", samples("1", 900, interval=5, rate=2, util=25, watts=200, **workers))
+    busy = {"tensor_activity_percent": 75, "sm_activity_percent": 90, "dram_activity_percent": 20}
+    fed = samples("2", 900, 1000, interval=5, rate=7, util=98)
+    run(tmp_path, "2", (replace(each, gpus=(replace(each.gpus[0], **busy),)) for each in fed))
+    assert "limited by its data workers tensor cores" in " ".join(report(tmp_path, "--compare").split())
+
+
+def test_the_pace_is_true_while_a_runs_first_samples_come_ever_less_often():
+    times = [8.0]
+    while times[-1] < 80:
+        times.append(times[-1] + min(times[-1] / 4, 5))
+    snapshots = []
+    for before, now in zip(times, times[1:]):
+        read = Progress(steps_seen=round(100 * before))  # at the sample before
+        snapshots.append(snapshot(now, processes=[process(progress=read)], interval=5))
+    assert steady(snapshots).steps_per_second.value == pytest.approx(100, rel=0.003)

@@ -92,5 +92,5 @@ def _row(element: Element, links: Mapping[str, str]) -> list[Content | None]:
 def _notes(element: Element) -> Content | None:
     notes = [badges(element.findings)] if element.findings else []
     if element.odd and element.odd not in {finding.kind for finding in element.findings}:
-        notes.append(element.odd)
+        notes.append(tag("span.remark", element.odd))
     return tag("span", *notes) if notes else None

@@ -54,7 +54,9 @@ def _side_by_side(comparison: Comparison) -> Element:
             for cell, measure in zip(shown, measures):
                 cell.extend(_bar(measure, top))
         body.append(tag("tr", tag("th", shorten_middle(title, _LONGEST_CELL), scope="row"), *shown))
-    return tag("div.table.compared", tag("table", tag("thead", head), body))
+    return tag(
+        "div.table.compared", tag("table", tag("thead", head), body), style=f"--runs: {len(runs)}"
+    )
 
 
 def _cell(cell: Cell, label: str) -> Element:
