@@ -51,7 +51,10 @@ class Part(NamedTuple):
     def may_hold(self, selection: Selection) -> bool:
         if self.start > selection.until:
             return False
-        return self.summary is None or any(map(selection.admits, self.summary.entries.values()))
+        if self.summary is None or any(map(selection.admits, self.summary.entries.values())):
+            return True
+        unlisted = [] if self.summary.has_people else _outside_jobs(self)
+        return any(entry.people.intersection(selection.query.jobs) for entry in unlisted)
 
 
 class Catalog:

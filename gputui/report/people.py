@@ -124,7 +124,7 @@ class PeopleTally:
             if processes:
                 processes += _unseen(gpu, by_gpu[gpu.index])
                 self._share_out(gpu, processes, span, activity, watched)
-            elif gpu.allocated_to or (watched.unlisted_use.is_in_use and not by_gpu[gpu.index]):
+            elif _is_held_whole(gpu) or (watched.unlisted_use.is_in_use and not by_gpu[gpu.index]):
                 self._charge(_Holder(job=gpu.allocated_to), gpu, span, span, activity, watched)
 
     def _watched(self, host: str, gpu: Gpu) -> _WatchedGpu:
@@ -189,6 +189,11 @@ class PeopleTally:
             users=sorted(users, key=lambda each: (-each.gpu_seconds, each.user or "")),
             total=_summary(None, [each for spendings in by_user.values() for each in spendings]),
         )
+
+
+def _is_held_whole(gpu: Gpu) -> bool:
+    """By the job that it was given to. With slices or others on it, that job's part is unknown."""
+    return bool(gpu.allocated_to) and not gpu.instances and not gpu.compute_user_count
 
 
 def _at_work(gpu: Gpu, processes: Iterable[Process], largest: dict[int, int]) -> list[Process]:

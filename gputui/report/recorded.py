@@ -13,7 +13,6 @@ from gputui.history.gpu import PAGE, REPORT, GpuHistory
 from gputui.history.series import Series
 from gputui.history.steps import StepHistory
 from gputui.model import metrics
-from gputui.model.ending import Ending
 from gputui.model.job import Job
 from gputui.model.snapshot import Snapshot
 from gputui.pipeline import Pipeline
@@ -26,9 +25,8 @@ from gputui.recording.summary import Entry
 from gputui.recording.writer import BATCH_SECONDS
 from gputui.report.builder import ReportBuilder
 from gputui.report.figures import Report
-from gputui.report.unrecorded import report_on_recorded
+from gputui.report.missing_endings import FoundEnding, ending_from_slurm
 
-_LAST_MOMENTS_SECONDS = 120
 _UNFINISHED = (
     "No ending was recorded: it is still running or was killed, "
     f"so up to its last {BATCH_SECONDS:.0f} s are missing."
@@ -100,18 +98,18 @@ class Recorded(NamedTuple):
         job = ",".join(names) or None
         if job and selection.chosen:
             job = selection.chosen.name
-        ending, unseen_seconds = merger.ending(), 0.0
-        if ending is None and self.asks_slurm and selection.chosen and selection.until == math.inf:
-            ending, unseen_seconds = _ending_from_slurm(selection.chosen, merger.is_one_run)
+        found = FoundEnding(merger.ending())
+        may_ask = self.asks_slurm and selection.until == math.inf
+        if found.ending is None and may_ask and selection.chosen:
+            found = ending_from_slurm(selection.chosen, merger.is_one_run)
         # Samples that stop long before the job did cannot tell what a whole run takes.
-        is_whole = unseen_seconds <= _LAST_MOMENTS_SECONDS
-        report = builder.build(job, ending if is_whole else None)
+        report = builder.build(job, found.ending if found.is_seen_to_the_end else None)
         if report is None:
             return None
-        if ending and not is_whole:
-            report.ending = ending
-            report.advice[:0] = filter(None, [ending.advice])
-            unseen = units.duration(unseen_seconds)
+        if found.ending and not found.is_seen_to_the_end:
+            report.ending = found.ending
+            report.advice[:0] = filter(None, [found.ending.advice])
+            unseen = units.duration(found.unseen_seconds)
             report.not_judged.append(f"The job went on for {unseen} after its last sample.")
         if merger.is_one_run and report.ending is None and selection.until == math.inf:
             report.not_judged.append(_UNFINISHED)
@@ -134,17 +132,6 @@ class Recorded(NamedTuple):
                 progress(done / len(jobs))
                 own = self._replace(parts=parts[job.id], asks_slurm=False)
                 yield job, own.build_report(selection.only(job), lambda _: None, for_a_page)
-
-
-def _ending_from_slurm(job: Entry, is_a_run: bool) -> tuple[Ending | None, float]:
-    """Also for how long the job went on after its last sample."""
-    told = report_on_recorded(job)
-    if told is None or told.ending is None:
-        return None, 0
-    unseen_seconds = max(part.end or 0 for part in told.slurm) - job.end
-    if is_a_run and (not told.ending.failed or unseen_seconds > _LAST_MOMENTS_SECONDS):
-        return None, 0  # the run was killed and its job went on, so this is not how the run ended
-    return told.ending, unseen_seconds
 
 
 def title_of(job: str | None) -> str:

@@ -7,7 +7,6 @@ import os
 import signal
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple, Optional
 
 from msgspec import Struct
@@ -17,7 +16,6 @@ from gputui.base import units
 from gputui.base.background import BackgroundCalls
 from gputui.base.clock import Instant
 from gputui.base.errors import Failure
-from gputui.base.hostlist import expand
 from gputui.base.text import clean
 from gputui.collect.logs.errors import LogFailure, Weight
 from gputui.collect.logs.outcome import JobLog, LogEnds, failure_in, progress_in
@@ -26,17 +24,13 @@ from gputui.model import ending as causes
 from gputui.model.ending import Ending, most_telling
 from gputui.model.progress import Progress
 from gputui.model.snapshot import VERSION
-from gputui.recording.summary import Entry
 from gputui.report.array import ArrayReport, Element, array_report
 from gputui.report.figures import tenths
 from gputui.slurm import accounting, commands
-from gputui.slurm.accounting import JobRecord, Remembered
+from gputui.slurm.accounting import JobRecord
 from gputui.slurm.log_files import log_files
-from gputui.slurm.squeue import JOB_ID
 
 _LOG_SECONDS = 10.0  # without a single log being read, as on a mount that hangs
-_PROBE_SECONDS = 1.0
-_CLOCK_SLACK_SECONDS = 60
 _LONG_SILENCE_SECONDS = 600
 _SAMPLING_SECONDS = 30  # Slurm's default
 _RECORD_IT = (
@@ -107,10 +101,13 @@ def reports_on(job_id: str) -> list[UnrecordedReport]:
         why_not = f"{error}." if commands.is_installed() else "There is no Slurm here to ask."
     if not records:
         return [_report_from_a_log_here(job_id, why_not)]
-    return _reports(records, accounting_error)
+    return reports_of(records, accounting_error)
 
 
-def _reports(records: Sequence[JobRecord], accounting_error: str | None) -> list[UnrecordedReport]:
+def reports_of(
+    records: Sequence[JobRecord], accounting_error: str | None
+) -> list[UnrecordedReport]:
+    """The records are of one id: elements are jobs of their own, and components are not."""
     jobs = [[record] for record in records]
     if records and not records[0].array_id:
         jobs = [list(records)]
@@ -333,39 +330,8 @@ def _worry(running: JobRecord, reading: LogReading) -> str | None:
     return None
 
 
-def report_on_recorded(seen: Entry) -> UnrecordedReport | None:
-    """What Slurm and the log add to a recording that has no ending."""
-    records, accounting_error = _look_up_if_seen(seen.name, seen)
-    own = [each for each in records if not each.array_id or seen.name in (each.id, each.number)]
-    started = [each for each in own if each.start]  # waiting elements have their array's number
-    return next(iter(_reports(started, accounting_error)), None)
-
-
-def _look_up_if_seen(job_id: str, seen: Entry) -> Remembered:
-    """Nothing, unless a part of Slurm's job of that id is the one that was recorded."""
-    with suppress(Failure):
-        if JOB_ID.fullmatch(job_id) and commands.is_installed():
-            names = accounting.node_names(_PROBE_SECONDS)
-            hosts = {host.partition(".")[0] for host in seen.hosts}
-            nodes = {names[host] for host in hosts & names.keys()}
-            # A recording from elsewhere must not wait for a search of the database.
-            found = accounting.look_up(job_id, commands.BRIEF_SECONDS) if nodes else None
-            if found and any(_is_the_same(record, seen, nodes) for record in found.records):
-                return found
-    return Remembered([], None)
-
-
-def _is_the_same(record: JobRecord, seen: Entry, nodes: set[str]) -> bool:
-    """Clusters share numbers and even host names, and a requeued job keeps its number."""
-    if record.start is None or seen.name not in (record.id, record.number):
-        return False
-    end = max(record.end or math.inf, record.last_step_end or 0)
-    is_then = record.start - _CLOCK_SLACK_SECONDS <= seen.end <= end + _CLOCK_SLACK_SECONDS
-    return is_then and not nodes.isdisjoint(expand(record.nodes or ""))
-
-
 def array_of(job_id: str, reports: Sequence[UnrecordedReport]) -> ArrayReport:
-    array = array_report(job_id, list(map(_element, reports)))
+    array = array_report(job_id, list(map(as_element, reports)))
     submitted = reports[0].slurm[0].submitted or array.start
     array.start = array.start or submitted
     array.end = array.end or array.start
@@ -374,20 +340,7 @@ def array_of(job_id: str, reports: Sequence[UnrecordedReport]) -> ArrayReport:
     return array
 
 
-def completed_by_slurm(job_id: str, elements: list[Element], seen: Entry) -> list[Element]:
-    """A recorded array's elements with the endings that they lack, and then those not recorded."""
-    ended = {element.job for element in elements if element.ending}
-    records, accounting_error = _look_up_if_seen(job_id, seen)
-    open_cases = [each for each in records if each.array_id == job_id and each.id not in ended]
-    told = {each.job: _element(each) for each in _reports(open_cases, accounting_error)}
-    completed = []
-    for element in elements:
-        late = told.pop(element.job, element)
-        completed.append(replace(element, ending=late.ending, state=late.state))
-    return completed + list(told.values())
-
-
-def _element(report: UnrecordedReport) -> Element:
+def as_element(report: UnrecordedReport) -> Element:
     (job,) = report.slurm
     return Element(
         job=report.job,

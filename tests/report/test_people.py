@@ -74,7 +74,7 @@ def test_a_shared_gpu_counts_once_and_its_energy_follows_the_load(tmp_path, peop
 
 @pytest.mark.parametrize("lead", [7])
 def test_a_run_inside_a_nodes_recording_counts_once_with_the_gpu_that_it_never_used(tmp_path, people, lead):
-    empty = {**IDLE, "memory_used_bytes": 0, "process_count": 0}
+    empty = {**IDLE, "memory_used_bytes": 0, "process_count": 0, "compute_user_count": 0}
     an_hour(tmp_path, [gpu(0), gpu(1, **empty)], [of("ada", 1, 0, job="7")])
     given = [gpu(0, allocated_to="7"), gpu(1, **empty, allocated_to="7")]
     samples = [snapshot(t - lead, given, [of("ada", 1, 0, job="7")], interval=60) for t in TIMES[1:]]
@@ -144,6 +144,7 @@ def test_two_people_outside_slurm_have_a_row_each(lab, report, is_old):
     rows = {job["job"]: (job["users"], job["gpu_count"], job["utilization_mean_percent"]) for job in jobs}
     assert rows == {"node:ada@gpu01": (["ada"], 2, 95), "node:bob@gpu01": (["bob"], 1, 0)}
     assert [each["index"] for each in report(lab, "--job", "node:bob@gpu01", "--json")["gpus"]] == [2]
+    assert len(report(lab, "--job", "node:bob@gpu01", "--all", "--json")["gpus"]) == 1  # from no new summary
     assert len(report(lab, "--job", "node:gpu01", "--json")["gpus"]) == 4
     assert report(lab, "--job", "node:bob@gpu01").startswith(" Work of bob outside jobs on gpu01")
 

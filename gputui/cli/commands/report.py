@@ -25,9 +25,10 @@ from gputui.render.line import DIM, REVERSE, Line
 from gputui.report.array import ArrayReport, array_report, element_of
 from gputui.report.figures import Report
 from gputui.report.log import report_on_logs
+from gputui.report.missing_endings import completed_by_slurm
 from gputui.report.people import report_on_people
 from gputui.report.recorded import Recorded, Reported, title_of
-from gputui.report.unrecorded import array_of, completed_by_slurm, reports_on
+from gputui.report.unrecorded import array_of, reports_on
 from gputui.slurm.squeue import JOB_ID
 
 _WIDEST = 120

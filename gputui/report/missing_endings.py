@@ -1,0 +1,81 @@
+"""The endings that recordings lack, as in a node's or after SIGKILL, from Slurm and the log."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gputui.base.errors import Failure
+from gputui.base.hostlist import expand
+from gputui.model.ending import Ending
+from gputui.recording.summary import Entry
+from gputui.report.array import Element
+from gputui.report.unrecorded import as_element, reports_of
+from gputui.slurm import accounting, commands
+from gputui.slurm.accounting import JobRecord, Remembered
+from gputui.slurm.squeue import JOB_ID
+
+_PROBE_SECONDS = 1.0
+_CLOCK_SLACK_SECONDS = 60
+_LAST_MOMENTS_SECONDS = 120
+
+
+class FoundEnding(NamedTuple):
+    ending: Ending | None = None
+    unseen_seconds: float = 0  # for which the job went on after its last sample
+
+    @property
+    def is_seen_to_the_end(self) -> bool:
+        return self.unseen_seconds <= _LAST_MOMENTS_SECONDS
+
+
+def ending_from_slurm(seen: Entry, is_a_run: bool) -> FoundEnding:
+    records, accounting_error = _look_up_if_seen(seen.name, seen)
+    own = [each for each in records if not each.array_id or seen.name in (each.id, each.number)]
+    started = [each for each in own if each.start]  # waiting elements have their array's number
+    told = next(iter(reports_of(started, accounting_error)), None)
+    if told is None or told.ending is None:
+        return FoundEnding()
+    found = FoundEnding(told.ending, max(each.end or 0 for each in started) - seen.end)
+    if is_a_run and not (told.ending.failed and found.is_seen_to_the_end):
+        return FoundEnding()  # the run was killed and its job went on, so they ended differently
+    return found
+
+
+def completed_by_slurm(job_id: str, elements: list[Element], seen: Entry) -> list[Element]:
+    """A recorded array's elements with the endings that they lack, and then those not recorded."""
+    ended = {element.job for element in elements if element.ending}
+    records, accounting_error = _look_up_if_seen(job_id, seen)
+    open_cases = [each for each in records if each.array_id == job_id and each.id not in ended]
+    told = {each.job: as_element(each) for each in reports_of(open_cases, accounting_error)}
+    completed = []
+    for element in elements:
+        late = told.pop(element.job, element)
+        completed.append(replace(element, ending=late.ending, state=late.state))
+    return completed + list(told.values())
+
+
+def _look_up_if_seen(job_id: str, seen: Entry) -> Remembered:
+    """Nothing, unless a part of Slurm's job of that id is the one that was recorded."""
+    with suppress(Failure):
+        if JOB_ID.fullmatch(job_id) and commands.is_installed():
+            names = accounting.node_names(_PROBE_SECONDS)
+            hosts = {host.partition(".")[0] for host in seen.hosts}
+            nodes = {names[host] for host in hosts & names.keys()}
+            # A recording from elsewhere must not wait for a search of the database.
+            found = accounting.look_up(job_id, commands.BRIEF_SECONDS) if nodes else None
+            if found and any(_is_the_same(record, seen, nodes) for record in found.records):
+                return found
+    return Remembered([], None)
+
+
+def _is_the_same(record: JobRecord, seen: Entry, nodes: set[str]) -> bool:
+    """Clusters share numbers and even host names, and a requeued job keeps its number."""
+    if record.start is None or seen.name not in (record.id, record.number):
+        return False
+    end = max(record.end or math.inf, record.last_step_end or 0)
+    is_then = record.start - _CLOCK_SLACK_SECONDS <= seen.end <= end + _CLOCK_SLACK_SECONDS
+    return is_then and not nodes.isdisjoint(expand(record.nodes or ""))
