@@ -1,6 +1,6 @@
 """Durations and local times, as people and schedulers write them.
 
-docs/recording.md lists the forms, and nothing else is guessed at.
+A form that could mean two things, such as 01/02/2026, 3h30 or 6M, is refused and not guessed at.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""What each Xid means, and the first step that NVIDIA's Xid catalogue gives for it."""
+"""What each Xid means, and the first step that NVIDIA's Xid catalogue gives for it.
+
+The catalogue was read as https://github.com/leptonai/gpud carries it.
+"""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ _FIRST_PROCESS_KEYS = [
     *("pid", "user", "job", "gpu", "type", "utilization_percent", "gpu_memory_bytes"),
     *("cpu_percent", "host_memory_bytes", "running_seconds", "command"),
 ]
-_NESTED_KEYS = ("instances", "mig_profiles")
+_NESTED_KEYS = ("instances",)
 _KEYS = {
     "gpus": [key for key in Gpu.__struct_fields__ if key not in _NESTED_KEYS],
     "processes": list(dict.fromkeys([*_FIRST_PROCESS_KEYS, *Process.__struct_fields__])),

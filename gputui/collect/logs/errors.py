@@ -1,8 +1,9 @@
-"""Finds the first real error of a failure in a log. docs/endings.md gives the rules.
+"""Finds the first real error of a failure in a log.
 
 A failure is many errors: one rank's own, the time-outs of the others, and the launcher's report.
 A log also holds errors that the program caught and outlived. So each one is noted with the point
-that the log had reached, and they are weighed only at the end.
+that the log had reached, and they are weighed only at the end. The heaviest counts, and among
+equals the first.
 """
 
 from __future__ import annotations

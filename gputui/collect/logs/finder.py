@@ -1,4 +1,8 @@
-"""Finds the files in which a process's output ends up, however it was started."""
+"""Finds the files in which a process's output ends up, however it was started.
+
+It tries the process's own output, the programs that read its pipe, its ancestors, the job's srun,
+and last the path that Slurm gives. A pipe or a terminal is never opened.
+"""
 
 from __future__ import annotations
 
