@@ -18,6 +18,7 @@ from gputui.model.stacks import StackGroup
 from gputui.pipeline import Pipeline
 from gputui.report.builder import ReportBuilder
 from gputui.report.figures import Report
+from gputui.sources.profiler import Profiler
 from gputui.sources.source import Source
 from gputui.sources.stacks import ask_for_stacks
 
@@ -26,12 +27,18 @@ _STACKS_SECONDS = 5
 
 class Check:
     def __init__(
-        self, source: Source, query: Query, patience: float, warn: Callable[[str], None]
+        self,
+        source: Source,
+        query: Query,
+        patience: float,
+        warn: Callable[[str], None],
+        looks_inside: bool,
     ) -> None:
         self._source = source
         self._query = query
         self._warn = warn
-        self._pipeline = Pipeline(patience, REPORT, [self._ask_about_hangs])
+        self._pipeline = Pipeline(patience, REPORT, [self._look_inside] if looks_inside else [])
+        self._profiler = Profiler(source, query, patience)
         self._builder = ReportBuilder(self._pipeline)
         self._stacks: dict[str, SimpleQueue[list[StackGroup]]] = {}  # by finding
 
@@ -39,8 +46,12 @@ class Check:
     def latest(self) -> dict[str, Snapshot]:
         return self._pipeline.latest
 
+    @property
+    def awaits_a_profile(self) -> bool:
+        return bool(self._profiler.awaited())
+
     def add(self, snapshot: Snapshot) -> None:
-        self._pipeline.add(self._query.scope(snapshot))
+        self._pipeline.add(self._query.scope(self._profiler.attach(snapshot)))
 
     def silent_hosts(self) -> dict[str, str]:
         """With the reason for each."""
@@ -74,6 +85,10 @@ class Check:
             return finding
         advice = "It then went to work, so this was probably only a pause."
         return replace(finding, severity="note", advice=advice)
+
+    def _look_inside(self, snapshot: Snapshot) -> None:
+        self._profiler.consider(self._pipeline, snapshot.host)
+        self._ask_about_hangs(snapshot)
 
     def _ask_about_hangs(self, snapshot: Snapshot) -> None:
         """As soon as one is found, so that its stacks are there when the watch ends."""

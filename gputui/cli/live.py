@@ -16,6 +16,7 @@ from gputui.cli.options.source import check_filters
 from gputui.cli.subject import Subject, mention_other_jobs
 from gputui.model.query import Query
 from gputui.model.table import TableSettings
+from gputui.sources.profiler import Profiler
 from gputui.tui import settings
 from gputui.tui.feed import Feed
 from gputui.tui.layout import first_frame
@@ -111,7 +112,11 @@ def show(subject: Subject, options: ScreenOptions, live: LiveOptions | None = No
     source, query = subject
     saved, warning = _saved_arrangement()
     readonly = live is None or live.readonly
-    state = ViewState(Feed(source, options.patience), query, options.arrangement(saved), readonly)
+    profiler = None
+    if live and not live.no_profile:
+        profiler = Profiler(source, query, options.patience)
+    feed = Feed(source, options.patience, profiler)
+    state = ViewState(feed, query, options.arrangement(saved), readonly)
     gc.disable()  # until the app's first frame, since all that start-up allocates is kept
     try:
         status = _start(state, options, live, warning)

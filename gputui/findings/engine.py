@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gputui.findings.blame import with_profile
 from gputui.findings.rules.idle import idle, long_set_up, unused_gpus
 from gputui.findings.rules.leftover import orphans, stuck_kernel
 from gputui.findings.rules.memory import memory
@@ -144,7 +145,8 @@ def merged(job: JobHistory, occurrences: Iterable[Occurrence]) -> Iterator[Findi
     """A job's trouble that came and went is one finding."""
     by_trouble = defaultdict(list)
     for occurrence in sorted(occurrences, key=lambda each: each.finding.since):
-        by_trouble[occurrence.trouble].append(occurrence)
+        finding = with_profile(job, occurrence.finding)
+        by_trouble[occurrence.trouble].append(occurrence._replace(finding=finding))
     for alike in by_trouble.values():
         yield replace(_as_one(job, alike), job=job.id)
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gputui.base.clock import Instant
+from gputui.findings.blame import with_profile
 from gputui.findings.engine import GpuTroubles, Occurrence, from_readings, judge
 from gputui.findings.rules.hardware import hardware
 from gputui.findings.rules.leftover import unowned_memory
@@ -65,6 +66,10 @@ class FindingLog:
                 findings.append(raised.finding.seen_from(host))
         return by_seriousness(findings)
 
+    def of_job(self, job: JobHistory) -> list[Finding]:
+        """The active ones."""
+        return [each.finding for each in self._open.values() if each.job == job.identity]
+
     def everything(self) -> list[Raised]:
         """In the order in which they were raised."""
         return sorted([*self._ended, *self._open.values()], key=lambda each: each.raised_at)
@@ -100,6 +105,7 @@ class FindingLog:
         by_samples = (_JUDGED_EVERY_SAMPLES - 1 / 2) * (snapshot.interval_seconds or 1)
         pause = min(by_samples, self.patience / _JUDGEMENTS_IN_A_PATIENCE)
         is_new = host.samples <= 2 * thresholds.LEAST_SAMPLES or not host.samples_since_change
+        is_new |= bool(snapshot.profiles)
         if not is_new and snapshot.time - self._judged_at.get(host, -math.inf) < pause:
             return False
         self._judged_at[host] = snapshot.time
@@ -119,9 +125,13 @@ class FindingLog:
                 found = judge(job, Window(job, is_whole=False), found)
             for each in found:
                 if each.finding.until is None and troubles.is_news(each.finding):
-                    self._note(host, job.identity, each.trouble, replace(each.finding, job=job.id))
+                    finding = replace(each.finding, job=job.id)
+                    raised = self._note(host, job.identity, each.trouble, finding)
+                    raised.finding = with_profile(job, raised.finding)
 
-    def _note(self, host: HostHistory, job: Hashable, subject: Hashable, finding: Finding) -> None:
+    def _note(
+        self, host: HostHistory, job: Hashable, subject: Hashable, finding: Finding
+    ) -> Raised:
         now = host.snapshot.time
         raised = self._open.get((job, subject))
         if raised is None:
@@ -134,6 +144,7 @@ class FindingLog:
         if raised.seconds > raised.news_after_seconds:
             raised.finding = replace(raised.finding, id=self._new_id(finding))
             raised.news_after_seconds = math.inf
+        return raised
 
     def _identify(self, raised: Raised) -> None:
         """A trouble that comes back keeps its identity, so that it is announced once, unless it gets much worse."""

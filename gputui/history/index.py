@@ -74,6 +74,9 @@ class JobIndex:
     def add(self, host: HostHistory) -> None:
         state = self._hosts[host]
         now = host.snapshot.time
+        if host.snapshot.profiles:
+            for job in state.jobs:  # first, since it may just have ended
+                job.add_profiles(host)
         is_due = host.samples_since_change < _SETTLING_SAMPLES
         is_due |= now - state.assigned_at >= self._patience * thresholds.REASSIGN_PATIENCES
         for gpu in host.gpus:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Hashable, Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
 from gputui.base.units import mean_of
 from gputui.history.activity import Activity
@@ -24,10 +26,20 @@ from gputui.model.job import (
     known,
     role_of,
 )
+from gputui.model.metrics import UTILIZATION
 from gputui.model.process import Process
+from gputui.model.profile import Profiled
 
 _WORKING, _SPINNING = Activity.WORKING, Activity.SPINNING
 _IDLE, _UNKNOWN = Activity.IDLE, Activity.UNKNOWN
+_PROFILES_KEPT = 2000  # of one process each: ten days of eight ranks, once an hour
+
+
+class TakenProfile(NamedTuple):
+    profiled: Profiled
+    middle: float
+    utilization_percent: float | None  # of the process's GPU meanwhile
+    standstill_start: float  # of the long wait or pause in which it was taken, or 0
 
 
 class Assignment:
@@ -109,6 +121,7 @@ class JobHistory:
         self.has_peers = False  # it has had several ranks
         self.timeline = Timeline(now, patience)
         self.steps: StepHistory | None = None  # of the latest run whose log told of any
+        self.profiles: deque[TakenProfile] = deque(maxlen=_PROFILES_KEPT)
         self.work_start: float | None = None  # of the present run, as soon as there was one
         self.assignments: dict[GpuKey, Assignment] = {}  # all that it ever had
         self.occupied: list[Assignment] = []
@@ -139,6 +152,35 @@ class JobHistory:
     def gpu_count(self) -> int:
         """Of all that it ever had. Slices of one GPU count as one."""
         return len({(each.host, each.gpu.index) for each in self.assignments.values()})
+
+    @property
+    def standstill_start(self) -> float:
+        """Of the wait or pause that it is in, once that is long. Otherwise 0."""
+        current = self.timeline.current
+        if current and current.state is not State.WORKING and current.lasts(self.patience):
+            return current.start
+        return 0
+
+    def processes_on(self, host: HostHistory) -> dict[int, tuple[Process, Assignment]]:
+        """By PID, each with the GPU on which it worked last."""
+        assignments = sorted(self.on(host), key=attrgetter("worked_at"))
+        return {
+            each.process.pid: (each.process, one) for one in assignments for each in one.processes
+        }
+
+    def add_profiles(self, host: HostHistory) -> None:
+        """Those of its processes that the host's latest snapshot carries."""
+        now, processes = host.snapshot.time, self.processes_on(host)
+        for profile in host.snapshot.profiles:
+            if profile.pid in processes:
+                process, assignment = processes[profile.pid]
+                start = now - profile.age_seconds
+                load = assignment.history.series.between(UTILIZATION, start, now).mean
+                profiled, middle = (
+                    Profiled(host.name, process, profile),
+                    start + profile.seconds / 2,
+                )
+                self.profiles.append(TakenProfile(profiled, middle, load, self.standstill_start))
 
     def on(self, host: HostHistory) -> list[Assignment]:
         return self._on_host.get(host, [])

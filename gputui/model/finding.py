@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gputui.base.clock import Instant
 from gputui.model.process import Process
+from gputui.model.profile import ProfileGroup
 
 SEVERITIES = ("note", "warning", "critical")
 
@@ -52,6 +53,7 @@ class Finding(Struct, frozen=True, gc=False):
     waits_for: tuple[Rank, ...] = ()
     cause: Optional[str] = None
     periods: tuple[Period, ...] = ()  # only for a trouble that came and went
+    profile: tuple[ProfileGroup, ...] = ()  # taken while it held
     slices: tuple[str, ...] = ()  # such as 3:1, where it concerns only parts of a GPU
 
     @property

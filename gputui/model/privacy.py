@@ -19,9 +19,9 @@ _CONTAINER_FROM_A_CGROUP = re.compile(r"(docker|podman|pod):[0-9a-f]+")
 
 
 def public(snapshot: Snapshot) -> Snapshot:
-    """Without jobs and findings, which may name anything. Whoever reads it works them out again."""
+    """Without jobs, findings and profiles, which may name anything. The first two can be worked out again."""
     processes = tuple(_public(process, snapshot.hidepid) for process in snapshot.processes)
-    return replace(snapshot, processes=processes, findings=(), jobs=())
+    return replace(snapshot, processes=processes, findings=(), jobs=(), profiles=())
 
 
 def _public(process: Process, hidepid: bool) -> Process:

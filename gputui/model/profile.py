@@ -9,9 +9,9 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Optional
+from typing import Annotated, NamedTuple, Optional
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from gputui.model.process import Process
@@ -41,8 +41,10 @@ WAITS = {
     SLEEP: "asleep",
     SIGNAL: "stopped",
 }
-_ALIKE_DIFFERENCE = 0.2  # in the share of any one line or activity
+_ALIKE_DIFFERENCE = 0.2
 _ALIKE_DEVIATIONS = 3.5  # so that few samples do not part equal ranks by chance
+
+Seconds = Annotated[float, Meta(ge=0, le=2**32)]
 
 
 class Share(Struct, frozen=True, gc=False):
@@ -62,6 +64,14 @@ class Share(Struct, frozen=True, gc=False):
         return _ACTIVITIES.get(self.kind, self.kind)
 
     @property
+    def activity_and_wait(self) -> str:
+        """As in "saving (disk)"."""
+        wait = WAITS.get(self.waits_on or "", self.activity)
+        if wait == self.activity:
+            return wait
+        return f"{self.activity} ({wait.rpartition(' ')[2]})"
+
+    @property
     def location(self) -> str:
         """As in "train.py:61"."""
         name = os.path.basename(self.file or "")
@@ -77,20 +87,19 @@ Shares = tuple[Share, ...]  # the largest first
 
 class Profile(Struct, frozen=True, gc=False):
     pid: int
-    seconds: float = 0
+    seconds: Seconds = 0
     shares: Shares = ()
     worker_count: Whole = 0  # of those that were sampled, and work for it
     worker_shares: Shares = ()
     hint: Optional[str] = None  # why there are no frames, and what would give them
     error: Optional[str] = None  # why there is nothing at all
-    age_seconds: float = 0  # from its start to the snapshot that carries it
+    age_seconds: Seconds = 0  # from its start to the snapshot that carries it
 
 
 class Profiled(NamedTuple):
     host: str
     process: Process
     profile: Profile
-    started_at: float = 0
 
 
 class ProfiledProcess(Struct, frozen=True, gc=False):
@@ -139,8 +148,14 @@ def fractions(shares: Sequence[Share]) -> dict[object, float]:
     found: dict[object, float] = {}
     for share in shares:
         for key in (share.activity, share.place) if share.function else (share.activity,):
-            found[key] = found.get(key, 0) + share.samples / total
+            found[key] = found.get(key, 0) + share.samples / (total or 1)
     return found
+
+
+def difference(one: Sequence[Share], other: Sequence[Share]) -> float:
+    """The largest, in the fraction of any one activity or line."""
+    ours, theirs = fractions(one), fractions(other)
+    return max((abs(ours.get(key, 0) - theirs.get(key, 0)) for key in {*ours, *theirs}), default=0)
 
 
 def profile_groups(profiled: Iterable[Profiled]) -> list[ProfileGroup]:
@@ -165,7 +180,7 @@ def _in_rank_order(each: Profiled) -> tuple[bool, int, str, int]:
 
 
 def _alone(of_one_process: list[Profiled]) -> ProfileGroup:
-    host, process, latest, _ = of_one_process[-1]
+    host, process, latest = of_one_process[-1]
     profiles = [each.profile for each in of_one_process]
     shares = added(share for profile in profiles for share in profile.shares)
     worker_shares = added(share for profile in profiles for share in profile.worker_shares)
@@ -192,8 +207,7 @@ def _are_alike(one: ProfileGroup, other: ProfileGroup) -> bool:
         return True
     widest_deviation = math.sqrt(1 / one.samples + 1 / other.samples) / 2
     most = min(max(_ALIKE_DIFFERENCE, _ALIKE_DEVIATIONS * widest_deviation), 0.9)
-    ours, theirs = fractions(one.shares), fractions(other.shares)
-    return all(abs(ours.get(key, 0) - theirs.get(key, 0)) < most for key in {*ours, *theirs})
+    return difference(one.shares, other.shares) < most
 
 
 def _together(one: ProfileGroup, other: ProfileGroup) -> ProfileGroup:

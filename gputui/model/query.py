@@ -110,7 +110,7 @@ class Query(Struct, frozen=True):
         for process in snapshot.processes:
             if self._admits_process(process, snapshot):
                 chosen.append(process)
-        return replace(snapshot, processes=tuple(chosen))
+        return _only_processes(snapshot, chosen)
 
     def scope(self, snapshot: Snapshot) -> Snapshot:
         """Like `narrow`, but also without the GPUs that the chosen processes neither use nor were given."""
@@ -151,7 +151,15 @@ class Query(Struct, frozen=True):
 def only_gpus(snapshot: Snapshot, indices: set[int]) -> Snapshot:
     gpus = [gpu for gpu in snapshot.gpus if gpu.index in indices]
     processes = [process for process in snapshot.processes if process.gpu in indices]
-    return replace(snapshot, gpus=tuple(gpus), processes=tuple(processes))
+    return _only_processes(replace(snapshot, gpus=tuple(gpus)), processes)
+
+
+def _only_processes(snapshot: Snapshot, processes: list[Process]) -> Snapshot:
+    profiles = snapshot.profiles
+    if profiles:
+        pids = {process.pid for process in processes}
+        profiles = tuple(profile for profile in profiles if profile.pid in pids)
+    return replace(snapshot, processes=tuple(processes), profiles=profiles)
 
 
 def allotted(snapshot: Snapshot, job: str, given: set[int], used: set[int]) -> Snapshot:

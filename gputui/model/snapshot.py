@@ -13,6 +13,7 @@ from gputui.model.finding import Finding, by_seriousness
 from gputui.model.gpu import Gpu
 from gputui.model.job import Job, is_scheduled, jobs_on
 from gputui.model.process import Process
+from gputui.model.profile import Profile
 from gputui.model.types import Amount, Count, Percent
 
 VERSION = 1
@@ -38,6 +39,7 @@ class Snapshot(Struct, frozen=True, gc=False, kw_only=True):
     in_container: Optional[bool] = None
     hidepid: bool = False  # users cannot see each other's processes
     jobs: tuple[Job, ...] = ()  # like findings, these are derived, and filled in only to be printed
+    profiles: tuple[Profile, ...] = ()  # that were finished since the snapshot before
 
     @property
     def gap_seconds(self) -> float:

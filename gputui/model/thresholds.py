@@ -233,3 +233,13 @@ HARDWARE_XID_SECONDS = 86400
 # One fault raises several Xids within seconds, and firmware that hangs goes on repeating its own.
 INCIDENT_SECONDS = 60
 REPEATED_XID_SECONDS = 600
+
+# Profiles. Shares are of a process's samples, of which five seconds give 200, good to seven points.
+PROFILES_ADDED = 5  # the latest of each process, since one may fall on a checkpoint
+BLAMED_SHARE = 0.2
+SURELY_BLAMED_SHARE = 0.1  # that is left once hidden waits for the GPU are allowed for
+BLAMED_IDLE_SHARE = (
+    0.15  # of the GPU's time: the host's work costs nothing while that has enough to do
+)
+STANDSTILL_SHARE = 0.95
+ONE_FUNCTION_SHARE = 0.8  # of an activity, for that function to be named alone

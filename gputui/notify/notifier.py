@@ -28,19 +28,20 @@ _REMEMBERED = 10_000
 
 
 class NewWarnings:
-    """Picks each warning once, and once more if it turns critical. Most notes are never picked."""
+    """Picks each warning once, and again if it turns critical or gets its cause. Most notes never."""
 
     def __init__(self) -> None:
-        self._told: dict[str, int] = {}  # by id, the gravest rank; the longest unseen come first
+        self._told: dict[str, tuple[int, bool]] = {}  # by id; the longest unseen come first
 
     def among(self, active: Iterable[Finding]) -> list[Finding]:
         news = []
         for finding in active:
             if not finding.is_announced:
                 continue
-            told_rank = self._told.pop(finding.id, -1)
-            self._told[finding.id] = max(told_rank, finding.rank)
-            if finding.rank > told_rank:
+            weight = finding.rank, finding.cause is not None
+            told = self._told.pop(finding.id, (-1, False))
+            self._told[finding.id] = max(told, weight)
+            if weight > told:
                 news.append(finding)
         while len(self._told) > _REMEMBERED:
             del self._told[next(iter(self._told))]

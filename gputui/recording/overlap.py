@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gputui.model.gpu import Gpu
 from gputui.model.process import Process, ProcessKey
+from gputui.model.profile import Profile
 from gputui.model.snapshot import Snapshot
 
 # A join costs as much as there are writers. One for each of their samples would cost the square of
@@ -21,6 +22,7 @@ class Overlap:
         self._latest: dict[Hashable, Snapshot] = {}  # by writer, the newest last
         self._writing: set[Hashable] = set()
         self._xids: dict[str, tuple[int, ...]] = {}  # by GPU, raised since the last join
+        self._profiles: tuple[Profile, ...] = ()  # the same
         self._joined_at = -math.inf
         self._indices: dict[str, int] = {}  # by UUID
         self._after_break = False
@@ -35,6 +37,7 @@ class Overlap:
         self._writing.add(writer)
         if is_last:
             self._writing.remove(writer)
+        self._profiles += sample.profiles
         for gpu in sample.gpus:
             if gpu.xids:
                 self._xids[gpu.key] = tuple(dict.fromkeys(self._xids.get(gpu.key, ()) + gpu.xids))
@@ -53,6 +56,8 @@ class Overlap:
         samples = self._current(newest.time)
         self._joined_at = newest.time
         xids, self._xids = self._xids, {}
+        if self._profiles:
+            newest, self._profiles = replace(newest, profiles=self._profiles), ()
         if self._after_break:
             newest, self._after_break = newest.after_break(), False
         if len(samples) == 1 and self._keeps_its_indices(newest):

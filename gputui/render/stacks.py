@@ -229,7 +229,7 @@ def _share_lines(
         return [f"{indent}{share.samples / total:5.0%}  {activity}", place, text]
 
     shares = _notable(group.shares, _MOST_SHARES)
-    rows = [row(share, group.samples, " ", _with_wait(share)) for share in shares]
+    rows = [row(share, group.samples, " ", share.activity_and_wait) for share in shares]
     worker_rows = []
     for share in _notable(group.worker_shares, _MOST_WORKER_SHARES):
         activity = share.activity
@@ -254,13 +254,6 @@ def _notable(shares: Sequence[Share], most: int) -> list[Share]:
     least = samples_in(shares) * _LEAST_SHARE
     large = sum(share.samples >= least for share in shares)
     return [share for share in shortened(shares, min(large, most)) if share.samples >= least]
-
-
-def _with_wait(share: Share) -> str:
-    wait = WAITS.get(share.waits_on or "", share.activity)
-    if wait == share.activity:
-        return wait
-    return f"{share.activity} ({wait.rpartition(' ')[2]})"
 
 
 def _aligned(rows: Sequence[_Row], width: int) -> list[Line]:

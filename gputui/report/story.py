@@ -58,6 +58,7 @@ def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: boo
     summary.bottleneck = _bottleneck(job, window, findings)
     if not reservation:
         summary.room = _room(job, window)
+    has_a_cause = any(each.kind == "underused" and each.cause for each in findings)
     return Story(
         summary=summary,
         role=job.role,
@@ -69,7 +70,7 @@ def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: boo
         stoppage=_stoppage(job, occurrences, has_succeeded),
         doubt=None if has_succeeded else _doubt(job, window),
         is_underused=verdict is not None,
-        is_starved=verdict is not None and verdict.is_starved,
+        is_starved=verdict is not None and (verdict.is_starved or has_a_cause),
         may_be_starved=verdict is not None and verdict.may_be_starved,
         reservation=reservation,
         workers=tally.workers,

@@ -21,6 +21,7 @@ class Plan(NamedTuple):
     patience: float
     notify: str | None
     look: TerminalStyle
+    profiles: bool = True
 
 
 class Start(NamedTuple):

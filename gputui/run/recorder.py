@@ -24,6 +24,7 @@ from gputui.collect.proc import jobs
 from gputui.history.gpu import REPORT
 from gputui.model.command import program_name
 from gputui.model.ending import TIME_LIMIT, Ending, most_telling
+from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
 from gputui.notify.event import Event
 from gputui.notify.notifier import NewWarnings, Notifier
@@ -40,6 +41,7 @@ from gputui.run.scope import Scope
 from gputui.run.signals import REQUESTS_TO_END
 from gputui.run.tasks import Ended, Task, Tasks
 from gputui.sources.local import Local
+from gputui.sources.profiler import Profiler
 
 _SETTLE_SECONDS = 0.3  # for a last sample, and for srun or tee to write the last lines
 _EVIDENCE_SECONDS = 1.5
@@ -64,6 +66,7 @@ class Recorder:
         self._source = Local(plan.interval, eager=True)
         self._scope = Scope(header.job, self._name, self._messages.warn_once)
         self._writer = Writer(plan.folder, header, plan.shared, self._messages.warn)
+        self._profiler = Profiler(self._source, Query(), plan.patience)
         self._pipeline = Pipeline(plan.patience, REPORT, [self._announce])
         self._report_builder = ReportBuilder(self._pipeline)
         self._warnings = NewWarnings()
@@ -127,7 +130,7 @@ class Recorder:
 
     def _on_sample(self, whole: Snapshot) -> None:
         self._speaks = True
-        snapshot = self._scope.cut(whole)
+        snapshot = self._profiler.attach(self._scope.cut(whole))
         self._writer.add(snapshot)
         if self._is_overtime:
             self._writer.flush()
@@ -135,7 +138,9 @@ class Recorder:
         self._evidence.add_sample(snapshot, self._scope.descendants)
 
     def _announce(self, snapshot: Snapshot) -> None:
-        news = self._warnings.among(snapshot.findings)
+        if self._plan.profiles:
+            self._profiler.consider(self._pipeline, snapshot.host)
+        news = self._warnings.among(self._profiler.ready(snapshot.findings))
         for finding in news:
             self._messages.announce(finding)
         if self._notifier:

@@ -46,7 +46,9 @@ class Alerts:
         """Call it under the feed's lock, after new samples."""
         pipeline = self._feed.pipeline
         frame = Frame(list(pipeline.latest.values()), pipeline.log.active(), self._query)
-        warnings = self._new_warnings.among(frame.findings)
+        profiler = self._feed.profiler
+        ready = profiler.ready(frame.findings) if profiler else frame.findings
+        warnings = self._new_warnings.among(ready)
         has_ended = self._note_endings(frame)
         rings = has_ended or any(self._is_mine(finding, frame) for finding in warnings)
         return News(warnings, rings, f"gputui: {self._status(frame)}")

@@ -11,6 +11,7 @@ from gputui.history.gpu import LIVE, REPLAY
 from gputui.history.index import History
 from gputui.model.snapshot import Snapshot
 from gputui.pipeline import Pipeline
+from gputui.sources.profiler import Profiler
 from gputui.sources.source import Source
 
 _MOST_KEPT_FOR_BACKFILL = 2000
@@ -26,8 +27,9 @@ class Feed:
     Read `pipeline` and `archive` under `lock`, and do not keep them: a backfill replaces both.
     """
 
-    def __init__(self, source: Source, patience: float) -> None:
+    def __init__(self, source: Source, patience: float, profiler: Profiler | None = None) -> None:
         self.source = source
+        self.profiler = profiler
         self.patience = patience
         self.pipeline, self.archive = self._new_pipeline()
         self.driver_history: History | None = None  # its own last seconds, for graphs only
@@ -50,7 +52,15 @@ class Feed:
             self._live = []
         for snapshot in self.source.earlier():
             self.add(snapshot)
-        self.source.start(self.add, self._changed)
+        self.source.start(self._add_live, self._changed)
+
+    def _add_live(self, snapshot: Snapshot) -> None:
+        if self.profiler is None:
+            self.add(snapshot)
+            return
+        with self.lock:
+            self.add(self.profiler.attach(snapshot))
+            self.profiler.consider(self.pipeline, snapshot.host)
 
     def add(self, snapshot: Snapshot) -> None:
         with self.lock:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import threading
 import time
 from argparse import ArgumentParser
 from functools import partial
@@ -11,7 +12,13 @@ from gputui import __version__
 from gputui.base.errors import NEGATIVE_ANSWER
 from gputui.check import Check
 from gputui.cli import values
-from gputui.cli.options.common import PATIENCE_HELP, LookOptions, add_look_options
+from gputui.cli.options.common import (
+    PATIENCE_HELP,
+    LookOptions,
+    ProfileOptions,
+    add_look_options,
+    add_profile_option,
+)
 from gputui.cli.options.source import (
     SourceOptions,
     add_filter_options,
@@ -24,7 +31,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.output import console
 from gputui.output.report import summary_lines
 from gputui.render.line import DIM, Line, paragraph
-from gputui.render.stacks import stack_lines
+from gputui.render.stacks import profile_lines, stack_lines
 from gputui.report.figures import Report
 from gputui.sources.source import WARM_UP_SECONDS, Source
 from gputui.sources.stream import Stream
@@ -32,6 +39,8 @@ from gputui.sources.stream import Stream
 _LEAST_SAMPLES = 20
 _WIDEST = 100
 _START_SECONDS = 30
+_OVERTIME_SECONDS = 10  # for a profile that is under way at the end
+_LAST_SAMPLE_SECONDS = 0.1  # so that the one that is due at the very end counts
 # For these, the administrators need to know which card it is.
 _OF_THE_CARD = ("hardware", "throttled", "straggler")
 
@@ -41,7 +50,7 @@ EXAMPLES = (
 )
 
 
-class Options(SourceOptions, LookOptions):
+class Options(SourceOptions, ProfileOptions, LookOptions):
     seconds: float
     json: bool
     patience: float | None
@@ -64,6 +73,7 @@ def configure(parser: ArgumentParser) -> None:
         type=values.duration,
         help=f"{PATIENCE_HELP} (default a third of --for)",
     )
+    add_profile_option(parser)
     add_look_options(parser)
     add_filter_options(parser)
 
@@ -74,7 +84,8 @@ def main(options: Options) -> int:
 
 
 def _check(options: Options, subject: Subject) -> int:
-    check = Check(*subject, options.patience or options.seconds / 3, console.warn)
+    patience = options.patience or options.seconds / 3
+    check = Check(*subject, patience, console.warn, looks_inside=not options.no_profile)
     _watch(options, subject, check)
     report = check.report()
     if options.json:
@@ -92,17 +103,31 @@ def _watch(options: Options, subject: Subject, check: Check) -> None:
     stream = Stream(source, console.warn)
     # For a summary of what was seen so far.
     signal.signal(signal.SIGINT, lambda *_: stream.interrupt())
+
+    def end_unless_profiling() -> None:
+        if not check.awaits_a_profile:
+            stream.interrupt()
+
+    ending = threading.Timer(options.seconds + _LAST_SAMPLE_SECONDS, end_unless_profiling)
+    ending.daemon = True
     with console.ProgressBar("watching", options.look(), delay=0) as progress:
-        for snapshot in stream.read(options.seconds, _START_SECONDS):
-            if not check.latest and not source.hosts:
-                check_filters(query, snapshot)
+        for snapshot in stream.read(options.seconds + _OVERTIME_SECONDS, _START_SECONDS):
+            if not check.latest:
+                ending.start()
+                if not source.hosts:
+                    check_filters(query, snapshot)
             check.add(snapshot)
+            if ending.finished.is_set() and not check.awaits_a_profile:
+                return
             progress((time.monotonic() - began) / options.seconds)
 
 
 def _ticket_lines(report: Report, source: Source, latest: dict[str, Snapshot]) -> list[Line]:
     width = min(console.width(_WIDEST), _WIDEST)
     lines = summary_lines(report, f"{source.label or ''} GPU check".strip(), width)
+    for finding in report.findings:
+        if any(not group.hint for group in finding.profile) and finding.until is None:
+            lines += [[], *profile_lines(finding.profile, {}, width)]
     if report.stacks:
         lines += [[], *stack_lines(report.stacks, width)]
     lines.append([])

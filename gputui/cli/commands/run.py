@@ -13,10 +13,12 @@ from gputui.cli.options.common import (
     LookOptions,
     NotifyOptions,
     PatienceOptions,
+    ProfileOptions,
     add_file_options,
     add_look_options,
     add_notify_option,
     add_patience_option,
+    add_profile_option,
 )
 from gputui.run.command import run_command
 from gputui.run.plan import Plan, Start
@@ -27,7 +29,7 @@ EXAMPLES = (
 )
 
 
-class Options(FileOptions, PatienceOptions, NotifyOptions, LookOptions):
+class Options(FileOptions, PatienceOptions, ProfileOptions, NotifyOptions, LookOptions):
     interval: float
     command: list[str]
 
@@ -36,6 +38,7 @@ def configure(parser: ArgumentParser) -> None:
     add_file_options(parser, "your runs that ended longer ago")
     values.add_interval_option(parser, RECORDING_INTERVAL)
     add_patience_option(parser)
+    add_profile_option(parser)
     add_notify_option(parser, "each new warning, and at the end")
     add_look_options(parser)
     add = parser.add_argument
@@ -63,5 +66,6 @@ def _watch(options: Options, start: Start) -> None:
         patience=options.patience,
         notify=options.notify,
         look=options.look(),
+        profiles=not options.no_profile,
     )
     watch(plan, start)

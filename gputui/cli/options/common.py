@@ -45,6 +45,18 @@ def add_patience_option(parser: ArgumentParser) -> None:
     )
 
 
+class ProfileOptions:
+    no_profile: bool
+
+
+def add_profile_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-profile",
+        action="store_true",
+        help="do not sample a job of yours to find the line behind a finding",
+    )
+
+
 if TYPE_CHECKING:
     from gputui.notify.notifier import Notifier
 

@@ -11,8 +11,10 @@ from gputui.cli.options.common import (
     LookOptions,
     NotifyOptions,
     PatienceOptions,
+    ProfileOptions,
     add_look_options,
     add_notify_option,
+    add_profile_option,
 )
 from gputui.model.columns import COLUMNS, Column
 from gputui.model.table import Grouping, Order, TableSettings
@@ -38,7 +40,7 @@ class ScreenOptions(LookOptions, PatienceOptions):
         return arrangement
 
 
-class LiveOptions(ScreenOptions, NotifyOptions):
+class LiveOptions(ScreenOptions, NotifyOptions, ProfileOptions):
     """What a recording has no use for."""
 
     readonly: bool
@@ -79,5 +81,6 @@ def add_live_options(parser: ArgumentParser) -> None:
         action="store_true",
         help="neither ring for your jobs nor set the terminal's title",
     )
+    add_profile_option(parser)
     add_notify_option(parser)
     add_screen_options(parser)

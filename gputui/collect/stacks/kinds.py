@@ -118,6 +118,7 @@ _WAITING_FOR_WORK = _either(
     r"/multiprocessing/queues\.py get\n.*/(_utils/worker|pool|process)\.py \w*worker\w*$"
 )
 _LOADER_LOOP = "_worker_loop"
+_NAMELESS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")  # their callers say more
 _PLUMBING = _either(r"/python[\d.t]+/(?!\w+-packages/)|/torch/|^<")
 
 
@@ -150,7 +151,8 @@ def share_of(frames: Sequence[StackFrame], samples: int, code: str | None) -> Sh
     if kind is None:
         kind = kinds.UNKNOWN if code is None and not waits_on else kinds.OWN_PYTHON
     frame = nearest_line(frames)
-    return Share(kind, samples, frame.function, frame.file, frame.line, waits_on)
+    function = frame.function.rpartition("<locals>.")[2]
+    return Share(kind, samples, function, frame.file, frame.line, waits_on)
 
 
 def _first_among(candidates: Sequence[_Signs], calls: str, statement: str) -> str | None:
@@ -159,6 +161,7 @@ def _first_among(candidates: Sequence[_Signs], calls: str, statement: str) -> st
 
 def nearest_line(frames: Sequence[StackFrame]) -> StackFrame:
     """Where the whole program is an installed package, that stands for the user's code."""
+    frames = [frame for frame in frames if not frame.function.endswith(_NAMELESS)] or frames
     own = (frame for frame in frames if is_own_code(frame.file))
     of_a_package = (frame for frame in frames if not _PLUMBING.search(frame.file or ""))
     return next(own, None) or next(of_a_package, frames[0])

@@ -55,6 +55,7 @@ C10D = "torch/distributed/distributed_c10d.py"
         ("model.py:rotate model.py:Block.forward" + MODULE + MAIN, "return a * b", "launching", "rotate", None),
         ("train.py:metric train.py:training_step" + WRAPPED + MODULE + MAIN, "n += 1", "python", "metric", None),
         ("numpy/_core/fromnumeric.py:argsort train.py:rank_error" + MAIN, "", "python", "rank_error", None),
+        ("train.py:main.<locals>.bleu.<locals>.<listcomp> train.py:main.<locals>.bleu", "", "python", "bleu", None),
         (MAIN, "count += 1  # not loss.item()", "python", "main", None),
         ("py/socket.py:readinto requests/api.py:post train.py:upload" + MAIN, "", "python", "upload", "network"),
         (MAIN, None, "unknown", "main", None),  # without its text, it may as well be a wait for the GPU
