@@ -27,6 +27,12 @@ class Selection(Struct, frozen=True):
 
     def no_match(self, place: object) -> NothingRecorded:
         """Says how the times were understood, since a bare one may have meant another day."""
+        if (run := self.chosen) and run.ending and not run.gpus:
+            # It may have died before it reached one, and then its error is what was asked for.
+            message = f"{run.name} used no GPU. The command {run.ending.phrase}."
+            if run.ending.error:
+                message += f" {run.ending.error_title}: {run.ending.error}"
+            return NothingRecorded(message)
         asked = [f"nothing recorded in {place} used a GPU"]
         if filters := self.query.in_words():
             asked.append(f"for {filters}")

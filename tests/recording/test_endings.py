@@ -60,6 +60,15 @@ def test_how_a_job_ended(report, tmp_path, runs, ending):
     assert report(tmp_path, "--job", "7", "--json")["ending"] == as_json(ending)
 
 
+def test_a_run_that_died_before_it_reached_a_gpu_still_tells_its_error(report, tmp_path):
+    writer = Writer(tmp_path, Header.new("run", "run-3fa9c1", "python train.py"), False, print)
+    writer.add(snapshot(0, gpus=[], processes=[]))
+    writer.end(Ending(1, error="KeyError: 'lr'"))
+    writer.close()
+    told = "run-3fa9c1 used no GPU. The command failed with exit status 1. First error: KeyError: 'lr'"
+    assert told in report(tmp_path, "--last", status=1)
+
+
 def test_a_report_has_no_ending_that_lies_outside_it(report, tmp_path):
     run(tmp_path, "7", 0, 1000, NO_MEMORY)
     run(tmp_path, "8", 2000, 2100, FINE)
