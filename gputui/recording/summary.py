@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
+from collections.abc import Container, Sequence
 from itertools import starmap
 from typing import Annotated, Optional
 
@@ -11,7 +13,7 @@ from msgspec import Meta, Struct
 from gputui.base.clock import Instant
 from gputui.base.secrets import mask_command
 from gputui.model.ending import Ending
-from gputui.model.gpu import Gpu
+from gputui.model.gpu import Gpu, Instance
 from gputui.model.job import computes
 from gputui.model.process import Process
 from gputui.model.query import Query
@@ -114,12 +116,16 @@ class Entry(Struct):
         self.array_job = self.array_job or process.array_job
         self.command = self.command or process.short_command[:_LONGEST_COMMAND] or None
 
-    def note_gpu(self, gpu: Gpu, span: float) -> None:
+    def note_gpu(self, gpu: Gpu, span: float, slices: Container[tuple[int, int | None]]) -> None:
+        """Of a split GPU, only its own `slices` count."""
         self.gpus[gpu.key] = (gpu.index, gpu.bus_id)
-        self.note_memory(gpu.memory_used_bytes)
-        if gpu.utilization_percent is not None:
-            self.gpu_seconds += span
-            self.utilization_integral += span * gpu.utilization_percent
+        own = [part for part in gpu.instances if (gpu.index, part.index) in slices]
+        parts: Sequence[Gpu | Instance] = own or [gpu]
+        for part in parts:
+            self.note_memory(part.memory_used_bytes)
+            if part.utilization_percent is not None:
+                self.gpu_seconds += span
+                self.utilization_integral += span * part.utilization_percent
 
     def note_memory(self, used: int | None) -> None:
         if used is not None and used >= (self.memory_peak_bytes or 0):
@@ -152,12 +158,14 @@ class Summary(Struct):
         for gpu in snapshot.gpus:
             if gpu.allocated_to and not run_id:
                 gpus_of.setdefault(gpu.allocated_to, set()).add(gpu.index)
+        slices_of = defaultdict(set)
         for process in snapshot.processes:
             names = [run_id or process.job or node_id]
             if not run_id and (person := person_of(process, snapshot)):
                 names.append(person)
             for name in names:
                 gpus_of.setdefault(name, set()).add(process.gpu)
+                slices_of[name].add((process.gpu, process.instance))
                 self._entry(name, now).note_process(process)
         for name, indices in gpus_of.items():
             entry = self._entry(name, now)
@@ -165,7 +173,7 @@ class Summary(Struct):
             entry.hosts.add(snapshot.host)
             for gpu in snapshot.gpus:
                 if gpu.index in indices and not gpu.error:
-                    entry.note_gpu(gpu, span)
+                    entry.note_gpu(gpu, span, slices_of[name])
 
     def _entry(self, name: str, now: Instant) -> Entry:
         if name in self.entries:

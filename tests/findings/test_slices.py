@@ -2,6 +2,7 @@
 
 from gputui.base.units import GIB
 from gputui.model.gpu import Instance
+from gputui.recording.summary import Summary
 from tests.findings.stories import HOT, began, findings, samples
 from tests.timelines import built, gpu, process, snapshot, watched
 
@@ -98,3 +99,11 @@ def test_slices_without_counters_are_not_judged():
 def test_a_card_that_is_divided_again_and_again_stays_bounded():
     pipeline = watched(samples(lambda t: split(part(0, uuid=f"MIG-{t}")), 200))
     assert len(pipeline.history.hosts["gpu01"].gpus[0].slices) == 32
+
+
+def test_the_list_of_jobs_has_the_figures_of_each_ones_slice():
+    summary = Summary()
+    for sample in samples(lambda t: split(part(0, util=80), part(1, util=30, memory_used_bytes=GIB)), 20):
+        summary.add(sample)
+    figures = [(summary.entries[job].utilization_mean, summary.entries[job].memory_peak_bytes) for job in "01"]
+    assert figures == [(80, 6 * GIB), (30, GIB)]
