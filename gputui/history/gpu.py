@@ -6,7 +6,7 @@ import math
 from collections import defaultdict, deque
 from typing import NamedTuple
 
-from gputui.history.activity import Activity, ActivityReader, PowerRange
+from gputui.history.activity import SPINNING, Activity, ActivityReader, PowerRange
 from gputui.history.series import Series
 from gputui.model import metrics, thresholds
 from gputui.model.gpu import Gpu
@@ -119,7 +119,7 @@ class GpuHistory:
 
     @property
     def spins(self) -> bool:
-        return self.activity is Activity.SPINNING
+        return self.activity is SPINNING
 
     def add(self, gpu: Gpu, now: float, gap_seconds: float) -> None:
         self.gpu = gpu
@@ -143,7 +143,7 @@ class GpuHistory:
         self.series.add(now, span, gpu)
         self.activity = self.reader.read(gpu)
         if self.spinning is None:
-            if self.activity is not Activity.SPINNING:
+            if self.activity is not SPINNING:
                 return
             self.spinning = self._new_series((metrics.SPINNING,), self._depth)
         self.spinning.add(now, span, self)

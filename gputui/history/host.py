@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from gputui.history.activity import ActivityReader, PowerRange
 from gputui.history.gpu import Depth, GpuHistory, ProcessHistory
 from gputui.model.gpu import Gpu
-from gputui.model.process import Process, ProcessKey
+from gputui.model.process import Process, ProcessKey, process_key
 from gputui.model.snapshot import Snapshot
 
 _ENDED_KEPT = 200
+_which_gpu = attrgetter("index", "uuid")
 
 
 class ProcessEvent(NamedTuple):
@@ -33,6 +35,11 @@ class HostHistory:
         self._every_gpu: dict[str, GpuHistory] = {}
         self._ended: dict[ProcessKey, ProcessHistory] = {}
         self._power_by_model: dict[str | None, PowerRange] = defaultdict(PowerRange)
+        # While nothing comes or goes, each row of a snapshot goes to the history that it went to before.
+        self._gpu_keys: list[tuple[int, str | None]] = []
+        self._process_keys: list[ProcessKey] = []
+        self._gpu_rows: list[GpuHistory] = []
+        self._process_rows: list[tuple[ProcessHistory, GpuHistory | None]] = []
         self._depth = depth
         self._events = events
 
@@ -58,21 +65,35 @@ class HostHistory:
             return
         self.samples_since_change += 1
         now, gap_seconds = float(snapshot.time), snapshot.gap_seconds
-        by_index = {}
-        for gpu in snapshot.gpus:
-            history = self._every_gpu.get(gpu.uuid or gpu.key) or self._begin_gpu(gpu)
+        gpu_keys = list(map(_which_gpu, snapshot.gpus))
+        has_other_gpus = gpu_keys != self._gpu_keys
+        if has_other_gpus:
+            self._gpu_keys = gpu_keys
+            self._match_gpus()
+        for history, gpu in zip(self._gpu_rows, snapshot.gpus):
             history.add(gpu, now, gap_seconds)
-            history.processes = []
-            by_index[gpu.index] = history
+        process_keys = list(map(process_key, snapshot.processes))
+        if has_other_gpus or process_keys != self._process_keys:
+            self._process_keys = process_keys
+            self._match_processes(now)
+        for (each, its_gpu), process in zip(self._process_rows, snapshot.processes):
+            if its_gpu is None or its_gpu.last_seen == now:  # its figures are as old as its GPU's
+                each.add(process, now, gap_seconds)
+        for history in self.gpus:
+            if history.slices:
+                history.note_processes_of_slices()
+        self.samples += 1
+
+    def _match_gpus(self) -> None:
+        self._gpu_rows = []
+        by_index = {}
+        for gpu in self.snapshot.gpus:
+            history = by_index[gpu.index] = self._every_gpu.get(gpu.key) or self._begin_gpu(gpu)
+            self._gpu_rows.append(history)
         gpus = list(by_index.values())
         if gpus != self.gpus:
             self.gpus = gpus
             self.samples_since_change = 0
-        self._add_processes(by_index, now, gap_seconds)
-        for history in gpus:
-            if history.slices:
-                history.note_processes_of_slices()
-        self.samples += 1
 
     def _begin_gpu(self, gpu: Gpu) -> GpuHistory:
         power = self._power_by_model[gpu.name]
@@ -85,18 +106,19 @@ class HostHistory:
         self._every_gpu[gpu.key] = history
         return history
 
-    def _add_processes(self, gpus: dict[int, GpuHistory], now: float, gap_seconds: float) -> None:
+    def _match_processes(self, now: float) -> None:
+        gpus = {history.gpu.index: history for history in self.gpus}
+        for each in self.gpus:
+            each.processes = []
         before = self.processes
         present: dict[ProcessKey, ProcessHistory] = {}
-        for process in self.snapshot.processes:
-            key = process.key
-            history = before.pop(key, None) or self._begin(process, now)
+        self._process_rows = []
+        for key, process in zip(self._process_keys, self.snapshot.processes):
+            history = before.pop(key) if key in before else self._begin(process, now)
             present[key] = history
             if gpu := gpus.get(process.gpu):
                 gpu.processes.append(history)
-                if gpu.last_seen < now:
-                    continue  # its figures are as old as its GPU's
-            history.add(process, now, gap_seconds)
+            self._process_rows.append((history, gpu))
         self.processes = present
         for key, history in before.items():
             history.ended = True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Optional
 
 from msgspec import Struct
@@ -13,6 +15,7 @@ from gputui.model.progress import Progress
 from gputui.model.types import Amount, Count, Percent, Whole
 
 ProcessKey = tuple[int, Optional[int], int, Optional[int]]
+process_key: Callable[[Process], ProcessKey] = attrgetter("pid", "start_ticks", "gpu", "instance")
 
 
 class Process(Struct, frozen=True, gc=False):
@@ -73,7 +76,7 @@ class Process(Struct, frozen=True, gc=False):
 
     @property
     def key(self) -> ProcessKey:
-        return (self.pid, self.start_ticks, self.gpu, self.instance)
+        return process_key(self)
 
     @property
     def short_command(self) -> str:
