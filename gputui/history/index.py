@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
+from operator import attrgetter
 
 from gputui.history.gpu import LIVE, Depth, GpuHistory, ProcessHistory
 from gputui.history.host import HostHistory, ProcessEvent
@@ -16,6 +17,13 @@ from gputui.model.snapshot import Snapshot
 _EVENTS_KEPT = 2000
 # A new process's command, job and rank are read in the background, and may come a sample or two late.
 _SETTLING_SAMPLES = 3
+
+# All that says which job has which GPU, and what sort of job that is.
+_of_a_gpu = attrgetter("error", "stale_seconds", "allocated_to", "display_active", "instances")
+_of_a_process = attrgetter(
+    *("type", "gpu_memory_bytes", "job", "job_name", "rank_group", "rank_count"),
+    *("command", "parent_command", "notebook", "user", "uid", "error"),
+)
 
 _Members = dict[JobKey, list[ProcessHistory]]
 
@@ -46,7 +54,8 @@ class History:
 class _HostJobs:
     def __init__(self, patience: float) -> None:
         self.jobs: list[JobHistory] = []
-        self.assigned_at = -math.inf
+        self.looked_at = -math.inf
+        self.grounds: object = None  # on which its GPUs were last assigned
         self.unlisted_use: dict[GpuHistory, UnlistedUse] = defaultdict(
             lambda: UnlistedUse(patience)
         )
@@ -73,18 +82,21 @@ class JobIndex:
 
     def add(self, host: HostHistory) -> None:
         state = self._hosts[host]
-        now = host.snapshot.time
+        now = float(host.snapshot.time)
         if host.snapshot.profiles:
             for job in state.jobs:  # first, since it may just have ended
                 job.add_profiles(host)
-        is_due = host.samples_since_change < _SETTLING_SAMPLES
-        is_due |= now - state.assigned_at >= self._patience * thresholds.REASSIGN_PATIENCES
+        has_changed = host.samples_since_change < _SETTLING_SAMPLES
         for gpu in host.gpus:
             if not gpu.processes and gpu.last_seen == now:
-                is_due |= state.unlisted_use[gpu].changes(gpu.gpu, now)
-        if is_due and not host.snapshot.error:
-            state.assigned_at = now
-            self._assign_gpus(host, state)
+                has_changed |= state.unlisted_use[gpu].changes(gpu.gpu, now)
+        is_due = now - state.looked_at >= self._patience * thresholds.REASSIGN_PATIENCES
+        if (has_changed or is_due) and not host.snapshot.error:
+            grounds = _grounds(host.snapshot)
+            is_starting = any(job.work_start is None for job in state.jobs)
+            if has_changed or is_starting or grounds != state.grounds:
+                self._assign_gpus(host, state)
+            state.looked_at, state.grounds = now, grounds
         for job in state.jobs:
             job.advance(host)
 
@@ -181,6 +193,13 @@ class JobIndex:
             self._ended[job.key] = job
         if len(self._ended) > self._ended_kept:
             del self._ended[next(iter(self._ended))]
+
+
+def _grounds(snapshot: Snapshot) -> object:
+    gpus = list(map(_of_a_gpu, snapshot.gpus))
+    processes = list(map(_of_a_process, snapshot.processes))
+    without_load = [not process.utilization_percent for process in snapshot.processes]
+    return gpus, processes, without_load
 
 
 def _occupy(assignment: Assignment, processes: list[ProcessHistory]) -> None:

@@ -77,3 +77,13 @@ def test_processes_that_ended_can_be_listed():
     timeline = [snapshot(t, processes=[process(pid) for pid in (1, 5, 9) if t < pid]) for t in range(8)]
     host = watched(timeline).history.hosts["gpu01"]
     assert [track.process.pid for track in host.ended_since(START + 2)] == [5]
+
+
+def test_a_context_that_grows_long_after_the_start_brings_its_gpu_into_the_job():
+    def at(t):
+        second = process(gpu=1, gpu_memory_bytes=GIB // 2 if t < 500 else 30 * GIB, utilization_percent=0)
+        return [training(), training(1, util=0)], [process(gpu_memory_bytes=60 * GIB), second]
+
+    for seconds, gpu_count in [(500, 1), (540, 2)]:
+        (job,) = watched(samples(at, seconds)).history.jobs.running.values()
+        assert len(job.occupied) == gpu_count
