@@ -134,9 +134,7 @@ class Job(Struct, frozen=True, gc=False, kw_only=True):
     @property
     def cores_used(self) -> float | None:
         """With its workers."""
-        if self.cpu_percent is None:
-            return None
-        return (self.cpu_percent + (self.worker_cpu_percent or 0)) / 100
+        return _cores(self.cpu_percent, self.worker_cpu_percent)
 
 
 def jobs_on(host: str, gpus: Sequence[Gpu], processes: Sequence[Process]) -> tuple[Job, ...]:
@@ -192,7 +190,6 @@ def summed(gpus: Sequence[JobGpu]) -> Job:
     utilization = _sum(held, "utilization_percent")
     first = processes[0] if processes else Process(0, 0, job=gpus[0].gpu.allocated_to)
     is_one_job = len({job_key(host, process) for (host, _), process in by_pid.items()}) == 1
-    has_workers = [process for process in processes if process.worker_count]
     return Job(
         job=first.job if is_scheduled(first.job) else None,
         array_job=first.array_job,
@@ -208,10 +205,10 @@ def summed(gpus: Sequence[JobGpu]) -> Job:
         host_memory_bytes=_sum(processes, "host_memory_bytes"),
         running_seconds=max(known(processes, "running_seconds"), default=None),
         worker_count=_sum(processes, "worker_count"),
-        workers_active=_sum(has_workers or processes, "workers_active"),
-        workers_blocked=_sum(has_workers or processes, "workers_blocked"),
-        worker_cpu_percent=_sum(has_workers or processes, "worker_cpu_percent"),
-        worker_read_bytes_per_second=_sum(has_workers or processes, "worker_read_bytes_per_second"),
+        workers_active=sum_of_workers(processes, "workers_active"),
+        workers_blocked=sum_of_workers(processes, "workers_blocked"),
+        worker_cpu_percent=sum_of_workers(processes, "worker_cpu_percent"),
+        worker_read_bytes_per_second=sum_of_workers(processes, "worker_read_bytes_per_second"),
         cores=first.job_cores,
         memory_bytes=first.job_memory_bytes,
         memory_limit_bytes=first.job_memory_limit_bytes,
@@ -248,6 +245,22 @@ def _sum(subjects: Iterable[object], field: str) -> Any:
     if None in values:
         return None
     return round(sum(values), 1)
+
+
+def sum_of_workers(processes: Sequence[Process], field: str) -> Any:
+    with_workers = [process for process in processes if process.worker_count]
+    return _sum(with_workers or processes, field)
+
+
+def cores_used_by(processes: Sequence[Process]) -> float | None:
+    """A job's `cores_used`, for those who need none of its other figures."""
+    return _cores(_sum(processes, "cpu_percent"), sum_of_workers(processes, "worker_cpu_percent"))
+
+
+def _cores(own_percent: float | None, workers_percent: float | None) -> float | None:
+    if own_percent is None:
+        return None
+    return (own_percent + (workers_percent or 0)) / 100
 
 
 def job_key(host: str, process: Process, gpu: Gpu | None = None) -> JobKey:

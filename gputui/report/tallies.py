@@ -7,13 +7,14 @@ from collections import Counter
 from msgspec.structs import asdict
 
 from gputui.base.clock import Instant
-from gputui.history.activity import Activity
+from gputui.history.activity import IDLE, SPINNING
 from gputui.history.gpu import GpuHistory, ProcessHistory
 from gputui.history.host import HostHistory
-from gputui.history.job import JobHistory, frozen
+from gputui.history.job import JobHistory
 from gputui.history.series import Series, Tally
 from gputui.model import metrics
-from gputui.model.job import Job, summed
+from gputui.model.job import cores_used_by, sum_of_workers
+from gputui.model.process import Process
 from gputui.report.figures import (
     GpuSummary,
     MeanAndPeak,
@@ -23,7 +24,7 @@ from gputui.report.figures import (
     whole,
 )
 
-# Adding up a job on every sample would take a fifth of a day's report, so it is done on every few.
+# Adding up a job on every sample would add a sixth to a day's report, so it is done on every few.
 _FIRST_SAMPLES = 30
 _EVERY = 13
 
@@ -49,9 +50,9 @@ class GpuTally:
         gpu = self.gpu = history.gpu
         self.end = history.last_seen
         self.observed += history.span
-        if history.activity is Activity.IDLE:
+        if history.activity is IDLE:
             self.idle += history.span
-        elif history.activity is Activity.SPINNING:
+        elif history.activity is SPINNING:
             self.spinning += history.span
         if gpu.clock_mhz:
             self._clock_sum += gpu.clock_mhz
@@ -163,24 +164,28 @@ class JobTally:
         return max((tally.mean or 0 for tally in self._cores_used.values()), default=None)
 
     def add(self, host: HostHistory) -> None:
-        assignments = self.history.on(host)
-        first = next((each for each in assignments if each.processes and not each.is_vacant), None)
-        if first is None:
+        for assignment in self.history.on(host):
+            if assignment.processes and not assignment.is_vacant:
+                self._add_limits(assignment.processes[0].process)  # each repeats the job's figures
+                break
+        else:
             return
-        process = first.processes[0].process  # each of them repeats the job's figures
+        samples = self._samples[host] = self._samples[host] + 1
+        weight = 1 if samples <= _FIRST_SAMPLES else _EVERY
+        if samples % weight == 0:
+            self._add_totals(host, weight)
+
+    def _add_limits(self, process: Process) -> None:
         if process.job_memory_bytes is not None:
             self.memory_peak = max(self.memory_peak or 0, process.job_memory_bytes)
         if process.oom_kills is not None:
             self.oom_kills = max(self.oom_kills or 0, process.oom_kills)
-        self._samples[host] += 1
-        samples = self._samples[host]
-        weight = 1 if samples <= _FIRST_SAMPLES else _EVERY
-        if samples % weight == 0:
-            occupied = [each for each in assignments if not each.is_vacant]
-            self._add_totals(host, summed(frozen(occupied)), weight)
 
-    def _add_totals(self, host: HostHistory, job: Job, weight: int) -> None:
-        self.workers = max(self.workers, job.workers_active or 0)
-        if (cores := job.cores_used) is not None:
+    def _add_totals(self, host: HostHistory, weight: int) -> None:
+        occupied = [each for each in self.history.on(host) if not each.is_vacant]
+        rows = [each.process for assignment in occupied for each in assignment.processes]
+        processes = list({process.pid: process for process in rows}.values())
+        self.workers = max(self.workers, sum_of_workers(processes, "workers_active") or 0)
+        if (cores := cores_used_by(processes)) is not None:
             earlier = self._cores_used.get(host, Tally())
             self._cores_used[host] = earlier.plus(Tally(weight, weight * cores, cores))
