@@ -24,23 +24,28 @@ class _Spooled(NamedTuple):
     length: int
 
 
+# Each snapshot is pickled as it comes, since as objects those of hundreds of hosts take three times the room.
+_Block = list[tuple[float, bytes]]
+
+
 class _HostArchive:
     def __init__(self, spool: IO[bytes] | None) -> None:
         self.packed_bytes = 0
         self._spool = spool
         self._starts = array("d")  # of each block, and then of the open one
         self._blocks: list[bytes | _Spooled] = []
-        self._open: list[Snapshot] = []
+        self._open: _Block = []
         self._open_rows = 0
         self._unpacked_block: object = None
-        self._unpacked: list[Snapshot] = []
+        self._unpacked: _Block = []
+        self._last_shown: Snapshot | None = None
 
     def add(self, snapshot: Snapshot) -> None:
         if self._open_rows >= _BLOCK_ROWS:
             self._pack()
         if not self._open:
             self._starts.append(snapshot.time)
-        self._open.append(snapshot)
+        self._open.append((float(snapshot.time), pickle.dumps(snapshot, pickle.HIGHEST_PROTOCOL)))
         self._open_rows += 1 + len(snapshot.gpus) + len(snapshot.processes)
 
     def _pack(self) -> None:
@@ -62,7 +67,7 @@ class _HostArchive:
         del self._blocks[older]
         del self._starts[older]
 
-    def _block(self, number: int) -> list[Snapshot]:
+    def _block(self, number: int) -> _Block:
         if number < 0:
             return []
         if number == len(self._blocks):
@@ -80,24 +85,27 @@ class _HostArchive:
         return os.pread(self._spool.fileno(), block.length, block.offset)
 
     def at(self, moment: float) -> Snapshot | None:
-        for snapshot in reversed(self._block(bisect_right(self._starts, moment) - 1)):
-            if snapshot.time <= moment:
-                return snapshot
+        for time, pickled in reversed(self._block(bisect_right(self._starts, moment) - 1)):
+            if time > moment:
+                continue
+            if self._last_shown is None or self._last_shown.time != time:
+                self._last_shown = pickle.loads(pickled)
+            return self._last_shown
         return None
 
     def after(self, moment: float) -> float | None:
         following = bisect_right(self._starts, moment)
-        for snapshot in self._block(following - 1):
-            if snapshot.time > moment:
-                return snapshot.time
+        for time, _ in self._block(following - 1):
+            if time > moment:
+                return time
         if following < len(self._starts):
             return self._starts[following]
         return None
 
     def before(self, moment: float) -> float | None:
-        for snapshot in reversed(self._block(bisect_left(self._starts, moment) - 1)):
-            if snapshot.time < moment:
-                return snapshot.time
+        for time, _ in reversed(self._block(bisect_left(self._starts, moment) - 1)):
+            if time < moment:
+                return time
         return None
 
 
