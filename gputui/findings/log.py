@@ -6,6 +6,7 @@ import math
 from collections import deque
 from collections.abc import Hashable
 from typing import cast
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -46,6 +47,34 @@ class Raised(Struct, eq=False):
         return self.held_at - self.finding.since
 
 
+class _Judge:
+    """Judges one running job. Means over minutes are costly and move slowly, so most verdicts stand for a while."""
+
+    def __init__(self) -> None:
+        self._judged_at = self._changed_at = -math.inf
+        self._grounds: object = None
+        self._verdicts: list[Occurrence] = []
+
+    def occurrences(self, job: JobHistory, of_readings: list[Occurrence]) -> list[Occurrence]:
+        now, current = job.last_seen, job.timeline.current
+        grain = job.patience * thresholds.SEGMENT_PATIENCES
+        is_held_up = current is not None and current.evidence is not None
+        # It has just begun to work, or may be hovering around a threshold.
+        is_unsettled = now - max(job.work_start or now, self._changed_at) < job.patience + 2 * grain
+        resting = [each for each in job.occupied if now - each.worked_at > grain]
+        grounds = is_held_up, job.processes, job.occupied, resting, _troubles(of_readings)
+        if is_held_up or is_unsettled or grounds != self._grounds or now - self._judged_at >= grain:
+            verdicts = judge(job, Window(job, is_whole=False), of_readings)[len(of_readings) :]
+            if _troubles(verdicts) != _troubles(self._verdicts):
+                self._changed_at = now
+            self._judged_at, self._grounds, self._verdicts = now, grounds, verdicts
+        return [*of_readings, *self._verdicts]
+
+
+def _troubles(occurrences: list[Occurrence]) -> list[tuple[str, str]]:
+    return [each.trouble for each in occurrences if each.finding.until is None]
+
+
 class FindingLog:
     def __init__(self, patience: float, is_live: bool) -> None:
         """A log that is not live leaves the timelines alone, since a report judges them once, whole."""
@@ -54,6 +83,7 @@ class FindingLog:
         self._open: dict[tuple[Hashable, Hashable], Raised] = {}
         self._ended: deque[Raised] = deque(maxlen=_ENDED_KEPT)
         self._judged_at: dict[HostHistory, float] = {}
+        self._judges: WeakKeyDictionary[JobHistory, _Judge] = WeakKeyDictionary()
         self._count = 0
 
     def active(self, host: str | None = None) -> list[Finding]:
@@ -122,7 +152,7 @@ class FindingLog:
                 continue
             found = from_readings(job)
             if self._is_live:
-                found = judge(job, Window(job, is_whole=False), found)
+                found = self._judges.setdefault(job, _Judge()).occurrences(job, found)
             for each in found:
                 if each.finding.until is None and troubles.is_news(each.finding):
                     finding = replace(each.finding, job=job.id)
