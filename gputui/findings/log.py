@@ -88,6 +88,8 @@ class FindingLog:
 
     def active(self, host: str | None = None) -> list[Finding]:
         """With a host, those that concern it, each as seen from there."""
+        if not self._open:
+            return []
         findings = []
         for raised in self._open.values():
             if host is None:

@@ -71,9 +71,9 @@ class Assignment:
     @property
     def is_shared(self) -> bool:
         """With another job, whose load would hide that this one has stopped."""
-        others = [each for each in self.neighbours if computes(each.process, self.gpu)]
-        unseen = (self.gpu.process_count or 0) - len(self.history.processes)
-        return bool(others) or unseen > 0
+        if (self.gpu.process_count or 0) > len(self.history.processes):
+            return True  # with some that a filter has left out
+        return any(computes(each.process, self.gpu) for each in self.neighbours)
 
     def was_shared_in(self, stretch: Segment) -> bool:
         """For long enough that the GPU's readings are not the job's own."""

@@ -67,7 +67,7 @@ class _Rows:
             self._values = values[:1].tolist()
             return
         self._values = values.tolist()
-        if pack(values.typecode, _MISSING) in packed:
+        if _MISSING in self._values:
             self._spans = [span if value >= 0 else 0 for span, value in zip(spans, self._values)]
         self._integrals = list(map(mul, self._spans, self._values))
 

@@ -6,7 +6,6 @@ hidepid, the same goes for its owner and its command.
 
 from __future__ import annotations
 
-import hashlib
 import re
 
 from msgspec.structs import replace
@@ -49,4 +48,6 @@ def _alias(kind: str, name: str | None) -> str | None:
     """Every recorder comes to the same one, so that a launch over several hosts stays together."""
     if name is None:
         return None
+    import hashlib  # late: the live view would carry its 0.6 MiB for nothing
+
     return f"{kind}-{hashlib.sha256(name.encode()).hexdigest()[:10]}"

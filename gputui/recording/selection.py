@@ -52,10 +52,10 @@ class Selection(Struct, frozen=True):
         is_the_run = run_id in query.jobs or (self.chosen is not None and run_id == self.chosen.id)
         if is_the_run or f"node:{snapshot.host}" in query.jobs:
             query = replace(query, jobs=())
-        elif any(job.startswith("node:") for job in query.jobs):
-            return self._with_people(snapshot)
         elif self._is_all_of(snapshot):
             return snapshot
+        elif any(job.startswith("node:") for job in query.jobs):
+            return self._with_people(snapshot)
         return query.scope(snapshot)
 
     def _with_people(self, snapshot: Snapshot) -> Snapshot:
