@@ -67,7 +67,10 @@ class Overlap:
         for sample in samples:
             renumbered = {gpu.index: self._index_of(gpu) for gpu in sample.gpus}
             for gpu in sample.gpus:
-                gpus[renumbered[gpu.index]] = gpu
+                index = renumbered[gpu.index]
+                if index in gpus and not gpu.allocated_to:  # only a run knows whose it is
+                    gpu = replace(gpu, allocated_to=gpus[index].allocated_to)
+                gpus[index] = gpu
             for process in _moved(sample.processes, renumbered):
                 processes[process.key] = process
         ordered = []

@@ -72,7 +72,7 @@ def test_a_shared_gpu_counts_once_and_its_energy_follows_the_load(tmp_path, peop
     assert people("-u", "ada") == {"ada": [0.5, 0, 0, 0, 600]}
 
 
-@pytest.mark.parametrize("lead", [7])
+@pytest.mark.parametrize("lead", [7, 30, 53])
 def test_a_run_inside_a_nodes_recording_counts_once_with_the_gpu_that_it_never_used(tmp_path, people, lead):
     empty = {**IDLE, "memory_used_bytes": 0, "process_count": 0, "compute_user_count": 0}
     an_hour(tmp_path, [gpu(0), gpu(1, **empty)], [of("ada", 1, 0, job="7")])
