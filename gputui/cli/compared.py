@@ -69,6 +69,8 @@ class RunFinder(ExitStack):
 
     def _find(self, name: str) -> list[_Found]:
         """An id comes first, since a job's folder of results is often named after it."""
+        if not name.strip():
+            raise BadUsage("--compare: a name is empty. Give a job's id, a run's, or a path.")
         path = Path(os.path.expanduser(name))
         if ids := _ids_in(name):
             try:
