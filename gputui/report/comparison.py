@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple, Optional
 
@@ -15,14 +16,17 @@ from gputui.base.clock import Instant
 from gputui.base.text import counted, listed
 from gputui.model.command import differing_arguments
 from gputui.model.ending import Ending
+from gputui.model.finding import Finding
+from gputui.model.profile import Shares, samples_in
 from gputui.model.progress import significant
 from gputui.model.snapshot import VERSION
 from gputui.report.array import main_command
-from gputui.report.figures import Report
+from gputui.report.figures import JobSummary, Report
 from gputui.report.steady import SteadyFigures
 from gputui.report.variation import HIGHER, TOO_SHORT, WITHIN_VARIATION, Measure
 
 MOST_RUNS = len(ascii_uppercase)
+_MOST_SHARES = 4
 _SIZES_A_STEP = re.compile(r"batch|\b[mg]?bsz?\b|accum|seq[-_]?len|block[-_]size|^-b$", re.I)
 _LIMITS = {
     "workers": "its data workers",
@@ -52,6 +56,8 @@ class ComparedRun(Struct, kw_only=True):
     stopped_seconds: float
     findings: list[str]  # their kinds
     limited_by: Optional[str]
+    times: dict[str, float]  # in seconds: working, waiting, idle and starting
+    profile: Shares
     figures: dict[str, Measure]
 
 
@@ -89,6 +95,7 @@ FIGURES = (
 def compared_run(
     job: str, command: str | None, report: Report, steady: SteadyFigures
 ) -> ComparedRun:
+    longest = max(report.per_job, key=lambda each: each.end - each.start, default=None)
     return ComparedRun(
         job=job,
         command=main_command(report) or command,
@@ -100,17 +107,18 @@ def compared_run(
         steady_seconds=round(steady.seconds, 1),
         stopped_seconds=round(steady.stopped_seconds, 1),
         findings=list(dict.fromkeys(finding.kind for finding in report.findings)),
-        limited_by=_limit(report),
+        limited_by=_limit(report.findings, longest),
+        times=longest.times if longest else {},
+        profile=steady.profile,
         figures={figure.key: getattr(steady, figure.key) for figure in FIGURES},
     )
 
 
-def _limit(report: Report) -> str | None:
+def _limit(findings: Sequence[Finding], job: JobSummary | None) -> str | None:
     """What keeps its GPUs from being busy, or else the part of them that is."""
-    for finding in report.findings:
+    for finding in findings:
         if finding.kind == "underused" and finding.cause:
             return finding.cause
-    job = max(report.per_job, key=lambda each: each.end - each.start, default=None)
     return job.bottleneck.kind if job and job.bottleneck else None
 
 
@@ -186,6 +194,8 @@ def rows_of(comparison: Comparison) -> list[tuple[str, list[Cell]]]:
         rows.append((figure.title, [_cell(run.figures[figure.key], figure) for run in runs]))
     words: dict[str, list[str | None]] = {
         "limited by": [_LIMITS.get(run.limited_by or "", run.limited_by) for run in runs],
+        "its GPUs' time": [_shares_in_words(run.times) for run in runs],
+        "its code's time": _profiles_in_words(runs),
         "findings": [", ".join(run.findings) or None for run in runs],
         "GPUs": list(map(_hardware, runs)),
         "time": [_time(run) for run in runs],
@@ -197,6 +207,26 @@ def rows_of(comparison: Comparison) -> list[tuple[str, list[Cell]]]:
         if any(texts):
             rows.append((title, [Cell(text or units.UNKNOWN) for text in texts]))
     return rows
+
+
+def _shares_in_words(amounts: Mapping[str, float]) -> str | None:
+    """The largest few, a line for each."""
+    total = sum(amounts.values())
+    largest = sorted(amounts.items(), key=lambda item: -item[1])[:_MOST_SHARES]
+    lines = [f"{amount / total:.0%} {name}" for name, amount in largest if amount >= total / 100]
+    return "\n".join(lines) or None
+
+
+def _profiles_in_words(runs: Sequence[ComparedRun]) -> list[str | None]:
+    if not any(samples_in(run.profile) for run in runs):
+        return []
+    cells: list[str | None] = []
+    for run in runs:
+        samples: dict[str, float] = defaultdict(float)
+        for share in run.profile:
+            samples[", ".join(filter(None, [share.activity, share.location]))] += share.samples
+        cells.append(_shares_in_words(samples) or "not sampled")
+    return cells
 
 
 def _hardware(run: ComparedRun) -> str | None:

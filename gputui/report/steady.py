@@ -14,6 +14,7 @@ from gputui.history.series import Series, Stretch, Tally
 from gputui.history.steps import ADVANCE, StepHistory
 from gputui.model import metrics
 from gputui.model.job import known
+from gputui.model.profile import Shares, added
 from gputui.model.snapshot import Snapshot
 from gputui.pipeline import Pipeline
 from gputui.report.variation import Measure
@@ -46,6 +47,7 @@ class SteadyFigures(NamedTuple):
     utilization_percent: Measure = Measure()
     gpu_memory_peak_bytes: Measure = Measure()
     joules_per_step: Measure = Measure()
+    profile: Shares = ()  # of its processes. One is taken only while a finding holds.
 
 
 class _JobCourse:
@@ -103,10 +105,13 @@ class _JobCourse:
             start, end = advances[0].start, advances[-1].end
         stops = [(each.start, each.end) for each in phases.stops]
 
-        def steady(rows: Sequence[Stretch]) -> list[Stretch]:
-            within = [row for row in rows if start < row.end <= end and row.seconds]
-            return [row for row in within if not any(a <= row.end <= b for a, b in stops)]
+        def is_steady(moment: float) -> bool:
+            return start < moment <= end and not any(a <= moment <= b for a, b in stops)
 
+        def steady(rows: Sequence[Stretch]) -> list[Stretch]:
+            return [row for row in rows if row.seconds and is_steady(row.end)]
+
+        profiles = [each.profiled.profile for each in self.job.profiles if is_steady(each.middle)]
         utilization, power, memory = (steady(self.series.stretches(each)) for each in _METRICS)
         advances = steady(advances)
         rows = advances or utilization
@@ -126,6 +131,7 @@ class _JobCourse:
                 [tally.peak or 0 for tally in _tallies(memory, edges).values()],
             ),
             joules_per_step=_at_least(energy, _resolution(advances)),
+            profile=added(share for each in profiles for share in each.shares),
         )
 
 

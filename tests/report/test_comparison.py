@@ -3,13 +3,14 @@ from msgspec.structs import replace
 
 from gputui.base.units import GIB
 from gputui.history.gpu import REPORT
+from gputui.model.profile import COMPILING, GPU, INPUT, Profile, Share
 from gputui.model.progress import Progress
 from gputui.pipeline import Pipeline
 from gputui.report.steady import SteadyWatch
 from tests.output.html import jobs
 from tests.output.html.tree import having, parsed, text
 from tests.report.runs import OUT_OF_MEMORY, TRAIN, element, noisy, run, samples
-from tests.timelines import process, snapshot
+from tests.timelines import START, process, snapshot
 
 
 @pytest.fixture
@@ -168,3 +169,22 @@ def test_the_pace_is_true_while_a_runs_first_samples_come_ever_less_often():
         read = Progress(steps_seen=round(100 * before))  # at the sample before
         snapshots.append(snapshot(now, processes=[process(progress=read)], interval=5))
     assert steady(snapshots).steps_per_second.value == pytest.approx(100, rel=0.003)
+
+
+def test_it_says_where_the_time_goes_in_the_steady_phase(report, tmp_path):
+    def profiled(sample):
+        fetching = (Share(INPUT, 30, "train", "/src/train.py", 61), Share(GPU, 10, "train", "/src/train.py", 70))
+        shares = {START + 20: (Share(COMPILING, 40, "main", "/src/train.py", 9),), START + 500: fetching}
+        if sample.time not in shares:
+            return sample
+        return replace(sample, profiles=(Profile(1000, 5, shares[sample.time]),))
+
+    slow = samples(
+        "1", 1000, interval=10, rate=lambda t: 2 * (t > 100), util=lambda t: 60 * (t > 100), running_seconds=5
+    )
+    run(tmp_path, "1", map(profiled, slow))
+    run(tmp_path, "2", samples("2", start=2000, rate=5))
+    out = " ".join(report(tmp_path, "--compare").split())
+    assert "its GPUs' time 90% working 100% working 10% starting" in out
+    assert "its code's time 75% waiting for input, train.py:61 not sampled 25% waiting for the GPU, train.py:70" in out
+    assert "compiling" not in out
