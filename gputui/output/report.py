@@ -128,6 +128,8 @@ def _heading(report: Report, title: str, width: int) -> list[Line]:
         lines += _ending_lines(report.ending, width)
         if report.ending.log:
             lines.append([(f" Log: {report.ending.log}", DIM)])
+    if failed := report.failed_jobs_in_words():
+        lines += paragraph(failed, width, style=BOLD)
     return [*lines, []]
 
 
@@ -162,8 +164,7 @@ def _finding_lines(report: Report, width: int) -> list[Line]:
     more = len(report.findings) - len(gravest)
     if more:
         lines.append([(f" and {more} more, which --json lists", DIM)])
-    # After a failure, an all-clear would mislead.
-    is_clear = not report.findings and not (report.ending and report.ending.failed)
+    is_clear = not report.findings and not report.has_failures
     if not report.not_judged:
         return [[(" No findings.", PLAIN)]] if is_clear else lines
     if lines:

@@ -52,6 +52,11 @@ class Merger:
         (endings,) = self._endings.values()
         return endings.of_job()
 
+    def failures(self) -> dict[str, Ending]:
+        """By the id of the job or run."""
+        endings = {run: each.of_job() for run, each in self._endings.items()}
+        return {run: ending for run, ending in endings.items() if ending and ending.failed}
+
     def read(self, parts: Iterable[Part]) -> Iterator[Snapshot]:
         """What is new in these files. Each is opened only when its time comes."""
         wanted = [part for part in parts if part.may_hold(self._selection)]

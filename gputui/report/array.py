@@ -227,6 +227,7 @@ def array_report(
         per_job=[each for _, report in recorded for each in report.per_job],
         request=request,
         not_judged=_not_judged(recorded),
+        failed_jobs={each.job: each.ending for each in in_order if each.ending and each.failed},
         outcomes=outcomes,
         elements=_odd_first(in_order),
         unrecorded_count=max((size or 0) - len(elements), 0),

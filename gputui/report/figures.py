@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from gputui.base import units
 from gputui.base.clock import Instant
-from gputui.base.text import counted
+from gputui.base.text import counted, listed
 from gputui.findings.bottleneck import Bottleneck, Room
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
@@ -198,6 +198,16 @@ class Report(Struct, kw_only=True):
     request: Optional[str] = None  # the scheduler's flags for next time
     not_judged: list[str] = []
     stacks: list[StackGroup] = []
+    failed_jobs: dict[str, Ending] = {}  # by id, where it covers several and so has no `ending`
+
+    @property
+    def has_failures(self) -> bool:
+        """An all-clear would then mislead."""
+        return bool(self.failed_jobs) or (self.ending is not None and self.ending.failed)
+
+    def failed_jobs_in_words(self) -> str | None:
+        each = [f"{job} ({ending.brief or 'error'})" for job, ending in self.failed_jobs.items()]
+        return f"{counted(len(each), 'job')} failed: {listed(each)}." if each else None
 
 
 def tenths(value: float | None) -> float | None:

@@ -113,6 +113,10 @@ class Recorded(NamedTuple):
             report.not_judged.append(f"The job went on for {unseen} after its last sample.")
         if merger.is_one_run and report.ending is None and selection.until == math.inf:
             report.not_judged.append(_UNFINISHED)
+        if report.ending is None:
+            names_by_id = {each.job: each.array_job for each in report.per_job}
+            for run, ending in merger.failures().items():
+                report.failed_jobs[names_by_id.get(run) or run] = ending
         title = title_of(job)
         if selection.chosen and selection.chosen.is_person:
             title = f"Work of {listed(selection.chosen.users)} outside jobs"

@@ -150,3 +150,17 @@ def test_a_nodes_recording_is_read_once_however_many_elements_it_holds(report, t
     monkeypatch.setattr(reader.Reader, "read", lambda self: readings.append(self) or read(self))
     assert len(report(tmp_path, "--job", 3, "--json")["elements"]) == 30
     assert len(readings) == 1
+
+
+def test_all_merges_the_jobs_and_still_tells_of_their_failures(report, tmp_path):
+    for index, ending in enumerate([FINISHED, OUT_OF_MEMORY, BUG]):
+        element(tmp_path, index, ending)
+    report(tmp_path, "--all", "--html", tmp_path / "page.html")
+    for words in (report(tmp_path, "--all"), text(parsed(tmp_path / "page.html"))):
+        assert "2 jobs failed: 3_1 (GPU memory) and 3_2 (exit 1)." in words
+        assert "No findings" not in words
+
+
+def test_a_named_job_that_is_missing_is_not_passed_over(report, node):
+    assert "nothing is recorded of 9 in" in report(node, "--job", "1,9")
+    assert "nothing is recorded" not in report(node, "--job", "1,2")

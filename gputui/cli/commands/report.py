@@ -7,6 +7,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 
 from gputui.base.errors import BadUsage, Failure
+from gputui.base.text import listed
 from gputui.cli import values
 from gputui.cli.options.common import LookOptions, add_look_options
 from gputui.cli.options.recorded import RecordedOptions, add_recorded_options
@@ -118,6 +119,8 @@ def _report_on_recordings(options: Options) -> None:
     with options.catalog(warn) as catalog, console.ProgressBar("reading", look) as progress:
         parts = catalog.parts(summarize=not options.all, progress=progress)
         jobs = [] if options.all else entries(parts, selection)
+        if jobs and (missing := _not_among(jobs, selection.query.jobs)):
+            warn(f"nothing is recorded of {listed(missing)} in {catalog.inputs}")
         if jobs and options.last:
             selection, jobs = selection.only(jobs[0]), []
         elif selection.query.jobs and not _are_several(selection, jobs):
@@ -186,6 +189,12 @@ def _report_on_unrecorded(options: Options, nothing: NothingRecorded) -> None:
 
 def _pages(options: Options) -> Pages | None:
     return None if options.html is None else Pages(options.html, options.demo)
+
+
+def _not_among(jobs: Sequence[Entry], names: Sequence[str]) -> list[str]:
+    exact = {name for job in jobs for name in (job.id, job.name)}
+    others = [name for name in names if name not in exact]
+    return [name for name in others if not any(job.matches(Query(jobs=(name,))) for job in jobs)]
 
 
 def _are_several(selection: Selection, jobs: Sequence[Entry]) -> bool:

@@ -126,8 +126,8 @@ def _findings_sections(report: Report, axis: Axis) -> list[Element]:
         note = f"{left_out:,} milder or later ones are left out; --json lists them."
         section.append(tag("p.faint", note))
     if not report.findings and not report.not_judged:
-        if report.ending and report.ending.failed:
-            return []  # after a failure, an all-clear would mislead
+        if report.has_failures:
+            return []
         section.append(tag("p", "No findings."))
     for sentence in report.not_judged:
         section.append(tag("p.faint", sentence))

@@ -26,6 +26,8 @@ def summary_section(report: Report) -> Element:
         section.extend(_several_jobs(jobs))
     if report.ending:
         section.extend(_ending(report.ending))
+    if failed := report.failed_jobs_in_words():
+        section.append(tag("p.ending.critical", failed))
     section.append(_key_figures(report.gpus))
     return section
 
