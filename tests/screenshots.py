@@ -6,7 +6,7 @@ It needs the `screenshots` extra and the font DejaVu Sans Mono.
 from pathlib import Path
 
 import pyte
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from tests.commands import expect, live
 
@@ -15,7 +15,8 @@ CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 18, 10
 COLOURS = ("paper", "default", "red", "green", "brown", "blue", "magenta", "cyan")
 DARK = dict(zip(COLOURS, ["#16181d", "#d7dae0", "#ef6b73", "#7fbf7f", "#e5c07b", "#5f9fdf", "#b88ad0", "#5fc0c8"]))
 LIGHT = dict(zip(COLOURS, ["#fdfdfb", "#24292f", "#cf222e", "#2f8a46", "#9a6700", "#2f6fcf", "#8250df", "#14787f"]))
-LINES = {"─": "lr", "━": "lr", "│": "ud", "╭": "rd", "╮": "ld", "╰": "ru", "╯": "lu", "└": "ru", "┤": "udl"}
+LINES = {"─": "lr", "━": "lr", "╸": "l", "│": "ud", "╭": "rd", "╮": "ld", "╰": "ru", "╯": "lu", "└": "ru", "┤": "udl"}
+BRAILLE_DOTS = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3)]
 # pyte has no faint text, so faint is carried as italics, which gputui does not use.
 pyte.graphics.TEXT[2] = "+italics"
 
@@ -24,15 +25,22 @@ def _draw_cell(draw, left, top, character, ink, font):
     right, bottom = left + CELL_WIDTH - 1, top + CELL_HEIGHT - 1
     if character and character in "▁▂▃▄▅▆▇█":
         draw.rectangle([left, bottom + 1 - (ord(character) - 0x2580) * CELL_HEIGHT // 8, right, bottom], ink)
-    elif character and character in "▉▊▋▌▍▎▏":
-        draw.rectangle([left, top, left + (0x2590 - ord(character)) * CELL_WIDTH // 8 - 1, bottom], ink)
+    elif "⠀" <= character <= "⣿":
+        for bit, (column, row) in enumerate(BRAILLE_DOTS):
+            if (ord(character) - 0x2800) >> bit & 1:
+                x, y = left + 1 + column * 9 // 2, top + 1 + row * 9 // 2
+                draw.rectangle([x, y, x + 1, y + 1], ink)
     elif character in LINES:
         x, y = left + CELL_WIDTH // 2, top + CELL_HEIGHT // 2
         for way in LINES[character]:
             end = {"l": (left, y), "r": (right, y), "u": (x, top), "d": (x, bottom)}[way]
-            draw.line([(x, y), end], ink, 3 if character == "━" else 1)
+            draw.line([(x, y), end], ink, 3 if character in "━╸" else 1)
     else:
         draw.text((left, top), character, ink, font)
+
+
+def _halfway(ink, paper):
+    return tuple((3 * a + 2 * b) // 5 for a, b in zip(ImageColor.getrgb(ink), ImageColor.getrgb(paper)))
 
 
 def picture(terminal, theme=DARK):
@@ -46,7 +54,9 @@ def picture(terminal, theme=DARK):
     for y in range(screen.lines):
         for x in range(screen.columns):
             cell, left, top = screen.buffer[y][x], MARGIN + x * CELL_WIDTH, MARGIN + y * CELL_HEIGHT
-            ink = "#838890" if cell.italics else theme.get(cell.fg, theme["default"])
+            ink = theme.get(cell.fg, theme["default"])
+            if cell.italics:
+                ink = _halfway(ink, theme["paper"])
             paper = theme["paper"] if cell.bg == "default" else theme.get(cell.bg, theme["paper"])
             ink, paper = (paper, ink) if cell.reverse else (ink, paper)
             draw.rectangle([left, top, left + CELL_WIDTH - 1, top + CELL_HEIGHT - 1], paper)

@@ -16,7 +16,8 @@ from gputui.collect.slow_readings import SlowReadings
 _WAIT_SECONDS = 0.25
 _STATS_A_SECOND = 40  # where more processes than this run, they take turns
 _ASLEEP_SECONDS = 30  # memory can be paged out of a process that does not run
-_NOT_VISIBLE = "not visible: hidden, in another container, or just ended"
+_JUST_ENDED = "it has just ended"
+_NOT_VISIBLE = "not visible from here: it is hidden, in another container, or has ended"
 _FOREIGN = "this PID belongs to the host, outside this container"
 _LASTING = (
     "uid",
@@ -181,7 +182,8 @@ class ProcessReader:
             # One that ended after the driver listed it keeps its identity, or it would pass for a new process.
             known = self.latest.get(pid, {})
             lasting = {name: known.get(name) for name in _LASTING}
-            return {**lasting, "error": _NOT_VISIBLE}
+            was_seen = known.get("start_ticks") is not None
+            return {**lasting, "error": _JUST_ENDED if was_seen else _NOT_VISIBLE}
         if process.is_foreign:
             return {"error": _FOREIGN}
         return process.fields

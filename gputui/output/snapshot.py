@@ -26,7 +26,7 @@ def snapshot_lines(
     lines: list[Line] = [[(" " + "  ".join(filter(None, about)), DIM)]]
     rows = GpuRows(frame, width, graphs=False)
     for snapshot in frame.whole:
-        lines.append(host_title(snapshot))
+        lines.append(host_title(snapshot, with_versions=not frame.several_hosts))
         lines += _gpu_lines(rows, frame.gpus_by_host[snapshot.host], width)
         lines.append([])
     for finding in frame.findings:

@@ -22,7 +22,7 @@ from gputui.render.line import (
 )
 
 MARKS: dict[str, Span] = {
-    "note": ("i", ACCENT),
+    "note": ("·", ACCENT),
     "warning": ("!", WARNING),
     "critical": ("X", CRITICAL),
 }
@@ -55,7 +55,8 @@ def _on_and_off(finding: Finding, now: float) -> str:
 
 def headline(finding: Finding, with_host: bool) -> Line:
     mark, style = MARKS[finding.severity]
-    line = [(f" {mark} {finding.kind}", style)]
+    lead = mark if finding.is_trouble else "note:"
+    line = [(f" {lead} {finding.kind}", style)]
     if with_host:
         hosts = [place.host for place in finding.places]
         line.append((f" on {listed(hosts, 3)}", BOLD))
@@ -86,7 +87,9 @@ def in_brief(
 
 
 def in_full(finding: Finding, now: float, width: int, with_host: bool) -> list[Line]:
-    about = f"  {finding.severity}  {when(finding, now)}"
+    about = f"  {when(finding, now)}"
+    if finding.is_trouble:  # a note's headline says so
+        about = f"  {finding.severity}{about}"
     if finding.pids:
         about += f"  PID {listed(finding.pids, 4)}"
     return [

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gputui.base.text import shorten_apart
 from gputui.history.gpu import GpuHistory
 from gputui.history.index import History
@@ -60,7 +62,8 @@ class Frame:
         self.graphs = graphs or Graphs(History(), 1)
         self.now = now or max((snapshot.time for snapshot in snapshots), default=0)
         self.several_hosts = len(snapshots) > 1
-        self.whole = [snapshot for snapshot in snapshots if query.admits_host(snapshot.host)]
+        admitted = [snapshot for snapshot in snapshots if query.admits_host(snapshot.host)]
+        self.whole = [_without_stalled_estimates(snapshot, findings) for snapshot in admitted]
         self.narrowed = list(map(query.narrow, self.whole))
         self._every_finding = findings
         self._short_names: dict[int, dict[str, str]] = {}
@@ -107,6 +110,12 @@ class Frame:
                     if finding.concerns_gpu(snapshot.host, index):
                         shown.findings.append(finding)
         return list(by_index.values())
+
+    @cached_property
+    def common_model(self) -> str | None:
+        """The name that all the GPUs have. The header gives it once, where rows would repeat it."""
+        names = {shown.gpu.short_name for shown in self.gpus if shown.gpu.name}
+        return names.pop() if len(names) == 1 else None
 
     def gpu_at(self, host: str, index: int) -> ShownGpu | None:
         for shown in self.gpus_by_host.get(host, ()):
@@ -165,7 +174,7 @@ class Frame:
             if span / columns > (shown.snapshot.interval_seconds or 1) and not metric.is_peak:
                 # The newest column has only begun, and one burst would fill it.
                 values[-1] = track.series.between(metric, end - span / columns, end).mean
-            if metric is metrics.UTILIZATION:
+            if metric is metrics.UTILIZATION and not shown.runs_small_kernels:
                 spinning = track.spinning_shares(end, span, columns)
             if values[0] is None and (earlier := _track_in(self.graphs.driver_history, shown)):
                 _fill_start(values, earlier.series, metric, end, span)
@@ -186,7 +195,7 @@ class Frame:
     def spinning_share(self, shown: ShownGpu) -> float:
         """Of the time that the graphs span and that was seen."""
         track = self.track(shown)
-        if track is None:
+        if track is None or shown.runs_small_kernels:
             return 0
         end = shown.snapshot.time
         shares = track.spinning_shares(end, self.graphs.span, _COLUMNS_FOR_A_SHARE)
@@ -198,7 +207,7 @@ class Frame:
 
     def is_spinning(self, shown: ShownGpu) -> bool:
         track = self.track(shown)
-        if track is None:
+        if track is None or shown.runs_small_kernels:
             return False
         (share,) = track.spinning_shares(shown.snapshot.time, _AN_INSTANT, 1)
         return (share or 0) >= 0.5
@@ -213,6 +222,23 @@ def is_mine(finding: Finding, snapshot: Snapshot) -> bool:
             if process.pid in place.pids or (not place.pids and process.gpu in place.gpus):
                 return True
     return False
+
+
+def _without_stalled_estimates(snapshot: Snapshot, findings: Sequence[Finding]) -> Snapshot:
+    """Nobody knows how long a stalled job has to go."""
+    stalled: set[int] = set()
+    for finding in findings:
+        if finding.kind == "stalled":
+            for place in finding.places:
+                stalled.update(place.pids if place.host == snapshot.host else ())
+    if not stalled:
+        return snapshot
+    processes = []
+    for process in snapshot.processes:
+        if process.progress and process.pid in stalled:
+            process = replace(process, progress=replace(process.progress, seconds_left=None))
+        processes.append(process)
+    return replace(snapshot, processes=tuple(processes))
 
 
 def _fill_start(

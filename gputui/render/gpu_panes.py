@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from gputui.base import units
-from gputui.base.text import fit, shorten, width_of
+from gputui.base.text import shorten, width_of
 from gputui.model import metrics
 from gputui.model.metrics import Metric
 from gputui.render.frame import Frame
-from gputui.render.graph import AXIS_WIDTH, gauge, style_of, thin_gauge
+from gputui.render.graph import AXIS_WIDTH, gauge, style_of
 from gputui.render.line import (
     BOLD,
     CRITICAL,
@@ -38,12 +38,10 @@ BORDER_LINES = 2
 WIDE = 56  # from here on the bars stand beside the graph, and not under it
 _LINES_FOR_THREE_GRAPHS = 6
 _NOTABLE_SPINNING = 0.05  # of the time
-_LABEL_WIDTH = 1 + max(len(metric.title) for metric in metrics.KEPT_OF_GPUS)
+_LONGEST_BAR = 24
+_OF_CLOCKS = ("throttled", "straggler")  # the findings that a clock bears on
 _FIGURE_WIDTH = 10
 _BESIDE_A_SLICES_GRAPH = 15  # its figure, its mark and a user's name
-_RULE: Span = ("─", DIM)
-_LEFT_EDGE: Span = ("│", DIM)
-_RIGHT_EDGE: Span = (" │", DIM)
 
 
 class Pane:
@@ -54,6 +52,7 @@ class Pane:
         self._width = width
         self._inner = width - 3
         self._is_spinning = frame.is_spinning(shown)
+        self._border = shown.mark[1] if shown.is_in_trouble else DIM
 
     def lines(self, body_lines: int, selected: bool) -> list[Line]:
         body = self._body(body_lines)
@@ -63,7 +62,7 @@ class Pane:
         body += [[]] * body_lines
         lines = [self._head(selected)]
         for line in body[:body_lines]:
-            lines.append([_LEFT_EDGE, *sized(line, self._inner), _RIGHT_EDGE])
+            lines.append([("│", self._border), *sized(line, self._inner), (" │", self._border)])
         return [*lines, self._foot()]
 
     def _body(self, height: int) -> list[Line]:
@@ -78,10 +77,7 @@ class Pane:
         style = style_of(metric)
         if metric is metrics.UTILIZATION and self._is_spinning:
             style = SPINNING
-        value = getattr(self._gpu, metric.key)
-        if self._width < WIDE:  # there it lies under the graph
-            return thin_gauge(value, scale, width, style)
-        return gauge(value, scale, width, style)
+        return gauge(getattr(self._gpu, metric.key), scale, width, style)
 
     def _graph_over_bars(self, height: int) -> list[Line]:
         plot = self._frame.plot(self._shown, metrics.UTILIZATION, self._inner - AXIS_WIDTH)
@@ -89,7 +85,7 @@ class Pane:
         bar_width = max((self._inner - 17 - max(len(memory), _FIGURE_WIDTH)) // 2, 0)
         label: Span = (" util ", DIM)
         if self._is_spinning:
-            label = ("spins ", SPINNING)
+            label = ("waits ", SPINNING)
         bars = [label, *self._bar(metrics.UTILIZATION, bar_width)]
         bars.append((f"{utilization_text(self._gpu):>5}", BOLD))
         bars += [(" mem ", DIM), *self._bar(metrics.MEMORY, bar_width), (f" {memory}", BOLD)]
@@ -105,29 +101,36 @@ class Pane:
             if (value := getattr(self._gpu, metric.key)) is not None:
                 figures[metric] = metric.show(value)
         if self._is_spinning:
-            figures[metrics.UTILIZATION] += " spins"
+            figures[metrics.UTILIZATION] += " waits"
         return figures
 
     def _graphs_beside_bars(self, height: int) -> list[Line]:
         figures = self._figures()
-        figure_width = max(_FIGURE_WIDTH, *map(len, figures.values()))
-        bar_width = min(max(self._inner // 10, 5), 16)
-        side_width = 2 + _LABEL_WIDTH + bar_width + 1 + figure_width
+        bar_lines = self._bar_lines(height)
+        label_width = 1 + max(len(metric.title) for metric in bar_lines)
+        figure_width = max(_FIGURE_WIDTH, *(len(figures[metric]) for metric in bar_lines))
+        bar_width = min(self._inner // 5, _LONGEST_BAR)
+        side_width = 2 + label_width + bar_width + 1 + figure_width
         columns = max(self._inner - AXIS_WIDTH - side_width, 1)
         graphs: list[Line] = []
-        bar_lines = dict(zip(metrics.MAIN, range(height)))
         for metric, lines in _graph_heights(height).items():
-            if height >= _LINES_FOR_THREE_GRAPHS:
-                bar_lines[metric] = len(graphs)
             graphs += self._frame.plot(self._shown, metric, columns).lines_with_axis(lines)
+        for metric, y in bar_lines.items():
+            label = (f"  {metric.title:<{label_width}}", DIM)
+            graphs[y] += [label, *self._bar(metric, bar_width), (f" {figures[metric]}", BOLD)]
+        return graphs
+
+    def _bar_lines(self, height: int) -> dict[Metric, int]:
+        """A metric with a graph has its bar at the graph's top. Others take the lines that are left."""
+        bar_lines = dict(zip(metrics.MAIN, range(height)))
+        top = 0
+        for metric, lines in _graph_heights(height).items():
+            bar_lines[metric] = top
+            top += lines
         spare_lines = [y for y in range(height) if y not in bar_lines.values()]
         levels = {metric: getattr(self._gpu, metric.key) for metric in metrics.FURTHER}
         further = metrics.most_telling(levels, len(spare_lines))
-        bar_lines.update(zip(further, spare_lines))
-        for metric, y in bar_lines.items():
-            label = (f"  {metric.title:<{_LABEL_WIDTH}}", DIM)
-            graphs[y] += [label, *self._bar(metric, bar_width), (f" {figures[metric]}", BOLD)]
-        return graphs
+        return {**bar_lines, **dict(zip(further, spare_lines))}
 
     def _slices(self, height: int) -> list[Line]:
         gpu = self._gpu
@@ -157,60 +160,82 @@ class Pane:
         return [line, *rest_of_graph]
 
     def _head(self, selected: bool) -> Line:
-        name = shorten(self._gpu.short_name, self._width - 22)
-        title = f" {self._gpu.index} {name} "
+        title = f" {self._gpu.index} {shorten(self._gpu.short_name, self._width - 22)} "
+        if self._frame.common_model and self._width < WIDE:  # the header has it
+            title = f" GPU {self._gpu.index} "
         room = self._width - width_of(title) - 5
         users, style = self._shown.users(self._frame.short_user_names(min(room, 16)))
-        users = next((text for text in self._about(users) if width_of(text) <= room), users)
-        left = [("╭", DIM), (title, REVERSE if selected else BOLD)]
-        return spread(left, [(f" {shorten(users, room)} ", style), ("╮", DIM)], self._width, _RULE)
+        about = _first_that_fits(self._about(users), room)
+        left = [("╭", self._border), (title, REVERSE if selected else BOLD)]
+        return self._edge(left, [(f" {about} ", style), ("╮", self._border)])
 
     def _about(self, users: str) -> list[str]:
-        """The longest first. How far a job is says more than its number."""
+        """The longest first. How far a job is says more than its name."""
         job, progress = self._shown.only_job, self._frame.progress_on(self._shown)
-        with_job = f"{users}, job {job}" if job else users
-        if progress is None:
-            return [with_job]
-        headline = progress.headline()
-        return [f"{with_job}, {headline}", f"{users}, {headline}", f"{users}, {progress.brief()}"]
+        wordings: list[list[str | None]] = [[users, job], [users]]
+        if progress:
+            wordings = [
+                [users, job, progress.headline()],
+                [users, job, progress.brief()],
+                [users, progress.headline()],
+                [users, progress.brief()],
+                [users],
+            ]
+        return [" · ".join(filter(None, parts)) for parts in wordings]
 
     def _foot(self) -> Line:
-        left: Line = [("╰", DIM)]
-        mean = self._frame.mean_utilization(self._shown)
-        if mean is not None:
-            span = units.duration(self._frame.graphs.span)
-            left += [(f" {span}, mean ", DIM), (f"{units.percent(mean)} ", BOLD)]
-        share = self._frame.spinning_share(self._shown)
-        if share >= _NOTABLE_SPINNING and self._width >= WIDE:
-            left.append((f"spun {share:.0%} ", SPINNING))
+        """Whatever fits, with a finding first."""
+        left: Line = [("╰", self._border)]
+        right: Line = [("╯", self._border)]
         if self._shown.findings:
-            mark, style = self._shown.mark
-            left.append((f"{mark} {self._shown.findings[0].kind} ", style))
-        room = self._width - line_width(left) - 2
+            words, style = self._shown.label(self._frame.now)
+            if self._shown.is_in_trouble:
+                words = f"{self._shown.mark[0]} {words}"
+            left.append((f" {shorten(words, self._width - 4)} ", style))
+        left += self._mean(self._width - line_width(left + right))
         readings = ""
         for reading in self._readings():
-            if len(readings) + len(reading) + 1 <= room:
-                readings += f" {reading}"
-        right: Line = [("╯", DIM)]
-        if readings:
-            right = [(readings, PLAIN), SPACE, *right]
-        return spread(left, right, self._width, _RULE)
+            if line_width(left + right) + len(readings + reading) + 3 <= self._width:
+                readings += f" {reading} "
+        return self._edge(left, [(readings, PLAIN), *right])
+
+    def _mean(self, room: int) -> Line:
+        mean = self._frame.mean_utilization(self._shown)
+        if mean is None:
+            return []
+        brief: Line = [(" mean ", DIM), (f"{units.percent(mean)} ", BOLD)]
+        over_span = [*brief, (f"over {units.duration(self._frame.graphs.span)} ", DIM)]
+        wordings = [over_span, brief]
+        share = self._frame.spinning_share(self._shown)
+        if share >= _NOTABLE_SPINNING:  # then the mean alone would pass for work
+            waited = f"but waited {share:.0%} "
+            wordings = [
+                [*over_span, (f"{waited}of the time ", SPINNING)],
+                [*over_span, (waited, SPINNING)],
+                [*brief, (waited, SPINNING)],
+            ]
+        return next((line for line in wordings if line_width(line) <= room), [])
 
     def _readings(self) -> list[str]:
         """What the bars leave out, the most useful first."""
         gpu = self._gpu
         readings = []
+        if gpu.clock_mhz is not None and any(f.kind in _OF_CLOCKS for f in self._shown.findings):
+            readings.append(f"{gpu.clock_mhz} MHz")
         if gpu.power_watts is not None and (self._width < WIDE or gpu.mig_mode):
             readings.append(units.watts(gpu.power_watts))
         if gpu.temperature_celsius is not None:
             readings.append(units.number(gpu.temperature_celsius, "°C"))
-        if gpu.clock_mhz is not None:
-            readings.append(f"{gpu.clock_mhz} MHz")
         if gpu.fan_percent is not None:
             readings.append(f"fan {gpu.fan_percent}%")
-        if self._width >= WIDE:
-            return [fit(reading, len(reading) + 1, right=True) for reading in readings]
         return readings
+
+    def _edge(self, left: Line, right: Line) -> Line:
+        return spread(left, right, self._width, ("─", self._border))
+
+
+def _first_that_fits(wordings: list[str], room: int) -> str:
+    return next((text for text in wordings if width_of(text) <= room), shorten(wordings[-1], room))
 
 
 def _graph_heights(lines: int) -> dict[Metric, int]:

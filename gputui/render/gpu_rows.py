@@ -8,7 +8,7 @@ from gputui.base import units
 from gputui.base.text import fit, shorten, width_of
 from gputui.model import metrics
 from gputui.render.frame import Frame
-from gputui.render.graph import SPINNING_GLYPH, sparkline, thin_gauge
+from gputui.render.graph import SPINNING_GLYPH, gauge, sparkline
 from gputui.render.line import (
     BOLD,
     CRITICAL,
@@ -20,6 +20,7 @@ from gputui.render.line import (
     WORK,
     Line,
     Span,
+    line_width,
     sized,
 )
 from gputui.render.shown_gpu import (
@@ -34,6 +35,7 @@ from gputui.render.shown_gpu import (
 _PERCENT_WIDTH = 4
 _LEAST_GRAPH = 6
 _GOOD_GRAPH = 16
+_LEAST_BAR = 8
 _LEAST_USERS = 6
 _LONGEST_USER_NAME = 16
 _SLICE_NAME = len("0:0 1g.10gb")
@@ -61,6 +63,7 @@ class GpuRows:
 
     def __init__(self, frame: Frame, width: int, graphs: bool = True, titled: bool = True) -> None:
         self._frame = frame
+        self._width = width
         self._mean_label = "" if titled else "mean"
         self._index = 1
         self._memory = 10
@@ -69,17 +72,18 @@ class GpuRows:
             gpu = shown.gpu
             self._index = max(self._index, len(str(gpu.index)))
             self._memory = max(self._memory, len(memory_text(gpu)))
-            if gpu.name:
+            if gpu.name and not (graphs and frame.common_model):  # or else the header has it
                 longest_name = max(longest_name, width_of(gpu.short_name))
             if gpu.instances and not graphs:  # or else their names take from their graphs
                 longest_name = max(longest_name, _SLICE_NAME)
             longest_users = max(longest_users, width_of(shown.users()[0]))
         room = _Room(width - (self._index + 10 + self._memory))
-        self._graph = self._mean = self._memory_bar = 0
+        self._graph = self._mean = 0
         if graphs:
             self._graph = room.take(_LEAST_GRAPH)
             self._mean = room.take(len(self._mean_label) + _PERCENT_WIDTH)
         self._users = room.take(_LEAST_USERS, gap=2)
+        self._memory_bar = room.take(_LEAST_BAR) if graphs else 0
         self._name = 0
         if longest_name:
             self._name = room.take(min(longest_name, 11 if width < 100 else 22))
@@ -88,17 +92,14 @@ class GpuRows:
             self._temperature = room.take(4)
         if _is_known(frame, "power_watts"):
             self._power = room.take(9) or room.take(5)
-        has_clock = _is_known(frame, "clock_mhz")
         if self._graph:
             self._graph += room.take_up_to(min(_GOOD_GRAPH - _LEAST_GRAPH, room.cells - 5))
             share_for_users = max(room.cells // 3, 5)
             self._users += room.take_up_to(min(longest_users - self._users, share_for_users))
-            self._memory_bar = room.take(6, leaving=4)
-            if has_clock:
-                self._clock = room.take(8, leaving=8)
+            self._memory_bar += room.take_up_to(self._memory_bar and min(room.cells // 4, 10))
             self._graph += room.take_up_to(room.cells)
         else:
-            if has_clock:
+            if _is_known(frame, "clock_mhz"):
                 self._clock = room.take(8)
             self._users += room.take_up_to(longest_users - self._users)
         self._short_names = frame.short_user_names(min(self._users, _LONGEST_USER_NAME))
@@ -130,7 +131,7 @@ class GpuRows:
         span = units.duration(frame.graphs.span)
         titles = [f"UTILIZATION, {span}", f"UTIL, {span}"]
         if any(map(frame.is_spinning, frame.gpus)):
-            legend = f"{SPINNING_GLYPH} spins"
+            legend = f"{SPINNING_GLYPH} waits"
             titles = [f"{titles[0]}, {legend}", f"{titles[1]}, {legend}", f"{span}, {legend}"]
         for title in titles:
             if len(title) <= self._graph:
@@ -145,15 +146,30 @@ class GpuRows:
         line += [*self._utilization(shown), SPACE, shown.mark]
         if self._memory_bar:
             used, total = gpu.memory_used_bytes, gpu.memory_total_bytes
-            line += [SPACE, *thin_gauge(used, total, self._memory_bar, MEMORY)]
+            line += [SPACE, *gauge(used, total, self._memory_bar, MEMORY)]
+        line.append((_cell(memory_text(gpu), self._memory), PLAIN))
+        if label := self._trouble(shown, self._width - line_width(line)):
+            return [*line, *label]
         power = power_text(gpu)
         if len(power) > self._power:
             power = units.watts(gpu.power_watts)
-        figures = _cell(memory_text(gpu), self._memory)
-        figures += _cell(units.number(gpu.temperature_celsius, "°"), self._temperature)
+        figures = _cell(units.number(gpu.temperature_celsius, "°"), self._temperature)
         figures += _cell(power, self._power)
         figures += _cell(units.number(gpu.clock_mhz, " MHz"), self._clock)
         return [*line, (figures, PLAIN), *self._users_cell(shown.users(self._short_names))]
+
+    def _trouble(self, shown: ShownGpu, room: int) -> Line:
+        """In words, which then matter more than heat and power. A snapshot has the findings in full."""
+        if not self._graph or not (shown.is_in_trouble or shown.is_awaited):
+            return []
+        words, style = shown.label(self._frame.now)
+        room -= 2 + width_of(words)
+        if room < 0:
+            return []
+        if room < self._users + 2:
+            return [(f"  {words}", style)]
+        gap = " " * (room - self._users - 2)
+        return [(f"  {words}{gap}", style), *self._users_cell(shown.users(self._short_names))]
 
     @property
     def _utilization_width(self) -> int:
@@ -173,7 +189,7 @@ class GpuRows:
         if self._frame.is_spinning(shown):
             style = SPINNING
             if self._mean_label:  # with no titles, nothing else explains the glyph
-                mean = "spins".ljust(len(mean))
+                mean = "waits".ljust(len(mean))
         return [*graph, (f" {now}{_cell(mean, self._mean)}", style)]
 
     def _users_cell(self, users: Span) -> Line:
@@ -232,7 +248,7 @@ def one_cell_each(frame: Frame, gpus: Sequence[ShownGpu]) -> Line:
     line: Line = []
     for shown in gpus:
         utilization = shown.gpu.utilization_percent
-        if shown.findings and shown.findings[0].is_trouble:
+        if shown.is_in_trouble:
             line.append(shown.mark)
         elif utilization is None:
             line.append(("?", DIM))

@@ -15,10 +15,11 @@ from gputui.render.line import ACCENT, DIM, MEMORY, POWER, SPINNING, WORK, Line
 
 Values = Sequence[Optional[float]]
 
-SPINNING_GLYPH = "░"
-_RISING = " ▁▂▃▄▅▆▇█"
-_WIDENING = " ▏▎▍▌▋▊▉"
-_EIGHTHS = 8
+# Work is drawn in fine dots and trouble in solid ink, so that the eye finds trouble first.
+SPINNING_GLYPH = "▓"
+_DOTS = " ⣀⣤⣶⣿"
+_DOTS_IN_A_LINE = 4
+_RISING = " ▁▂▃▄▅▆▇"  # for one line, where four heights of dots are too few
 _NEXT_TO_NOTHING = 0.002  # of the scale; drawn as 0, like the few MiB that an empty card reports
 _STYLES = {
     metrics.UTILIZATION: WORK,
@@ -64,6 +65,7 @@ def sparkline(values: Values, scale: float) -> str:
 def sparkline_spans(values: Values, scale: float, style: str, spinning: Values = ()) -> Line:
     """A sparkline in which the columns that were mostly `spinning` do not look like work."""
     glyphs = sparkline(values, scale)
+    style = f"{DIM};{style}"
     if not any(spinning):
         return [(glyphs, style)]
     marked = list(glyphs)
@@ -81,7 +83,7 @@ def _coloured(glyphs: Sequence[str], style: str) -> Line:
 
 
 def _level(value: float | None, scale: float, top: int) -> int:
-    """In eighths of a line. The lowest is kept for 0, so that a little work does not pass for none."""
+    """In rows of dots. The lowest is kept for 0, so that a little work does not pass for none."""
     if value is None:
         return 0
     if value < scale * _NEXT_TO_NOTHING:
@@ -95,15 +97,15 @@ def graph(
     """The share of each column's time that was `spinning` is drawn on top of its work."""
     if height == 1:
         return [sparkline_spans(values, scale, style, spinning)]
-    top = _EIGHTHS * height
+    top = _DOTS_IN_A_LINE * height
     level_of = {value: _level(value, scale, top) for value in set(values)}
     levels = list(map(level_of.__getitem__, values))
     lines = []
-    for floor in range(top - _EIGHTHS, -1, -_EIGHTHS):
-        glyph_at_level = " " * floor + _RISING + "█" * top
+    for floor in range(top - _DOTS_IN_A_LINE, -1, -_DOTS_IN_A_LINE):
+        glyph_at_level = " " * floor + _DOTS + _DOTS[-1] * top
         glyphs = list(map(glyph_at_level.__getitem__, levels))
         if any(spinning):
-            _mark_spinning(glyphs, floor + _EIGHTHS // 2, levels, spinning, top)
+            _mark_spinning(glyphs, floor + _DOTS_IN_A_LINE // 2, levels, spinning, top)
             lines.append(_coloured(glyphs, style))
         else:
             lines.append([("".join(glyphs), style)])
@@ -120,30 +122,19 @@ def _mark_spinning(
             glyphs[column] = SPINNING_GLYPH
 
 
-def gauge(value: float | None, scale: float | None, width: int, style: str) -> Line:
-    """A bar for the present value."""
-    if value is None or not scale:
-        return [(" " * width, DIM)]
-    eighths = round(min(value / scale, 1) * width * _EIGHTHS)
-    whole, part = divmod(eighths, _EIGHTHS)
-    filled = "█" * whole + _WIDENING[part].strip()
-    if style == SPINNING:
-        filled = SPINNING_GLYPH * len(filled)
-    return [(filled, style), ("·" * (width - len(filled)), DIM)]
-
-
 def bar(share: float, width: int) -> tuple[str, str]:
     """Progress: the part that is done, and the rest."""
     done = round(min(max(share, 0), 1) * width)
     return "━" * done, "─" * (width - done)
 
 
-def thin_gauge(value: float | None, scale: float | None, width: int, style: str) -> Line:
-    """For where full blocks would run together with those above and below."""
+def gauge(value: float | None, scale: float | None, width: int, style: str) -> Line:
+    """A bar for the present value. It is thin, so that it stands apart from those above and below."""
     if value is None or not scale:
         return [(" " * width, DIM)]
-    filled, rest = bar(value / scale, width)
-    return [(filled, style), ("·" * len(rest), DIM)]
+    whole, half = divmod(round(min(value / scale, 1) * width * 2), 2)
+    filled = "━" * whole + "╸" * half
+    return [(filled, style), ("─" * (width - len(filled)), DIM)]
 
 
 AXIS_WIDTH = 5

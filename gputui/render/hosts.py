@@ -25,11 +25,15 @@ def host_facts(snapshot: Snapshot) -> list[Line]:
         memory = units.size_of_total(snapshot.memory_used_bytes, snapshot.memory_total_bytes)
         facts.append(labelled("CPU", units.percent(snapshot.cpu_percent).rjust(3)))
         facts.append(labelled("RAM", memory))
-    if snapshot.driver:
-        facts.append(labelled("driver", snapshot.driver))
-    if snapshot.cuda:
-        facts.append(labelled("CUDA", snapshot.cuda))
     return facts
+
+
+def versions(snapshot: Snapshot) -> list[Line]:
+    """They seldom differ between hosts, so only a host that is shown alone has them."""
+    known = {"driver": snapshot.driver, "CUDA": snapshot.cuda}
+    return [
+        [span for name, version in known.items() if version for span in labelled(name, version)]
+    ]
 
 
 def _error(snapshot: Snapshot) -> Line:
@@ -39,9 +43,9 @@ def _error(snapshot: Snapshot) -> Line:
     return [(f"  {text}", CRITICAL)]
 
 
-def host_title(snapshot: Snapshot) -> Line:
+def host_title(snapshot: Snapshot, with_versions: bool = False) -> Line:
     line: Line = [(f" {snapshot.host}", BOLD)]
-    for fact in host_facts(snapshot):
+    for fact in host_facts(snapshot) + (versions(snapshot) if with_versions else []):
         line += fact
     return line
 

@@ -25,9 +25,11 @@ Line = list[Span]
 SPACE: Span = (" ", PLAIN)
 
 _ASCII = str.maketrans(
-    "░▁▂▃▄▅▆▇█▏▎▍▌▋▊▉─━│┤╭╮╰╯├└●✓…–·°▲▼←→↑↓›•\ufffd",
-    ":_.,-=+*#|||||##-=||++++|`*+~-. ^v<>^v>*?",
+    "▓▁▂▃▄▅▆▇⣀⣤⣶⣿─━╸│┤╭╮╰╯├└●✓…–·×°▲▼←→↑↓›•\ufffd",
+    "#_.,-=+*_.::-=-||++++|`*+~-.x ^v<>^v>*?",
 )
+# The fonts of Linux's own console have little more than the IBM PC had.
+_CONSOLE = str.maketrans("▓▁▂▃▄▅▆▇⣀⣤⣶⣿━╸╭╮╰╯●✓…–›×", "█__▄▄▄▒▒_░░░═─┌┐└┘•√~->x")
 
 
 class TerminalStyle(NamedTuple):
@@ -35,6 +37,7 @@ class TerminalStyle(NamedTuple):
 
     ascii: bool = False
     color: bool = True
+    console: bool = False
 
     @classmethod
     def of_terminal(cls, ascii: bool, no_color: bool) -> TerminalStyle:
@@ -43,11 +46,17 @@ class TerminalStyle(NamedTuple):
             # Python turns to UTF-8 in the C locale, and in one that the node lacks.
             charset = os.environ.get("LC_ALL") or os.environ.get("LANG") or "C.UTF-8"
         ascii = ascii or "utf" not in charset.lower()
-        return cls(ascii, not no_color and not os.environ.get("NO_COLOR"))
+        return cls(
+            ascii,
+            not no_color and not os.environ.get("NO_COLOR"),
+            os.environ.get("TERM") == "linux",
+        )
 
     def apply(self, line: Line) -> Line:
         if self.ascii:
             line = [(to_ascii(text), style) for text, style in line]
+        elif self.console:
+            line = [(text.translate(_CONSOLE), style) for text, style in line]
         if not self.color:
             line = [(text, _colorless(style)) for text, style in line]
         return line

@@ -6,12 +6,30 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gputui.base import units
+from gputui.base.text import shorten
 from gputui.model.finding import Finding
 from gputui.model.gpu import EMPTY_BYTES, Gpu, GpuSlice
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
 from gputui.render.findings import mark_of
 from gputui.render.line import ACCENT, DIM, PLAIN, WARNING, WORK, Span
+
+_LONGEST_JOB_NAME = 24
+_KINDS_IN_PLAIN_WORDS = {  # a row of 80 columns has room for 20 letters
+    "waiting": "waits for others",
+    "idle": "held, but not used",
+    "leftover": "a dead job holds it",
+    "underused": "less than half busy",
+    "shallow": "busy with little work",
+    "precision": "tensor cores unused",
+    "throttled": "clock held back",
+    "straggler": "slower than the rest",
+    "memory": "memory keeps growing",
+    "overrun": "will run out of time",
+    "diverged": "its loss is NaN",
+    "slowed": "its job has slowed",
+    "hardware": "hardware fault",
+}
 
 
 class ShownGpu(NamedTuple):
@@ -27,6 +45,35 @@ class ShownGpu(NamedTuple):
     @property
     def mark(self) -> Span:
         return mark_of(self.findings)
+
+    @property
+    def is_in_trouble(self) -> bool:
+        return bool(self.findings) and self.findings[0].is_trouble
+
+    @property
+    def runs_small_kernels(self) -> bool:
+        """Its readings are then those of a GPU that waits, but it works."""
+        return any(finding.kind == "shallow" for finding in self.findings)
+
+    @property
+    def is_awaited(self) -> bool:
+        ranks = self.findings[0].waits_for if self.findings else ()
+        return any((rank.host, rank.gpu) == self.key for rank in ranks)
+
+    def label(self, now: float) -> Span:
+        """Its most serious finding in a few words."""
+        finding = self.findings[0]
+        words = _KINDS_IN_PLAIN_WORDS.get(finding.kind, finding.kind)
+        if finding.kind == "stalled":
+            words = f"stalled for {units.age(now - finding.since)}"
+        elif self.is_awaited:
+            count = sum(len(place.gpus) for place in finding.places) - len(finding.waits_for)
+            words = f"{count} {'waits' if count == 1 else 'wait'} for this GPU"
+        elif len(finding.waits_for) == 1:
+            (rank,) = finding.waits_for
+            host = "" if rank.host == self.snapshot.host else f"{rank.host} "
+            words = f"waits for {host}GPU {rank.gpu}"
+        return words, self.mark[1]
 
     @property
     def problem(self) -> str | None:
@@ -51,10 +98,14 @@ class ShownGpu(NamedTuple):
 
     @property
     def only_job(self) -> str | None:
-        jobs = {p.array_job or p.job for p in self.processes if p.type != "G"}
-        if len(jobs) == 1:
-            return jobs.pop()
-        return None
+        """Its name, or else its number."""
+        jobs = {p.array_job or p.job: p.job_name for p in self.processes if p.type != "G"}
+        if len(jobs) != 1:
+            return None
+        ((number, name),) = jobs.items()
+        if name:
+            return shorten(name, _LONGEST_JOB_NAME)
+        return number and f"job {number}"
 
     def users(self, short_names: Mapping[str, str] = {}) -> Span:
         """Who is on it, after the age of that news if it is late."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
-from operator import attrgetter, is_not
+from operator import is_not
 from typing import Any
 
 from gputui.base import units
@@ -155,9 +155,14 @@ _GOOD_COMMAND = 24
 _LEAST_COMMAND = 12  # where the user chose the columns, or the rows are totals
 _LONGEST_USER = 16
 _LEAST_USER = 5
-_COMMAND_BEFORE_EXTRAS = 48  # cells; the least important columns wait until the command has these
 _GROUP_TITLES = {columns.PID: "PROCS", columns.GPU: "GPUS"}
-_OF_WORKERS = (columns.WORKERS, columns.WORKER_CPU, columns.WORKER_READ, columns.WORKERS_BLOCKED)
+_ON_REQUEST = (
+    columns.HOST,
+    columns.WORKERS,
+    columns.WORKER_CPU,
+    columns.WORKER_READ,
+    columns.WORKERS_BLOCKED,
+)
 _NOT_FOR_GROUPS = (columns.TYPE, columns.RANK)
 
 
@@ -177,7 +182,6 @@ class Table(RowTable):
     ) -> None:
         super().__init__(listing.rows, columns.COMMAND, arrangement, width)
         self.listing = listing
-        self._has_workers = any(map(attrgetter("process.worker_count"), listing.rows))
         self._is_chosen = bool(arrangement.columns)
         self._wanted_room = min(_GOOD_COMMAND, width // 3)
         if self._is_chosen or listing.groups:
@@ -216,13 +220,13 @@ class Table(RowTable):
             return False  # it gets whatever is left
         if self.listing.groups and column in _NOT_FOR_GROUPS:
             return False
-        if column in _OF_WORKERS and not self._has_workers:
-            return False
         if column.keep == ESSENTIAL or (column is columns.HOST and several_hosts):
             return True
-        if arrangement.columns:
-            return column in arrangement.columns or column is self._order.column
-        return column is not columns.HOST
+        if column in arrangement.columns or column is self._order.column:
+            return True
+        if column is columns.TYPE and all(row.process.type == "C" for row in self.rows):
+            return False
+        return not arrangement.columns and column not in _ON_REQUEST
 
     def _widest(self, column: Column, values: set[Any]) -> int:
         if column is columns.USER:
@@ -232,9 +236,6 @@ class Table(RowTable):
         return super()._widest(column, values)
 
     def _least_room(self, column: Column) -> int:
-        is_asked_for = self._is_chosen or column is self._order.column
-        if column.keep < columns.TYPE.keep and not is_asked_for:
-            return _COMMAND_BEFORE_EXTRAS
         return self._wanted_room
 
     def _plain_title(self, column: Column) -> str:

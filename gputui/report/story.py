@@ -200,7 +200,7 @@ def _doubt(job: JobHistory, window: Window) -> str | None:
     is_long = pause is current and job.work_start is not None and pause.seconds > least_seconds
     if not pause.spins and not is_long:
         return None
-    doing = "spun without working" if pause.spins else "did no work"
+    doing = "read 100% but only waited" if pause.spins else "did no work"
     return f"it {doing} for its last {units.duration(pause.seconds)}, which may be the start of a stall"
 
 

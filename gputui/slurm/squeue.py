@@ -70,10 +70,10 @@ class SlurmJob(NamedTuple):
 
     def describe(self) -> str:
         now = time.time()
-        text = f"{self.heading}  {units.age(now - self.running_since)}"
+        text = f"{self.heading}  {units.age(now - self.running_since)} used"
         if self.deadline is None:
             return text
-        return f"{text}, {units.age(self.deadline - now)} left"
+        return f"{text}, {units.age(self.deadline - now)} to its limit"
 
 
 def find(job_id: str, timeout: float = TIMEOUT_SECONDS) -> list[SlurmJob]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from gputui.base import units
 from gputui.base.text import counted, shorten
 from gputui.render.findings import MARKS
+from gputui.render.frame import Frame
 from gputui.render.graph import bar
-from gputui.render.hosts import host_facts
+from gputui.render.hosts import host_facts, versions
 from gputui.render.limits import job_limits
 from gputui.render.line import (
     ACCENT,
@@ -65,7 +66,9 @@ def _facts(state: ViewState) -> list[Line]:
         snapshot = frame.whole[0]
         if snapshot.error:
             return []
-        return limits or host_facts(snapshot)
+        if limits:
+            return [*limits, *_models(frame)]
+        return [*_models(frame), *host_facts(snapshot), *versions(snapshot)]
     facts: list[Line] = []
     if connecting := len(set(state.source.hosts) - state.history.hosts.keys()):
         facts.append([(f"  {connecting} connecting", DIM)])
@@ -74,8 +77,15 @@ def _facts(state: ViewState) -> list[Line]:
     facts += limits
     if frame.whole:
         facts.append([(f"  {counted(len(frame.whole), 'host')}", PLAIN)])
-        facts.append([(f"  {counted(len(frame.gpus), 'GPU')}", PLAIN)])
+        facts += _models(frame) or [[(f"  {counted(len(frame.gpus), 'GPU')}", PLAIN)]]
     return facts
+
+
+def _models(frame: Frame) -> list[Line]:
+    if not frame.common_model:
+        return []
+    count = f"{len(frame.gpus)} × " if len(frame.gpus) > 1 or frame.several_hosts else ""
+    return [[(f"  {count}{frame.common_model}", PLAIN)]]
 
 
 def _badges(state: ViewState, width: int) -> Line:

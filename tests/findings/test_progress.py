@@ -191,3 +191,9 @@ def test_two_programs_of_one_user_have_no_progress_together():
 )  # fmt: skip
 def test_progress_in_words(progress, brief, headline, words):
     assert (progress.brief(), progress.headline(), progress.in_words()) == (brief, headline, words)
+
+
+def test_the_nan_at_the_end_of_a_log_that_is_appended_to_is_the_last_runs():
+    left_over = Progress(500, bad_losses=100, step_age_seconds=60)
+    assert findings(job(lambda t: left_over, age=10), 200) == []
+    assert only(job(lambda t: left_over), 40).kind == "diverged"

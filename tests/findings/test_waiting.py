@@ -28,7 +28,7 @@ def saving(seconds_of_60, start=0):
 def test_the_share_of_time_decides_the_severity(seconds, severity, share):
     found = only(saving(seconds), 1202)
     assert (found.kind, found.severity, found.waits_for) == ("waiting", severity, (Rank("gpu01", 0, 100, 0),))
-    assert f"3 GPUs wait for rank 0 (GPU 0) {share} of the time" in found.message
+    assert f"3 GPUs spend {share} of their time waiting for rank 0 (GPU 0)" in found.message
     assert "checkpoints" in found.advice
 
 
@@ -61,7 +61,7 @@ def behind(slow_watts=310.0, fast_watts=330.0, **slow):
 def test_a_slow_rank_is_found_by_the_power_of_the_others():
     found = only(lambda t: (behind(), ranks()))
     assert (found.severity, found.waits_for[0].gpu) == ("warning", 3)
-    assert "60% of the time" in found.message
+    assert "60% of their time" in found.message
     assert "sets the pace" in found.advice
 
 
@@ -74,7 +74,7 @@ def test_the_rank_may_be_on_another_node():
     b = samples(lambda t: (checkpointing(t % 60 > 20), [rank(n, rank=n + 4) for n in range(4)]), host="b")
     (found,) = story(sample for pair in zip(a, b) for sample in pair)
     assert found.waits_for == (Rank("b", 0, 100, 4),)
-    assert "7 GPUs wait for rank 4 (b GPU 0)" in found.message
+    assert "7 GPUs spend 62% of their time waiting for rank 4 (b GPU 0)" in found.message
 
 
 def test_no_rank_is_blamed_when_all_in_view_wait():
@@ -124,7 +124,7 @@ def test_a_hang_that_is_found_later_comes_within_six_samples_and_is_dated_by_the
 
     (found,) = watched(samples(at, 6, 1)).log.active()
     assert (found.kind, found.severity, began(found), found.waits_for[0].rank) == ("waiting", "warning", -600, 0)
-    assert "100% of the time, which has cost 10m" in found.message
+    assert "100% of their time waiting for rank 0 (GPU 0), which has cost 10m" in found.message
     assert only(at, 6, 1).message == found.message
 
 

@@ -37,7 +37,7 @@ def test_a_jobs_time_is_split_four_ways():
     printed = text(report_lines(report, builder.gpu_histories(), "Job 7", 100))
     assert "Job 7 (train.py): working 6m40s (67%), waiting 1m40s (17%), idle 40s (7%), starting 1m (10%)" in printed
     graphs = [line for line in printed.splitlines() if line.startswith("   util")]
-    assert [graph.count("░") for graph in graphs] == [0, 11, 11, 11]
+    assert [graph.count("▓") for graph in graphs] == [0, 11, 11, 11]
 
 
 def test_light_work_is_not_called_working_and_no_more():
@@ -148,7 +148,7 @@ def test_limits_and_the_ending_are_printed():
         (lambda t: [gpu(0), gpu(1, util=None, mig_mode=True)], 400, "GPU 1: MIG gives no utilization"),
         (lambda t: ([Gpu(0, error="no permission")], []), 400, "GPU 0: never read: no permission"),
         (lambda t: [gpu(util=100, power_watts=None)], 400, "100% may be work or waiting"),
-        (lambda t: [(training if t < 300 else spinning)()], 400, "spun without working for its last 1m40s"),
+        (lambda t: [(training if t < 300 else spinning)()], 400, "read 100% but only waited for its last 1m40s"),
         (lambda t: [gpu()], 20, "seen too briefly"),
         (lambda t: [resting()], 200, "Job 7 (train.py): it may still be starting"),
     ],

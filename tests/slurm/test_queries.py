@@ -40,10 +40,10 @@ def test_hostlists():
 @pytest.mark.parametrize(
     ("elapsed", "left", "times"),
     [
-        ("12:30", "47:30", "12m, 47m left"),
-        ("1-02:03:30", "3:04:30", "1d02h, 3h04m left"),
-        ("12:30", "UNLIMITED", "12m"),
-        ("12:30", "INVALID", "12m, 0s left"),
+        ("12:30", "47:30", "12m used, 47m to its limit"),
+        ("1-02:03:30", "3:04:30", "1d02h used, 3h04m to its limit"),
+        ("12:30", "UNLIMITED", "12m used"),
+        ("12:30", "INVALID", "12m used, 0s to its limit"),
     ],
 )
 def test_the_title_shows_time_used_and_left(elapsed, left, times):

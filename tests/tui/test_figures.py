@@ -115,14 +115,14 @@ async def test_a_gpu_has_the_mark_of_its_gravest_finding():
 
     async with screen_of(map(sample, range(0, 900, 30))) as screen:
         assert {finding.severity for finding in screen.state.frame.findings} == {"critical", "warning"}
-        assert re.search(r"^ 0 H100 .*% X ", screen.text, re.M)
+        assert re.search(r"^ 0 .*% X .* hardware fault", screen.text, re.M)
 
 
 @piloted
 async def test_the_header_counts_the_hosts_that_fail():
     samples = [snapshot(0, host="a"), *(snapshot(0, [], host=host, error="no route") for host in "bc")]
     async with screen_of(samples) as screen:
-        assert "2 failing  3 hosts  1 GPU" in screen.lines[0]
+        assert "2 failing  3 hosts  1 × H100" in screen.lines[0]
 
 
 @piloted

@@ -3,28 +3,30 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
+from gputui.model.progress import Progress
 from gputui.render.graph import gauge, graph
-from gputui.render.line import SPINNING, WORK, text_of
+from gputui.render.line import DIM, SPINNING, WARNING, WORK, TerminalStyle, text_of
 from gputui.tui.layout import first_frame
 from tests.golden import timeline
-from tests.timelines import START, gpu, process, snapshot
+from tests.timelines import ME, START, gpu, process, snapshot
 from tests.tui.screens import Scripted, piloted, screen_of
 
 
 def test_a_graph_stands_on_its_floor_at_its_scale():
     assert [text_of(line) for line in graph([None, 0, 1, 25, 50, 75, 100, 900], 100, 2, WORK)] == [
-        "     ▄██",
-        " ▁▂▄████",
+        "     ⣤⣿⣿",
+        " ⣀⣤⣤⣿⣿⣿⣿",
     ]
 
 
 def test_spinning_is_drawn_on_top_of_work_in_another_glyph_and_colour():
     lines = graph([100, 100, 100], 100, 2, WORK, [None, 0.5, 1])
-    assert lines == [[("█", WORK), ("░░", SPINNING)], [("██", WORK), ("░", SPINNING)]]
+    assert lines == [[("⣿", WORK), ("▓▓", SPINNING)], [("⣿⣿", WORK), ("▓", SPINNING)]]
 
 
-@pytest.mark.parametrize(("value", "text"), [(None, "    "), (0, "····"), (37.5, "█▌··"), (100, "████"), (250, "████")])
+@pytest.mark.parametrize(("value", "text"), [(None, "    "), (0, "────"), (37.5, "━╸──"), (100, "━━━━"), (250, "━━━━")])
 def test_a_bar(value, text):
     assert text_of(gauge(value, 100, 4, WORK)) == text
 
@@ -38,15 +40,15 @@ async def test_a_starved_job_does_not_look_busy(size, zoom):
         await screen.press(*zoom)
         assert "14%" in screen.text
         top = next((line for line in screen.lines if "100%┤" in line), None)
-        assert re.search(r"100%┤ {30}", top) if top else re.search(r"H100 +[▁▂▃]{20}", screen.text)
+        assert re.search(r"100%┤ {30}", top) if top else re.search(r"^ 0 [▁▂▃]{20}", screen.text, re.M)
 
 
 @piloted
 async def test_one_burst_does_not_fill_the_newest_column():
     samples = [snapshot(t, [gpu(util=100 if t % 7 == 6 else 0)]) for t in range(602)]
     async with screen_of(samples, (80, 14)) as screen:
-        assert "██ 100%" in screen.text
-        assert not re.search("[▁-█]", text_of(screen.line_with("100%┤")).partition("util")[0])
+        assert "━━ 100%" in screen.text
+        assert not re.search("[⣀⣤⣶⣿]", text_of(screen.line_with("100%┤")).partition("util")[0])
 
 
 @piloted
@@ -56,13 +58,13 @@ async def test_a_gpu_that_only_spins_is_not_drawn_as_work():
 
     async with screen_of([snapshot(t, [reading(t)]) for t in range(61)], (100, 14)) as screen:
         top = screen.line_with("100%┤")
-        assert [(text[0], style) for text, style in top[2:4]] == [("█", WORK), ("░", SPINNING)]
-        assert len(top[2][0]) == pytest.approx(len(top[3][0]), rel=0.15) and "100% spins" in text_of(top)
-        assert "mean 100% spun 52%" in screen.text
+        assert [(text[0], style) for text, style in top[2:4]] == [("⣿", WORK), ("▓", SPINNING)]
+        assert len(top[2][0]) == pytest.approx(len(top[3][0]), rel=0.15) and "100% waits" in text_of(top)
+        assert "mean 100% over 1m but waited 52% of the time" in screen.text
 
 
 @pytest.mark.parametrize(
-    ("gpu_count", "size", "words"), [(4, (80, 24), "│spins ━"), (8, (80, 23), "100% spins"), (8, (80, 24), "░ spins")]
+    ("gpu_count", "size", "words"), [(4, (80, 24), "│waits ━"), (8, (80, 23), "100% waits"), (8, (80, 24), "▓ waits")]
 )
 @piloted
 async def test_every_layout_says_what_the_spinning_glyph_means(gpu_count, size, words):
@@ -76,14 +78,14 @@ async def test_every_layout_says_what_the_spinning_glyph_means(gpu_count, size, 
 @piloted
 async def test_the_span_grows_with_what_was_seen(seconds, span):
     async with screen_of([snapshot(t, interval=5) for t in range(0, seconds + 1, 5)]) as screen:
-        assert f"╰ {span}, mean 90%" in screen.text
+        assert f"╰ mean 90% over {span} " in screen.text
 
 
 @piloted
 async def test_the_span_reaches_back_to_the_start_of_a_trouble():
     samples = [snapshot(t, [gpu(util=90 if t < 3000 else 0)], interval=10) for t in range(0, 3900, 10)]
     async with screen_of(samples) as screen:
-        assert "╰ 15m" in screen.text and "! stalled 00:50:00" in screen.text
+        assert "╰ ! stalled for 14m  mean 0% over 15m" in screen.text and "! stalled 00:50:00" in screen.text
 
 
 @piloted
@@ -121,3 +123,65 @@ async def test_the_frame_before_textual_is_the_one_that_textual_draws(size, samp
     async with screen_of(samples(), size) as screen:
         early = [text_of(line)[: size[0]].rstrip() for line in first_frame(screen.state, *size)]
         assert "\n".join(early) == "\n".join(line.rstrip() for line in screen.lines[:-1]).rstrip()
+
+
+def waiting_for_rank_0(t, count):
+    def reading(index):
+        if t < 300:
+            return gpu(index, util=90, power_watts=600, memory_bandwidth_percent=40)
+        return gpu(index, util=100 if index else 0, power_watts=140, memory_bandwidth_percent=0)
+
+    progress = Progress(step=min(t, 300), total=1000, steps_per_second=1, seconds_left=700, steps_seen=min(t, 300),
+                        step_age_seconds=max(t - 300, 0))  # fmt: skip
+    ranks = [process(100 + n, n, job="7", uid=ME, job_name="llm", rank=n, progress=progress) for n in range(count)]
+    return snapshot(t, [reading(index) for index in range(count)], ranks, interval=5)
+
+
+@pytest.mark.parametrize("size", [(80, 24), (120, 35), (200, 55)])
+@pytest.mark.parametrize("count", [4, 8])
+@piloted
+async def test_the_gpu_that_the_others_wait_for_says_so(size, count):
+    async with screen_of([waiting_for_rank_0(t, count) for t in range(0, 600, 5)], size) as screen:
+        assert screen.text.count(f"{count - 1} wait for this GPU") == 1
+        assert screen.text.count("waits for GPU 0") == count - 1
+
+
+@piloted
+async def test_a_healthy_pane_is_calm_and_names_its_job():
+    async with screen_of([waiting_for_rank_0(t, 2) for t in range(0, 300, 5)], (120, 35)) as screen:
+        assert screen.text.count("you · llm · 29%, 11m to go") == 2
+        assert "MHz" not in screen.text and "TYPE" not in screen.text
+        assert screen.line_with("╭ 0")[0] == ("╭", DIM)
+
+
+@piloted
+async def test_a_stalled_job_has_a_coloured_border_and_no_time_to_go():
+    def hung(t):
+        whole = waiting_for_rank_0(t, 2)
+        return replace(whole, gpus=(replace(whole.gpus[1], index=0, uuid="GPU-0"), whole.gpus[1]))
+
+    async with screen_of(map(hung, range(0, 600, 5)), (120, 35)) as screen:
+        assert screen.text.count("! stalled for 4m") == 2 and "llm · 30% " in screen.text and "11m" not in screen.text
+        assert screen.line_with("╭ 0")[0] == ("╭", WARNING)
+
+
+@pytest.mark.parametrize(
+    ("style", "charset"), [(TerminalStyle(ascii=True), "ascii"), (TerminalStyle(console=True), "cp437")]
+)
+@pytest.mark.parametrize("size", [(80, 24), (200, 55)])
+@piloted
+async def test_a_plain_terminal_has_every_glyph(style, charset, size):
+    async with screen_of([waiting_for_rank_0(t, 8) for t in range(0, 600, 5)], size) as screen:
+        text = "".join(text_of(style.apply(line)) for line in first_frame(screen.state, *size))
+        assert set(text) - set(text.encode(charset, "ignore").decode(charset)) <= set("•▼▲")
+        assert "?" not in text
+
+
+@piloted
+async def test_small_kernels_whose_steps_advance_are_drawn_as_work():
+    def sample(t):
+        card = gpu(util=100, power_watts=140, memory_bandwidth_percent=0)
+        return snapshot(t, [card], [process(progress=Progress(step=t, steps_seen=t, step_age_seconds=0))], interval=5)
+
+    async with screen_of(map(sample, range(0, 900, 5)), (120, 35)) as screen:
+        assert "busy with little work" in screen.text and "▓" not in screen.text and "wait" not in screen.text

@@ -29,9 +29,9 @@ def pids(screen):
 @piloted
 async def test_80x24_shows_eight_graphs_and_ten_processes_with_mine_first():
     async with screen_of([node(t, util=0 if t > 99 else 90) for t in range(300)]) as screen:
-        assert len(re.findall(r"^ \d H100 +▇{6,}.?▁{12}", screen.text, re.M)) == 8 and "! stalled" in screen.text
+        assert len(re.findall(r"^ \d ▇{6,}.?▁{12}", screen.text, re.M)) == 8 and "! stalled" in screen.text
         assert len(pids(screen)) >= 10 and pids(screen)[:5] == [1020, 1021, 1022, 1023, 1000]
-        assert screen.text.count("●") == 4 and "python train.py" in screen.cursor
+        assert screen.text.count("●") == 4 and "train.py … --rank=5" in screen.cursor
 
 
 @pytest.mark.parametrize(
@@ -281,7 +281,7 @@ async def test_the_gravest_finding_comes_first_and_keeps_its_cause_at_80_columns
         stalled, underused = screen.state.frame.findings
         assert (stalled.kind, underused.kind) == ("stalled", "underused")
         assert f"! stalled 00:05:10 {stalled.message} +1 more" in " ".join(screen.text.split())
-        assert len(pids(screen)) >= 10 and screen.text.count("H100") == 8
+        assert len(pids(screen)) >= 10 and len(re.findall(r"^ \d [▁-▇]", screen.text, re.M)) == 8
 
 
 @piloted

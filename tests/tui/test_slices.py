@@ -7,7 +7,7 @@ RIGHT = "\x1b[C"
 
 def test_each_slice_has_a_graph_and_a_page(node):
     with live("-n", "0.2", env=node("sliced").env, size=(80, 24)) as terminal:
-        expect(terminal, "0:0 3g.40gb", "███", "  98%", "  96%")
+        expect(terminal, "0:0 3g.40gb", "⣿⣿⣿", "  98%", "  96%")
         terminal.send("\t\r")
         expect(terminal, "It is split into MIG slices")
         terminal.send(RIGHT)

@@ -138,7 +138,7 @@ async def test_chosen_columns_are_saved_from_the_palette_and_loaded():
         await screen.press("c", "a")
         assert "JOB" in screen.text
     assert json.loads(settings.settings_path().read_text()) == {
-        "version": 1, "columns": ["pid", "user", "gpu", "type", "util", "mem", "cpu", "ram", "command"], "sort": "mem", "reverse": True, "group": "job",
+        "version": 1, "columns": ["pid", "user", "gpu", "util", "mem", "cpu", "ram", "command"], "sort": "mem", "reverse": True, "group": "job",
     }  # fmt: skip
 
 

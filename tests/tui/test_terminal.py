@@ -118,7 +118,7 @@ def test_resizing():
         terminal.resize(200, 55)
         expect(terminal, "╭ 7 H100", "COMMAND")
         terminal.resize(80, 24)
-        expect(terminal, " 7 H100 80GB ▁▁▁", "quit")
+        expect(terminal, " 7 ▁▁▁", "quit")
 
 
 @pytest.mark.parametrize("settings", [{"LC_ALL": "C"}, {"LANG": "C"}, {"LANG": "en_US.ISO-8859-1"}])

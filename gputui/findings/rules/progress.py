@@ -61,9 +61,12 @@ def _is_under_way(job: JobHistory, steps: StepHistory) -> bool:
         return False
     if steps.best_pace:
         return True
-    age = max(known(job.latest_processes(), "running_seconds"), default=0)
-    is_young = age < job.patience * thresholds.YOUNG_PATIENCES
-    return not is_young and (progress.step or 0) >= thresholds.LEAST_STEPS
+    return not _is_young(job) and (progress.step or 0) >= thresholds.LEAST_STEPS
+
+
+def _is_young(job: JobHistory) -> bool:
+    age: float = max(known(job.latest_processes(), "running_seconds"), default=0)
+    return age < job.patience * thresholds.YOUNG_PATIENCES
 
 
 def _has_resumed(job: JobHistory, steps: StepHistory) -> bool:
@@ -82,6 +85,8 @@ def diverged(job: JobHistory) -> Finding | None:
     steps = job.present_steps
     if steps is None or steps.bad_loss_since is None:
         return None
+    if not steps.progress.steps_seen and _is_young(job):
+        return None  # a log that is appended to still ends with the run before
     count = steps.progress.bad_losses or 0
     has_lasted = (
         steps.last_seen - steps.bad_loss_since >= job.patience * thresholds.BAD_LOSS_PATIENCES

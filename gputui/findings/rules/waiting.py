@@ -46,7 +46,8 @@ def waiting_for_ended_ranks(job: JobHistory, window: Window, stop: Stop) -> Find
         return None
     if not 0 < len(ended) <= len(evidence.gpus):
         return None
-    message = f"{_waiters(evidence.gpus)} for {_named(job, ended)}"
+    message = f"{counted(len(evidence.gpus), 'GPU')} {agreeing(evidence.gpus, 'waits', 'wait')}"
+    message += f" for {_named(job, ended)}"
     message += f", which {agreeing(ended, 'has', 'have')} ended."
     message += f" That has cost {units.age(stop.segment.spun_seconds)}."
     advice = _ENDED_ADVICE + (_END_IT if stop.until is None else "") + "."
@@ -77,9 +78,10 @@ def waiting(job: JobHistory, window: Window) -> Iterator[Finding]:
     others = [each for each in gpus if each.key not in {laggard.key for laggard in laggards}]
     whom = f"for {_named(job, laggards)}"
     if not laggards:
-        whom = "for each other, or for ranks that are not in view,"
+        whom = "for each other, or for ranks that are not in view"
     share = _share(total)
-    message = f"{_waiters(others)} {whom} {share:.0%} of the time"
+    spend, their = agreeing(others, "spends", "spend"), agreeing(others, "its", "their")
+    message = f"{counted(len(others), 'GPU')} {spend} {share:.0%} of {their} time waiting {whom}"
     message += f", which has cost {units.age(_cost(window))}."
     advice = _advice(laggards, total)
     if long_waits:
@@ -191,10 +193,6 @@ def _advice(laggards: Sequence[JobGpu], total: Segment) -> str:
     if total.slowed_seconds > total.waited_seconds / 2:
         return _SLOWER_ADVICE
     return _ELSEWHERE_ADVICE
-
-
-def _waiters(gpus: Sequence[JobGpu]) -> str:
-    return f"{counted(len(gpus), 'GPU')} {agreeing(gpus, 'waits', 'wait')}"
 
 
 def _rank(gpu: JobGpu) -> Rank:

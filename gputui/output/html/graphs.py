@@ -24,9 +24,9 @@ _MOST_OPEN_HOSTS = 2
 _MOST_TALL_ROWS = 16
 _MOST_WIDE_GPUS = 2  # whose graphs each take the page's width
 _SHADES = {
-    "note": "a note held",
-    "warning": "a warning held",
-    "critical": "a critical finding held",
+    "note": "while a note applied",
+    "warning": "while a warning applied",
+    "critical": "during a critical fault",
 }
 
 

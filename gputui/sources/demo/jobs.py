@@ -17,7 +17,7 @@ _OTHER_UID = 70000
 _DAY_SECONDS = 86400
 
 
-class Job(NamedTuple):
+class DemoJob(NamedTuple):
     id: str | None
     user: str
     gpus: tuple[int, ...]
@@ -26,6 +26,7 @@ class Job(NamedTuple):
     memory_gib: float
     command: str
     age_seconds: int
+    name: str | None = None
     has_ranks: bool = False
     workers: int = 0
     worker_cpu_percent: int = 0  # of each
@@ -46,8 +47,9 @@ _TRAIN = _PYTHON + " -u train.py --config configs/7b.yaml --local-rank={rank}"
 _FINE_TUNE = _PYTHON + " -u finetune.py --data chat-v3 --local-rank={rank}"
 _KERNEL = _PYTHON + " -m ipykernel_launcher -f kernel-5f1c.json"
 
-TRAINING = Job(
+TRAINING = DemoJob(
     id="8054170",
+    name="llm-7b",
     user="demo",
     gpus=(0, 1),
     each=1,
@@ -60,8 +62,9 @@ TRAINING = Job(
     worker_cpu_percent=45,
     course=Course(total=15_000, first_step=5500, steps_per_second=0.5),
 )
-HUNG = Job(
+HUNG = DemoJob(
     id="8054102",
+    name="chat-sft",
     user="demo",
     gpus=(2, 3),
     each=2,
@@ -74,8 +77,9 @@ HUNG = Job(
     worker_cpu_percent=30,
     course=Course(total=40_000, first_step=30_000, steps_per_second=1),
 )
-STARVED = Job(
+STARVED = DemoJob(
     id="8054199",
+    name="scans",
     user="demo",
     gpus=(4,),
     each=1,
@@ -88,8 +92,9 @@ STARVED = Job(
     time_limit_seconds=7200,
     course=Course(total=25_000, first_step=3800, steps_per_second=2),
 )
-SWEEP = Job(
+SWEEP = DemoJob(
     id="8054188",
+    name="vit-sweep",
     user="vision",
     gpus=(5,),
     each=4,
@@ -98,7 +103,7 @@ SWEEP = Job(
     command="python sweep.py --trial {rank} --model vit_b16",
     age_seconds=5200,
 )
-NOTEBOOK = Job(
+NOTEBOOK = DemoJob(
     id=None,
     user="demo",
     gpus=(6,),
@@ -110,7 +115,7 @@ NOTEBOOK = Job(
     notebook="explore.ipynb",
     instance=1,
 )
-ORPHAN = Job(
+ORPHAN = DemoJob(
     id=None,
     user="speech",
     gpus=(6,),
@@ -123,8 +128,9 @@ ORPHAN = Job(
     is_orphan=True,
     instance=0,
 )
-DIVERGED = Job(
+DIVERGED = DemoJob(
     id="8054231",
+    name="distill",
     user="demo",
     gpus=(5,),
     each=1,
@@ -134,8 +140,9 @@ DIVERGED = Job(
     age_seconds=1400,
     course=Course(total=60_000, first_step=5600, steps_per_second=4, diverges_at=420),
 )
-SLOWED = Job(
+SLOWED = DemoJob(
     id="8054216",
+    name="tiles",
     user="demo",
     gpus=(5,),
     each=1,
@@ -147,8 +154,9 @@ SLOWED = Job(
     worker_cpu_percent=40,
     course=Course(total=50_000, first_step=5100, steps_per_second=3, halves_at=220),
 )
-IN_FP32 = Job(
+IN_FP32 = DemoJob(
     id="8054240",
+    name="vae",
     user="vision",
     gpus=(6,),
     each=1,
@@ -162,18 +170,18 @@ JOBS = (TRAINING, HUNG, STARVED, SWEEP, NOTEBOOK, ORPHAN, DIVERGED, SLOWED, IN_F
 HANGS_AT = 330
 
 
-def course_of(job: Job, hangs_at: float = HANGS_AT) -> Course | None:
+def course_of(job: DemoJob, hangs_at: float = HANGS_AT) -> Course | None:
     if job is HUNG and job.course:
         return job.course._replace(stops_at=hangs_at)
     return job.course
 
 
-def _is_slowed(job: Job, seconds: float) -> bool:
+def _is_slowed(job: DemoJob, seconds: float) -> bool:
     """Its file system has become slow."""
     return job.course is not None and seconds > job.course.halves_at
 
 
-def load_of(job: Job, gpu: int, seconds: float, hangs_at: float) -> Load:
+def load_of(job: DemoJob, gpu: int, seconds: float, hangs_at: float) -> Load:
     if not job.utilization:
         return Load(0)
     if job is HUNG and seconds >= hangs_at:
@@ -188,7 +196,9 @@ def load_of(job: Job, gpu: int, seconds: float, hangs_at: float) -> Load:
     return Load(min(round(percent / 2 if _is_slowed(job, seconds) else percent), 100))
 
 
-def processes_of(job: Job, gpu: int, seconds: float, load: Load, hangs_at: float) -> list[Process]:
+def processes_of(
+    job: DemoJob, gpu: int, seconds: float, load: Load, hangs_at: float
+) -> list[Process]:
     age = job.age_seconds + int(seconds)
     is_stopped = not job.utilization or (job is HUNG and load.spins)
     changing: dict[str, object] = {
@@ -218,7 +228,7 @@ def processes_of(job: Job, gpu: int, seconds: float, load: Load, hangs_at: float
     return [replace(_at_rest(job, number), **changing) for number in range(first, first + job.each)]
 
 
-def _cpu_percent(job: Job, load: Load) -> float:
+def _cpu_percent(job: DemoJob, load: Load) -> float:
     if load.spins:
         return 100.0
     if job is STARVED or not job.utilization:
@@ -227,7 +237,7 @@ def _cpu_percent(job: Job, load: Load) -> float:
 
 
 @cache
-def _at_rest(job: Job, number: int) -> Process:
+def _at_rest(job: DemoJob, number: int) -> Process:
     """What never changes about one of a job's processes."""
     count = len(job.gpus) * job.each
     is_mine = job.user == "demo"
@@ -238,6 +248,7 @@ def _at_rest(job: Job, number: int) -> Process:
         instance=job.instance,
         user=job.user,
         job=job.id,
+        job_name=job.name,
         command=job.command.format(rank=number),
         uid=os.getuid() if is_mine else _OTHER_UID + JOBS.index(job),
         start_ticks=1,

@@ -34,15 +34,14 @@ _SECTIONS = {
 }
 _LEGEND = [
     ("●", "your own process"),
-    ("i ! X", "a note, a warning, a fault"),
+    ("! X", "a warning, a fault"),
     ("–", "unknown, which is not 0"),
     ("graphs", "means, but peaks for memory"),
-    (SPINNING_GLYPH * 3, "spinning: busy, but only waiting"),
+    (SPINNING_GLYPH * 3, "reads 100%, but only waits"),
     ("unseen", "memory of no visible process"),
     ("GPU%", "time in which a kernel ran"),
     ("CPU%", "100 is one core"),
-    ("W.CPU%", "the same, for its workers"),
-    ("TYPE", "Compute, Graphics, MPS client"),
+    ("41% 5h", "how far its job is, and time to go"),
 ]
 
 

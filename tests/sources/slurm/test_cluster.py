@@ -144,7 +144,7 @@ def test_a_heterogeneous_job_by_each_of_its_ids(cluster, wrapped, login_without_
 
 
 def test_a_login_node_opens_your_job_or_lets_you_pick(cluster, wrapped, login_without_gpu):
-    assert re.search(rf"job {JOB} train +\w+, (10h|9h\d\dm) left", cluster.run(*login_without_gpu).stdout)
+    assert re.search(rf"job {JOB} train +\w+ used, (10h|9h\d\dm) to its limit", cluster.run(*login_without_gpu).stdout)
     hidden = cluster.submit("--gpus=1", "-J", "second", "--partition=hidden")
     # Nothing is hidden from root.
     path = wrapped(squeue='[ $(id -u) = 0 ] && exec setpriv --reuid=65534 /usr/bin/squeue "$@"')
@@ -228,7 +228,7 @@ def test_on_its_own_node_a_job_has_its_gpus_marked_among_the_others(cluster, tmp
     outside = json.loads(cluster.run("ssh", "gpu01", GPUTUI, "--json", "--job", job).stdout)
     for line in (inside, outside):
         assert [gpu["allocated_to"] for gpu in line["gpus"]] == [None, None, job, job]
-    assert re.search(f"job {job} here .* left", cluster.run("ssh", "gpu01", GPUTUI, "--job", job).stdout)
+    assert re.search(f"job {job} here .* to its limit", cluster.run("ssh", "gpu01", GPUTUI, "--job", job).stdout)
 
 
 def test_the_logs_and_stacks_of_ranks_under_srun(cluster, tmp_path):
