@@ -170,7 +170,7 @@ def _activities(shares: Sequence[Share]) -> list[_Spent]:
 def _without_frames(finding: Finding, group: ProfileGroup) -> Finding:
     spent = _activities(group.shares)[0]
     if spent.in_chief_function:
-        finding = _saying(finding, _sentence(finding, group, spent))
+        finding = _saying(finding, group, _sentence(finding, group, spent))
     return replace(finding, advice=sentences(finding.advice, group.hint))
 
 
@@ -193,7 +193,7 @@ def _of_the_time_lost(
     if not suspects:
         return finding
     group, spent = min(suspects, key=lambda suspect: suspect[1].kind in _IN_STEP)
-    finding = _saying(finding, _sentence(finding, group, spent))
+    finding = _saying(finding, group, _sentence(finding, group, spent))
     return _blaming(job, finding, group, spent, is_a_stop=False)
 
 
@@ -222,7 +222,7 @@ def _of_the_odd_one(
                 said = f"The others wait for {_who(finding, odd)}. {said}"
                 finding = replace(finding, waits_for=_ranks(odd, taken))
         is_to_blame |= spent.kind == theirs.kind == kinds.RANKS and spent.line != theirs.line
-    finding = _saying(finding, said)
+    finding = _saying(finding, odd, said)
     # The rule may know better whom they wait for, as for a rank that has ended.
     if not is_to_blame or (awaited and awaited.isdisjoint(_members(odd))):
         return finding
@@ -283,8 +283,7 @@ def _of_its_workers(group: ProfileGroup, spent: _Spent) -> _Spent | None:
 
 
 def _sentence(finding: Finding, group: ProfileGroup, spent: _Spent) -> str:
-    basis = f"In a profile of {units.duration(group.seconds)} ({counted(group.samples, 'sample')})"
-    said = f"{basis}, {_who(finding, group)} spent {spent.in_words(_with_its_wait(spent))}."
+    said = f"{_capital(_who(finding, group))} spent {spent.in_words(_with_its_wait(spent))}."
     if workers := _of_its_workers(group, spent):
         whose = "Its" if len(group.processes) == 1 else "Their"
         activity = kinds.WAITS.get(workers.waits_on or "", "working")
@@ -311,10 +310,12 @@ def _capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def _saying(finding: Finding, said: str) -> Finding:
+def _saying(finding: Finding, group: ProfileGroup, said: str) -> Finding:
     """After the first sentence, since the overview shows only the start of a message."""
     first, stop, rest = finding.message.partition(". ")
-    return replace(finding, message=sentences(first + stop.strip(), said, rest))
+    samples = counted(group.samples, "sample")
+    basis = f"That is from a profile of {units.duration(group.seconds)} ({samples})."
+    return replace(finding, message=sentences(first + stop.strip(), said, basis, rest))
 
 
 def _blaming(

@@ -79,6 +79,8 @@ def in_brief(
         if line_width([(rest + more, PLAIN)]) <= room:
             break
         piece = wrap(rest, room)[0]
+        if piece == rest:  # the count is not to stand alone on a line
+            piece = wrap(rest, room - len(more))[0]
         lines.append([*lead, (piece, PLAIN)])
         rest = rest[len(piece) :].lstrip()
         lead = [_INDENT]

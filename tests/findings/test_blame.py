@@ -40,8 +40,8 @@ def test_the_sentence_names_the_line_and_that_of_the_workers():
     finding = underused(in_workers(augment(120), augment(50, line=20), Share("idle", 30)))
     assert finding.message.startswith("GPU 0 averages 31% utilization")
     assert finding.message.endswith(
-        "In a profile of 5s (200 samples), it spent 68% waiting for input, in main (train.py:61). "
-        "Its 4 workers spent 85% working, in augment (data.py:19)."
+        "It spent 68% waiting for input, in main (train.py:61). "
+        "Its 4 workers spent 85% working, in augment (data.py:19). That is from a profile of 5s (200 samples)."
     )
     assert finding.advice == "Make augment (data.py:19) cheaper, or start more workers (num_workers in PyTorch)."
     assert (finding.cause, finding.profile[0].worker_samples) == ("workers", 200)
@@ -95,7 +95,7 @@ def test_too_few_cores_remain_the_cause_of_slow_workers():
 def test_without_frames_it_gives_the_kernels_wait_and_the_setting():
     waits = (Share("unknown", 100, "futex_wait", waits_on="sleep"),)
     finding = underused(Profile(100, 5, waits, hint="Root can allow it."))
-    assert "it spent 100% asleep, in the kernel's futex_wait." in finding.message
+    assert "It spent 100% asleep, in the kernel's futex_wait." in finding.message
     assert finding.cause is None and finding.advice.endswith("Root can allow it.")
 
 
@@ -113,7 +113,7 @@ def test_a_hang_names_the_rank_and_the_function(odd_load, kind):
     assert (finding.kind, finding.cause, [each.rank for each in finding.waits_for]) == (kind, "network", [2])
     assert "for rank 2" in finding.message
     assert (
-        "rank 2 spent 100% waiting for the network, in upload (train.py:88). "
+        "Rank 2 spent 100% waiting for the network, in upload (train.py:88). "
         "Ranks 0, 1 and 3 spent 100% waiting for other ranks, in step (train.py:70)."
     ) in finding.message
     assert finding.advice.startswith("Check the server that upload (train.py:88) talks to")
@@ -122,13 +122,13 @@ def test_a_hang_names_the_rank_and_the_function(odd_load, kind):
 @pytest.mark.parametrize("kind", ["ranks", "gpu", "python"])
 def test_ranks_that_hang_alike_on_spinning_gpus_are_placed_and_not_blamed(kind):
     finding = found(lambda t, pid: [share(kind, 200, "step", 70)], hangs("spins"))
-    assert "its 4 processes spent 100%" in finding.message and "step (train.py:70)" in finding.message
+    assert "Its 4 processes spent 100%" in finding.message and "step (train.py:70)" in finding.message
     assert (finding.cause, finding.waits_for) == (None, ())
 
 
 def test_ranks_in_different_collectives():
     finding = found(lambda t, pid: [share("ranks", 200, "evaluate", 90)] if pid == 102 else IN_NCCL, hangs("spins"))
-    assert finding.cause == "ranks" and "rank 2 spent 100% waiting for other ranks, in evaluate" in finding.message
+    assert finding.cause == "ranks" and "Rank 2 spent 100% waiting for other ranks, in evaluate" in finding.message
 
 
 def test_a_slow_rank_is_blamed_for_what_the_others_do_not_do():
@@ -138,7 +138,7 @@ def test_a_slow_rank_is_blamed_for_what_the_others_do_not_do():
 
     finding = found(spends, lambda t: [100, 55, 100, 100], 400)
     assert (finding.kind, finding.cause) == ("waiting", "python")
-    assert "rank 1 spent 40% running its own Python, in tokenize (train.py:5)" in finding.message
+    assert "Rank 1 spent 40% running its own Python, in tokenize (train.py:5)" in finding.message
 
 
 def test_the_profile_of_an_earlier_trouble_does_not_explain_a_later_one():

@@ -179,3 +179,8 @@ def test_replay_follows_a_growing_recording(node):
         expect(terminal, "pmemd")
         terminal.send("x")
         expect(terminal, "Signals are off")
+
+
+def test_the_overview_names_the_line_at_80_columns():
+    with live("--demo", size=(80, 24)) as terminal:
+        expect(terminal, "The others wait for rank 0.", "(finetune.py:88)", timeout=60)

@@ -99,7 +99,7 @@ def _hung(job: JobHistory, stop: Stop) -> Finding:
     if idle := [each for each in evidence.gpus if each.key not in spinning]:
         message += f", and {gpus_that(idle, 'is', 'are')} at 0%"
     if counts := doings(evidence, evidence.gpus):
-        message += f"; {_doings_clause(counts)}"
+        message += f". {_doings_clause(counts)}"
     ranks = _departures(job, evidence) or _missing_ranks(evidence)
     message = sentences(f"{message}.", ranks, log_sentence(evidence, job, is_over))
     checks = _RANKS_ADVICE if evidence.has_peers else _KERNEL_ADVICE
