@@ -23,6 +23,7 @@ _MOST_OPEN_GPUS = 8
 _MOST_OPEN_HOSTS = 2
 _MOST_TALL_ROWS = 16
 _MOST_WIDE_GPUS = 2  # whose graphs each take the page's width
+_MOST_GRAPHS = 6  # of one GPU
 _SHADES = {
     "note": "while a note applied",
     "warning": "while a warning applied",
@@ -100,7 +101,16 @@ def _views(report: Report, histories: list[GpuHistory]) -> list[GpuView]:
         view = GpuView(
             label, f"gpu-{position}", use, histories[position], findings, odd.get(position)
         )
-        views.append(view)
+        views += [view, *_views_of_slices(view)]
+    return views
+
+
+def _views_of_slices(whole: GpuView) -> list[GpuView]:
+    views = []
+    for part in whole.use.slices:
+        label, anchor = f"{whole.label}:{part.instance}", f"{whole.anchor}-{part.instance}"
+        findings = [finding for finding in whole.findings if part.label in finding.slices]
+        views.append(GpuView(label, anchor, part, whole.history.slices[part.key], findings, None))
     return views
 
 
@@ -129,6 +139,8 @@ def _overview(views: list[GpuView], axis: Axis) -> Element:
     if len(views) > _MOST_TALL_ROWS:
         rows = tag("div.overview.tight")
     for view in views:
+        if view.use.slices:
+            continue  # only they have a utilization
         mean = units.percent(view.use.utilization_mean_percent)
         href = f"#{view.anchor}"
         link = tag("a", view.label, href=href, title=view.label)
@@ -147,7 +159,7 @@ def _gpu_card(view: GpuView, axis: Axis) -> Element:
     heading = tag("h3", view.label, " ", tag("span.faint", use.name or ""))
     if view.oddity:
         heading.append(tag("span.odd", view.oddity.reason))
-    figures = _figures(list(map(view.curve, metrics.KEPT_OF_GPUS)), axis)
+    figures = _figures(list(map(view.curve, view.history.drawn_metrics(_MOST_GRAPHS))), axis)
     card = tag("article.card", heading, tag("div.figures", *figures), id=view.anchor)
     if not figures:
         card.append(tag("p.faint", "It gave no readings."))

@@ -86,7 +86,7 @@ def _key_figures(gpus: Sequence[GpuSummary]) -> Element:
     figures = {"observed": units.duration(max(use.observed_seconds for use in gpus))}
     if (utilization := _mean_utilization(gpus)) is not None:
         figures["mean utilization"] = units.percent(utilization)
-    fullest = max(gpus, key=lambda use: use.memory_peak_bytes or 0)
+    fullest = max(_as_used(gpus), key=lambda use: use.memory_peak_bytes or 0)
     if fullest.memory_peak_bytes is not None:
         peak = units.size_of_total(fullest.memory_peak_bytes, fullest.memory_total_bytes)
         figures["peak GPU memory"] = peak
@@ -99,9 +99,15 @@ def _key_figures(gpus: Sequence[GpuSummary]) -> Element:
     return tiles
 
 
+def _as_used(gpus: Sequence[GpuSummary]) -> list[GpuSummary]:
+    """With the slices that were used in place of a split GPU."""
+    whole = [use for use in gpus if not use.slices]
+    return [*whole, *(part for use in gpus for part in use.slices)]
+
+
 def _mean_utilization(gpus: Sequence[GpuSummary]) -> float | None:
     seconds = integral = 0.0
-    for use in gpus:
+    for use in _as_used(gpus):
         if use.utilization_mean_percent is not None:
             seconds += use.observed_seconds
             integral += use.observed_seconds * use.utilization_mean_percent

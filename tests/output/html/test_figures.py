@@ -2,6 +2,9 @@
 
 from gputui.base.units import GIB
 from gputui.recording.format import Header
+from tests.findings.stories import samples
+from tests.findings.test_pipes import pipes
+from tests.findings.test_slices import part, split
 from tests.output.html.tree import having, parsed, text
 from tests.timelines import gpu, process, record, save, snapshot
 
@@ -69,3 +72,25 @@ def test_the_index_shows_a_jobs_findings_at_their_gravest(report, tmp_path):
     report(tmp_path, "--html", tmp_path / "site")
     badges = having(parsed(tmp_path / "site" / "index.html"), "badge")
     assert [(text(badge), badge.get("title")) for badge in badges] == [("hardware", "critical")]
+
+
+def captions(card):
+    return [text(figure[0][0]) for figure in card.iter("figure")]
+
+
+def test_only_the_busiest_pipes_have_graphs(page, tmp_path):
+    cards = [pipes(0, tensor=61, dram=30, fp32=12, pcie=11), pipes(1, dram=4, fp32=3, fp64=70)]
+    found = page(save(tmp_path / "saved", [snapshot(t, cards) for t in range(5)]))
+    first, second = (card for card in found.iter("article") if card.get("id"))
+    assert captions(first)[3:] == ["SM activity", "Tensor cores", "Memory bandwidth"]
+    assert captions(second)[3:] == ["SM activity", "Memory traffic", "FP64 pipe"]
+
+
+def test_a_slice_has_graphs_and_its_job_a_limit(page, tmp_path):
+    found = page(save(tmp_path / "saved", samples(lambda t: split(part(1, tensor=0, fp32=66)))))
+    (card,) = (card for card in found.iter("article") if card.get("id") == "gpu-0-1")
+    assert text(card[0]) == "GPU 0:1 NVIDIA H100 MIG 2g.20gb"
+    assert captions(card) == ["Utilization", "Memory", "SM activity", "Memory bandwidth", "FP32 pipe"]
+    assert "Limited by FP32 arithmetic: 66% in use" in text(having(found, "job")[0])
+    tiles = {text(name): text(value) for name, value in having(found, "tiles")[0]}
+    assert (tiles["mean utilization"], tiles["peak GPU memory"]) == ("95%", "6.0/20.0G")
