@@ -15,3 +15,7 @@ class BadUsage(Failure):
 
 class NoGpu(Failure):
     """This machine shows no GPU, as is normal on a login node."""
+
+
+class SeveralJobs(Failure):
+    """One was wanted."""

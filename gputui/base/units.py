@@ -113,3 +113,12 @@ def time_of_day(moment: float, now: float | None = None) -> str:
     if now is None or date_and_time(now).startswith(date):
         return clock
     return f"{date} {clock[:5]}"
+
+
+def at_time(moment: float, now: float) -> str:
+    """For a sentence: "at 14:30", "tomorrow at 09:00" or "on 2026-01-31 at 09:00"."""
+    date, clock = date_and_time(moment).split()
+    for words, days in (("", 0), ("tomorrow ", 1), ("yesterday ", -1)):
+        if date_and_time(now + days * 86400).startswith(date):
+            return f"{words}at {clock[:5]}"
+    return f"on {date} at {clock[:5]}"

@@ -6,9 +6,9 @@ import gc
 import os
 import sys
 import threading
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import TYPE_CHECKING
 
 from gputui.base.errors import Failure
 from gputui.cli.options.screen import LiveOptions, ScreenOptions
@@ -23,11 +23,14 @@ from gputui.tui.layout import first_frame
 from gputui.tui.state import ViewState
 from gputui.tui.terminal import alternate_screen
 
+if TYPE_CHECKING:
+    from gputui.tui.app import LiveView
+
 _QUICK_SAMPLE_SECONDS = 0.5
 _THREAD_TURN_SECONDS = 0.001  # a key must not wait long for a thread that is collecting
 
 
-def _load_textual() -> None:
+def load_textual() -> None:
     # Textual reads these as it is imported, and would take a stale COLUMNS for the terminal's size.
     os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"
     os.environ.setdefault("ESCDELAY", "50")
@@ -36,7 +39,7 @@ def _load_textual() -> None:
     import gputui.tui.app  # noqa: F401
 
 
-def _saved_arrangement() -> tuple[TableSettings, str]:
+def saved_arrangement() -> tuple[TableSettings, str]:
     """And a warning, if there is one."""
     try:
         return settings.load(), ""
@@ -64,10 +67,16 @@ def _run_app(
         notifier = live.notifier(app.warn)
         app.keep_watch(bell=not live.no_bell, notifier=notifier)
         app.after_first_frame = partial(_start_background_work, state.feed, state.query)
+    try:
+        return run(app, options.mouse)
+    finally:
+        if notifier:
+            notifier.close()
+
+
+def run(app: LiveView, mouse: bool) -> int:
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
-    app.run(mouse=options.mouse)
-    if notifier:
-        notifier.close()
+    app.run(mouse=mouse)
     if app.exhaustion:
         raise app.exhaustion
     return app.return_code or 0
@@ -92,7 +101,7 @@ def _first_frame_shown(state: ViewState, options: ScreenOptions) -> AbstractCont
 def _start(state: ViewState, options: ScreenOptions, live: LiveOptions | None, warning: str) -> int:
     feed = state.feed
     if feed.source.recorded:
-        _load_textual()  # first, since reading at full speed would slow it
+        load_textual()  # first, since reading at full speed would slow it
     feed.start(will_backfill=not feed.source.label)
     is_local = not feed.source.hosts
     if is_local:
@@ -101,7 +110,7 @@ def _start(state: ViewState, options: ScreenOptions, live: LiveOptions | None, w
         return 1
     has_sample = feed.settled.is_set()
     with _first_frame_shown(state, options):
-        _load_textual()  # a slow driver, or a link, starts meanwhile
+        load_textual()  # a slow driver, or a link, starts meanwhile
         if not has_sample and not _may_start(feed, state.query):
             return 1
         return _run_app(state, options, live, warning)
@@ -110,7 +119,7 @@ def _start(state: ViewState, options: ScreenOptions, live: LiveOptions | None, w
 def show(subject: Subject, options: ScreenOptions, live: LiveOptions | None = None) -> int:
     """`live` is None for a recording."""
     source, query = subject
-    saved, warning = _saved_arrangement()
+    saved, warning = saved_arrangement()
     readonly = live is None or live.readonly
     profiler = None
     if live and not live.no_profile:
@@ -126,14 +135,3 @@ def show(subject: Subject, options: ScreenOptions, live: LiveOptions | None = No
     if source.failure:
         raise source.failure
     return status
-
-
-def pick(jobs: Sequence[str], options: ScreenOptions) -> int:
-    _load_textual()
-    from gputui.tui.dialogs.menu import JobPicker
-
-    picker = JobPicker(jobs, options.look())
-    place = picker.run(mouse=options.mouse)
-    if place is None:
-        raise SystemExit(picker.return_code)
-    return place

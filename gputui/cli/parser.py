@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Protocol, cast
 from gputui.base.errors import BadUsage
 
 COMMANDS = {
+    "jobs": "all your jobs: running, waiting and ended, with trouble first",
     "check": "watch for a while, then say what is wrong; exits with 3 on a warning",
     "free": "print the UUIDs of free GPUs; exits with 3 if there are too few",
     "stacks": "show where each rank is in its code, grouped",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from gputui.base.errors import Failure
 from gputui.cli.options.screen import LiveOptions
-from gputui.cli.options.source import SourceOptions, check_filters
+from gputui.cli.options.source import ListOptions, check_filters
 from gputui.cli.subject import Subject, mention_other_jobs
 from gputui.model import codec
 from gputui.model.snapshot import Snapshot
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _PIPE_WIDTH = 240
 
 
-class MonitorOptions(SourceOptions, LiveOptions):
+class MonitorOptions(ListOptions, LiveOptions):
     """Those of plain `gputui`."""
 
     once: bool

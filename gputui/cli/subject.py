@@ -17,10 +17,10 @@ from gputui.slurm import commands
 from gputui.sources.source import Source
 
 if TYPE_CHECKING:
+    from gputui.slurm.my_jobs import MyJobs
     from gputui.sources.slurm.routing import JobSource, WatchSettings
 
 T = TypeVar("T")
-Choose = Callable[[Sequence[str]], int]
 
 
 class Subject(NamedTuple):
@@ -33,14 +33,24 @@ def with_subject(
     use: Callable[[Subject], T],
     interval: float | None,
     warm_up: float = 0,
-    choose: Choose | None = None,
+    waits: bool = False,
+    use_all: Callable[[MyJobs], T | None] | None = None,
 ) -> T:
-    """Calls `use` on what the options name; and where there is no GPU, on the user's own job."""
-    finder = _Finder(options, options.query(), interval, warm_up, choose)
+    """Calls `use` on what the options name; and where there is no GPU, on the user's own job.
+
+    There, `use_all` first gets all the user's jobs, and declines them by returning None.
+    `waits` says that a job which does not run yet will do.
+    """
+    finder = _Finder(options, options.query(), interval, warm_up, waits)
     try:
         return use(finder.named())
     except NoGpu as no_gpu:
-        return use(finder.own_job(no_gpu))
+        my_jobs = finder.my_jobs(no_gpu)
+        if use_all and (result := use_all(my_jobs)) is not None:
+            return result
+        if not my_jobs.running:
+            raise NoGpu(f"you have no running GPU job, and {no_gpu}") from None
+        return use(finder.only_running_job(my_jobs))
 
 
 def hosts_source(lists: Sequence[str], interval: float, remote_command: str | None) -> Source:
@@ -69,7 +79,7 @@ class _Finder(NamedTuple):
     query: Query
     interval: float | None  # None for a single sample
     warm_up: float
-    choose: Choose | None
+    waits: bool
 
     def named(self) -> Subject:
         if self.options.demo:
@@ -84,16 +94,25 @@ class _Finder(NamedTuple):
                 return self._of_job(found)
         return Subject(self._this_node(), self.query)
 
-    def own_job(self, no_gpu: NoGpu) -> Subject:
+    def my_jobs(self, no_gpu: NoGpu) -> MyJobs:
         if len(self.query.jobs) == 1 or not commands.is_installed():
             raise no_gpu
         if self.query.jobs:
-            raise BadUsage(
-                "-j/--job: there is no GPU here, and jobs on other nodes are watched one at a time."
-            )
-        from gputui.sources.slurm.routing import own_job
+            problem = "there is no GPU here, and jobs on other nodes are watched one at a time"
+            raise BadUsage(f"-j/--job: {problem}. `gputui jobs --job` lists several.")
+        from gputui.slurm.my_jobs import MyJobs
 
-        return self._of_job(own_job(no_gpu, self._settings()))
+        my_jobs = MyJobs()
+        try:
+            my_jobs.look()
+        except commands.SlurmUnreachable:
+            raise no_gpu from None
+        return my_jobs
+
+    def only_running_job(self, my_jobs: MyJobs) -> Subject:
+        from gputui.sources.slurm.routing import only_running_job
+
+        return self._of_job(only_running_job(my_jobs.running, self._settings()))
 
     def _demo(self) -> Source:
         if self.options.host:
@@ -118,7 +137,7 @@ class _Finder(NamedTuple):
         from gputui.sources.slurm.routing import WatchSettings
 
         agent_command = AgentCommand(self.options.interval, self.options.remote_command)
-        return WatchSettings(agent_command, self.interval, self.warm_up, self.choose)
+        return WatchSettings(agent_command, self.interval, self.warm_up, self.waits)
 
     def _of_job(self, found: JobSource) -> Subject:
         return Subject(found.source, replace(self.query, jobs=(found.number,)))

@@ -23,7 +23,7 @@ SUFFIX = ".jsonl.gz"
 SUMMARY_SUFFIX = ".summary.json"
 FILE_SECONDS = 3600
 _FILE_NAME = re.compile(
-    r"([^_]*)_[^_]*_([12]\d{3})(0[1-9]|1[012])(\d\d)T(\d\d)(\d\d)(\d\d)Z_.*\.jsonl\.gz"
+    r"([^_]*)_([^_]*)_([12]\d{3})(0[1-9]|1[012])(\d\d)T(\d\d)(\d\d)(\d\d)Z_.*\.jsonl\.gz"
 )
 
 
@@ -82,6 +82,7 @@ def file_name(host: str, header: Header, start: float, number: int) -> str:
 
 class FileName(NamedTuple):
     host: str
+    subject: str  # a job's number, "run" outside a job, or "node"
     start: float
 
     @classmethod
@@ -90,8 +91,8 @@ class FileName(NamedTuple):
         found = _FILE_NAME.fullmatch(name)
         if not found:
             return None
-        host, *stamp = found.groups()
-        return cls(host, calendar.timegm(tuple(map(int, stamp))))
+        host, subject, *stamp = found.groups()
+        return cls(host, subject, calendar.timegm(tuple(map(int, stamp))))
 
 
 def summary_path(path: Path) -> Path:

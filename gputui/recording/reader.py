@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from zlib_ng import zlib_ng
 
-from gputui.base.clock import Steady
+from gputui.base.clock import Instant, Steady
 from gputui.base.errors import Failure
 from gputui.base.units import MIB
 from gputui.model import codec
@@ -21,6 +21,7 @@ from gputui.recording.extent import GZIP_WBITS, Extent, is_gzipped
 from gputui.recording.format import HEADER_START, EndingLine, Header
 from gputui.recording.spool import Spool
 
+_SAMPLE_START = b'{"version":1,"time":"'  # times in UTC sort as their text does
 _CHUNK_BYTES = 8 * 1024
 # A member larger than this is no batch, but a whole file that someone gzipped.
 _HELD_BYTES = 8 * MIB
@@ -123,10 +124,13 @@ class Reader:
     def position(self) -> int:
         return self._lines.position
 
-    def read(self) -> Iterator[Snapshot]:
-        """The snapshots that earlier calls have not given."""
+    def read(self, since: float = 0) -> Iterator[Snapshot]:
+        """The snapshots that earlier calls have not given. Those before `since` are not even decoded."""
+        first_wanted = _SAMPLE_START + Instant(since).iso().encode()
         try:
             for line in self._lines.read():
+                if since and _SAMPLE_START < line < first_wanted:
+                    continue
                 if snapshot := self._parse(line):
                     yield snapshot
         except _Cut:

@@ -49,7 +49,11 @@ _OF_SQUEUE = {
     "GresPerJob": "tres-per-job",
     "GresPerNode": "tres-per-node",
     "GresPerTask": "tres-per-task",
+    "GresPerSocket": "tres-per-socket",
     "NTasks": "NumTasks",
+    "OverSubscribe": "OverSubscribe",
+    "Dependency": "Dependency",
+    "TimeLeft": "TimeLeft",
     "WorkDir": "WorkDir",
     "StdOut": "StdOut",
     "StdErr": "StdErr",
@@ -177,7 +181,7 @@ def _remembered(of_squeue: list[str], of_sacct: list[str], deadline: float) -> R
     accounted: list[Row] = []
     controller_error = accounting_error = None
     try:
-        queued = _squeue(of_squeue, _left(deadline) / 2)
+        queued = queued_rows(["--array", *of_squeue], _left(deadline) / 2)
     except SlurmUnreachable as error:
         controller_error = error
     try:
@@ -190,10 +194,10 @@ def _remembered(of_squeue: list[str], of_sacct: list[str], deadline: float) -> R
     return Remembered(records_of(queued, accounted), accounting_error)
 
 
-def _squeue(options: list[str], timeout: float) -> list[Row]:
+def queued_rows(options: list[str], timeout: float) -> list[Row]:
     mark = _new_mark()
     columns = ",".join(f"{name}:0{mark}" for name in _OF_SQUEUE.values())
-    command = ["squeue", "--all", "--noheader", "--array", "--states=all", f"--Format={columns}"]
+    command = ["squeue", "--all", "--noheader", "--states=all", f"--Format={columns}"]
     return _rows(ask([*command, *options], timeout), list(_OF_SQUEUE), mark)
 
 
@@ -231,9 +235,9 @@ def records_of(queued: list[Row], accounted: list[Row]) -> list[JobRecord]:
         if step:
             steps[job_id].append(row)
         else:
-            jobs.update(dict.fromkeys(_elements(job_id), row))
+            jobs.update(dict.fromkeys(elements(job_id), row))
     for row in queued:
-        for job_id in _elements(row["JobID"]):
+        for job_id in elements(row["JobID"]):
             stored = jobs.get(job_id, {})
             if _state(stored) in FINAL_STATES and _state(row) in (*FINAL_STATES, "COMPLETING"):
                 jobs[job_id] = {**row, **stored, "StdOut": row["StdOut"], "StdErr": row["StdErr"]}
@@ -243,7 +247,7 @@ def records_of(queued: list[Row], accounted: list[Row]) -> list[JobRecord]:
     return [_record(job_id, jobs[job_id], steps[job_id]) for job_id in in_order]
 
 
-def _elements(job_id: str) -> list[str]:
+def elements(job_id: str) -> list[str]:
     """Elements that have not started are one row, such as 3_[1,5-9:2%4]."""
     array, _, ranges = job_id.partition("_[")
     if not ranges:

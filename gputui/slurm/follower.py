@@ -15,6 +15,7 @@ from gputui.slurm.squeue import SlurmJob
 ENDED = "ENDED"
 ENDING = "ENDING"
 REQUEUED = "REQUEUED"
+_STARTING = "STARTING"
 _SHORTEST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 60.0
 _BETWEEN_HINTS_SECONDS = 30.0
@@ -23,9 +24,10 @@ _LONGEST_ENDING_SECONDS = 30.0
 
 
 class JobStatus(NamedTuple):
-    state: str  # Slurm's own, or one of the three above
+    state: str  # Slurm's own, or one of those above
     job: SlurmJob  # as it last ran
-    shares: dict[str, NodeShare]  # the same object for as long as it runs in the same place
+    # The same object for as long as it runs in the same place. Empty until it has been seen to run.
+    shares: dict[str, NodeShare]
 
     @property
     def is_running(self) -> bool:
@@ -41,13 +43,18 @@ class JobFollower:
     """Asks once a minute, and more often for a little while after a hint or a change."""
 
     def __init__(self, job: SlurmJob, shares: dict[str, NodeShare]) -> None:
-        self.status = JobStatus(job.state, job, shares)
+        state = _STARTING if job.is_running and not shares else job.state
+        self.status = JobStatus(state, job, shares)
         self._hint = threading.Event()
         self._hinted_at = -math.inf
+        self._is_stopped = False
         self._changed_at = time.monotonic()
 
     def start(self) -> None:
         threading.Thread(target=self._follow, name="squeue", daemon=True).start()
+
+    def stop(self) -> None:
+        self._is_stopped = True
 
     def describe(self) -> str:
         return self.status.describe()
@@ -73,10 +80,12 @@ class JobFollower:
         return True
 
     def _follow(self) -> None:
-        pause = _LONGEST_PAUSE_SECONDS
+        pause = _LONGEST_PAUSE_SECONDS if self.status.is_running else _SHORTEST_PAUSE_SECONDS
         while self.status.state != ENDED:
             was_hinted = self._hint.wait(pause)
             self._hint.clear()
+            if self._is_stopped:
+                return
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
             if self.look() or was_hinted:
                 pause = _SHORTEST_PAUSE_SECONDS
@@ -85,6 +94,8 @@ class JobFollower:
         job = self._find(status.job)
         if job is None or job.has_ended:
             return status._replace(state=ENDED)
+        if not status.shares:
+            return JobStatus(job.state, job, shares_of(job) if job.is_running else status.shares)
         is_same_run = job.start == status.job.start
         if job.is_running and status.is_running and is_same_run and job.nodes == status.job.nodes:
             return status._replace(job=job)
@@ -109,6 +120,7 @@ class JobFollower:
 
     def _find(self, job: SlurmJob) -> SlurmJob | None:
         for found in squeue.find(job.id):
-            if found.number == job.number:
+            # An element of an array gets a number of its own when it starts.
+            if found.number == job.number or found.id == job.id:
                 return found
         return None

@@ -12,10 +12,13 @@ from typing import NamedTuple
 from gputui.base import units
 from gputui.base.text import clean
 from gputui.slurm.commands import BRIEF_SECONDS, TIMEOUT_SECONDS, SlurmUnreachable, ask
+from gputui.slurm.reasons import WhyPending, why_pending
 
 JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,10})?")
-_FORMAT = "%i|%A|%T|%U|%u|%S|%M|%L|%N|%j"  # the name comes last, since it may hold a |
+_FORMAT = "%i|%A|%T|%U|%u|%S|%M|%L|%N|%r|%E|%j"  # the name comes last, since it may hold a |
+_LAST_ELEMENT = re.compile(r"_\[(\d+)(%\d+)?\]")  # of an array, which waits alone
 _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
+_FURTHEST_START_SECONDS = 300 * 86400
 FINAL_STATES = {
     "BOOT_FAIL",
     "CANCELLED",
@@ -48,6 +51,8 @@ class SlurmJob(NamedTuple):
     running_since: float  # by our clock, as is the next
     deadline: float | None
     nodes: str
+    reason: str  # Slurm's word for why it waits
+    dependency: str
     name: str
 
     @property
@@ -68,6 +73,26 @@ class SlurmJob(NamedTuple):
     def heading(self) -> str:
         return f"job {self.id} {self.name[:24]}"
 
+    @property
+    def why_pending(self) -> WhyPending:
+        return why_pending(self.reason, self.dependency)
+
+    @property
+    def expected_start(self) -> float | None:
+        """Behind jobs that have no time limit, the scheduler names a day a year from now."""
+        if self.state != "PENDING" or not self.start.isdecimal():
+            return None
+        is_plausible = 0 < int(self.start) - time.time() < _FURTHEST_START_SECONDS
+        return int(self.start) if is_plausible else None
+
+    def why_not_running(self) -> str:
+        if self.state != "PENDING":
+            return f"job {self.id} is {self.state.lower()}."
+        text = f"job {self.id} is pending: it {self.why_pending.words}."
+        if start := self.expected_start:
+            text += f" Slurm expects it to start {units.at_time(start, time.time())}."
+        return text
+
     def describe(self) -> str:
         now = time.time()
         text = f"{self.heading}  {units.age(now - self.running_since)} used"
@@ -83,19 +108,11 @@ def find(job_id: str, timeout: float = TIMEOUT_SECONDS) -> list[SlurmJob]:
     rows = _rows(["--states=all", f"--jobs={job_id}"], timeout)
     if "+" in job_id:  # squeue lists the other components too
         return [row for row in rows if row.id == job_id]
-    return _joined(rows)
+    return joined(rows)
 
 
 def my_running_jobs(timeout: float = TIMEOUT_SECONDS) -> list[SlurmJob]:
-    return _joined(_rows(["--states=RUNNING", f"--user={os.getuid()}"], timeout))
-
-
-def my_numbers_that_name_gpus() -> set[str]:
-    columns = ["JobID:32"]
-    for kind in ("alloc", "per-node", "per-job", "per-task", "per-socket"):
-        columns.append(f"tres-{kind}:300")
-    lines = _squeue([f"--user={os.getuid()}", f"--Format={','.join(columns)}"], TIMEOUT_SECONDS)
-    return {line.split()[0] for line in lines if re.search("gpu|shard", line)}
+    return joined(_rows(["--states=RUNNING", f"--user={os.getuid()}"], timeout))
 
 
 def _squeue(options: list[str], timeout: float) -> list[str]:
@@ -110,10 +127,17 @@ def _rows(options: list[str], timeout: float) -> list[SlurmJob]:
 
 def parse_row(line: str) -> SlurmJob | None:
     separators = _FORMAT.count("|")
-    fields = clean(line).split("|", separators)
+    fields = line.split("|", separators)
     if len(fields) <= separators or not fields[1].isdecimal():
         return None
-    job_id, number, state, uid, user, start, elapsed, left, nodes, name = fields
+    return job_from(fields)
+
+
+def job_from(fields: list[str]) -> SlurmJob:
+    """They are those of _FORMAT."""
+    job_id, number, state, uid, user, start, elapsed, left, *words = map(clean, fields)
+    nodes, reason, dependency, name = words
+    job_id = _LAST_ELEMENT.sub(r"_\1", job_id)
     component = JobComponent(number)
     if "+" in job_id:
         leader, _, het_group = job_id.partition("+")
@@ -136,6 +160,8 @@ def parse_row(line: str) -> SlurmJob | None:
         running_since,
         deadline,
         nodes,
+        reason,
+        dependency,
         name,
     )
 
@@ -148,7 +174,7 @@ def parse_duration(text: str) -> int | None:
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
-def _joined(rows: list[SlurmJob]) -> list[SlurmJob]:
+def joined(rows: list[SlurmJob]) -> list[SlurmJob]:
     """squeue gives a row to each component of a heterogeneous job."""
     jobs = []
     rows_of_leader = defaultdict(list)

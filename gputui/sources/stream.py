@@ -70,6 +70,7 @@ class Stream:
         with suppress(queue.Empty):
             return self._queue.get(timeout=self.source.slow_start_seconds)
         self._warn(f"waiting for {self.source.waiting_for}")
+        self.source.tell_notice(self._warn)
         if limit is None:
             return self._queue.get()
         while (left := max(began, self.source.answered_at()) + limit - time.monotonic()) > 0:

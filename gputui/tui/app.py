@@ -72,7 +72,7 @@ class LiveView(TerminalApp[None]):
 
     def on_mount(self) -> None:
         self.state.post = partial(self.call_later, self.change)
-        self.state.feed.on_change = self._data_changed
+        self.state.feed.on_change = self.data_changed
         if self._warning:
             self.warn(self._warning)
         self._take_data()
@@ -93,7 +93,7 @@ class LiveView(TerminalApp[None]):
             action()
             if self.page.is_mounted:
                 self.page.redraw()
-        if self._needs_animation and not self._animating:
+        if self.needs_animation and not self._animating:
             self._animating = True
             self._after(_ANIMATION_SECONDS, self._animate_once)
 
@@ -120,7 +120,7 @@ class LiveView(TerminalApp[None]):
     def _after(self, seconds: float, action: Callable[[], None]) -> None:
         asyncio.get_running_loop().call_later(seconds, self.call_later, action)
 
-    def _data_changed(self) -> None:
+    def data_changed(self) -> None:
         """On the source's thread."""
         if not self._data_pending:
             self._data_pending = True
@@ -134,10 +134,14 @@ class LiveView(TerminalApp[None]):
             return
         self._data_pending = False
         self._data_drawn_at = time.monotonic()
-        if self.state.source.failure:
-            self.exit()
+        if failure := self.state.source.failure:
+            self.source_failed(failure)
         else:
             self.change(self.take_samples)
+
+    def source_failed(self, failure: Exception) -> None:
+        """Whoever started the app tells of it."""
+        self.exit()
 
     def take_samples(self) -> None:
         self.state.take_new_data()
@@ -153,7 +157,7 @@ class LiveView(TerminalApp[None]):
                 self.bell()
 
     @property
-    def _needs_animation(self) -> bool:
+    def needs_animation(self) -> bool:
         state = self.state
         if state.playhead.playing:
             return True
@@ -166,7 +170,7 @@ class LiveView(TerminalApp[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "command_palette" or not self.screen.is_modal
 
-    async def _toggle(self, kind: type[Page]) -> None:
+    async def toggle(self, kind: type[Page]) -> None:
         """Each kind of screen is on the stack at most once."""
         if isinstance(self.screen, kind):
             self.pop_screen()
@@ -180,12 +184,12 @@ class LiveView(TerminalApp[None]):
     async def action_toggle_findings(self) -> None:
         from gputui.tui.screens.findings import Findings
 
-        await self._toggle(Findings)
+        await self.toggle(Findings)
 
     async def action_toggle_help(self) -> None:
         from gputui.tui.screens.help import Help
 
-        await self._toggle(Help)
+        await self.toggle(Help)
 
     async def action_command_palette(self) -> None:  # type: ignore[override]
         from gputui.tui.dialogs.dialog import Palette
@@ -196,6 +200,9 @@ class LiveView(TerminalApp[None]):
         """Every action that has a key on this screen, and the one that has none."""
         save = partial(self.run_action, "save_settings")
         yield SystemCommand("Save the columns, order and grouping", "", save)
+        yield from self.commands_of_keys(screen)
+
+    def commands_of_keys(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         actions = {}
         for node, binding, _, meaning in screen.active_bindings.values():
             if meaning and binding.action != "command_palette":

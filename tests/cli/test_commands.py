@@ -12,6 +12,7 @@ from gputui.cli.parser import COMMANDS, build, load
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu, Instance
 from gputui.model.job import Job
+from gputui.model.listed_job import ListedJob
 from gputui.model.process import Process
 from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
@@ -96,6 +97,7 @@ def test_every_key_of_the_json_and_every_flag_is_documented():
         "".join(page.read_text() for page in DOCS.glob("*.md")),
     )
     kinds = (Snapshot, Gpu, Instance, Process, Progress, Job, Finding, JobSummary, GpuSummary, ProcessSummary)
+    kinds += (ListedJob,)
     assert [key for kind in kinds for key in kind.__struct_fields__ if f"`{key}`" not in formats] == []
     flags = {flag for name in [None, *COMMANDS] for flag in re.findall(r"--[a-z-]+", build(name).format_help())}
     assert [flag for flag in flags if flag not in usage] == []

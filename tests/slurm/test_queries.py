@@ -25,7 +25,7 @@ def slurm(tmp_path, monkeypatch):
 
 
 def row(state="RUNNING", start=1000, nodes="gpu01", elapsed="12:30", left="47:30"):
-    return f"7|7|{state}|1000|ada|{start}|{elapsed}|{left}|{nodes}|my train|x\n"
+    return f"7|7|{state}|1000|ada|{start}|{elapsed}|{left}|{nodes}|None|(null)|my train|x\n"
 
 
 def allocation(nodes):

@@ -4,8 +4,7 @@ import pytest
 from textual import events
 
 from gputui.model.requests import Answer
-from gputui.render.line import REVERSE, TerminalStyle
-from gputui.tui.dialogs.menu import JobPicker
+from gputui.render.line import REVERSE
 from tests.golden import timeline
 from tests.tui.screens import Scripted, piloted, screen_of
 from tests.tui.test_screens import node, pids
@@ -87,14 +86,3 @@ async def test_the_palette_runs_an_action():
             await screen.settle()
         await screen.press("enter")
         await screen.wait_for("filter: mine")
-
-
-@pytest.mark.parametrize(("keys", "place"), [(["down", "enter"], 1), (["enter"], 0), (["escape"], None), (["q"], None)])
-@piloted
-async def test_the_job_picker(keys, place):
-    picker = JobPicker(["job 1 [a]", "job 2 [/b]"], TerminalStyle())
-    async with picker.run_test() as pilot:
-        await pilot.pause()
-        await pilot.press(*keys)
-        await pilot.pause()
-    assert (picker.return_value, picker.return_code) == (place, 0)

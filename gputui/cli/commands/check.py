@@ -6,10 +6,14 @@ import signal
 import threading
 import time
 from argparse import ArgumentParser
+from contextlib import closing
 from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from gputui import __version__
-from gputui.base.errors import NEGATIVE_ANSWER
+from gputui.base.errors import NEGATIVE_ANSWER, Failure
 from gputui.check import Check
 from gputui.cli import values
 from gputui.cli.options.common import (
@@ -27,6 +31,7 @@ from gputui.cli.options.source import (
 )
 from gputui.cli.subject import Subject, with_subject
 from gputui.model import codec
+from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
 from gputui.output import console
 from gputui.output.report import summary_lines
@@ -35,6 +40,9 @@ from gputui.render.stacks import profile_lines, stack_lines
 from gputui.report.figures import Report
 from gputui.sources.source import WARM_UP_SECONDS, Source
 from gputui.sources.stream import Stream
+
+if TYPE_CHECKING:
+    from gputui.slurm.my_jobs import MyJobs
 
 _LEAST_SAMPLES = 20
 _WIDEST = 100
@@ -47,6 +55,7 @@ _OF_THE_CARD = ("hardware", "throttled", "straggler")
 EXAMPLES = (
     "gputui check",
     "gputui check --for 2m --job 8054170",
+    "gputui check -u                     from a login node: each of your jobs",
 )
 
 
@@ -80,18 +89,68 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(options: Options) -> int:
     options.interval = max(min(options.interval, options.seconds / _LEAST_SAMPLES), 0.1)
-    return with_subject(options, partial(_check, options), options.interval, WARM_UP_SECONDS)
+    use_all = partial(_check_all, options) if options.user else None
+    use = partial(_check, options)
+    return with_subject(options, use, options.interval, WARM_UP_SECONDS, use_all=use_all)
+
+
+def _patience(options: Options) -> float:
+    return options.patience or options.seconds / 3
+
+
+def _new_check(options: Options, source: Source, query: Query) -> Check:
+    looks_inside = not options.no_profile
+    return Check(source, query, _patience(options), console.warn, looks_inside)
 
 
 def _check(options: Options, subject: Subject) -> int:
-    patience = options.patience or options.seconds / 3
-    check = Check(*subject, patience, console.warn, looks_inside=not options.no_profile)
+    check = _new_check(options, *subject)
     _watch(options, subject, check)
+    return _print(options, check, subject.source)
+
+
+def _check_all(options: Options, my_jobs: MyJobs) -> int | None:
+    """The gravest of the jobs' statuses."""
+    from gputui.cli.check_each import EachJobChecked
+    from gputui.cli.job_lists import refuse_other_users
+    from gputui.sources.jobs.slurm import ListSettings
+    from gputui.sources.remote.routes import AgentCommand
+
+    if not my_jobs.queued:
+        return None
+    query = options.query()
+    refuse_other_users(query)
+    settings = ListSettings(
+        AgentCommand(options.interval, options.remote_command), _patience(options)
+    )
+    each = EachJobChecked(
+        my_jobs,
+        settings,
+        lambda job: _new_check(options, job, replace(query, jobs=(job.job.number,))),
+    )
+    statuses: list[int] = []
+    with closing(each):
+        with console.ProgressBar("watching", options.look(), delay=0) as progress:
+            each.watch(options.seconds, progress)
+        for job, check in sorted(each.checks.items(), key=lambda pair: int(pair[0].job.number)):
+            if statuses and not options.json:
+                console.write(b"\n")
+            try:
+                statuses.append(_print(options, check, job))
+            except Failure as failure:
+                console.warn(f"job {job.job.id}: {failure}")
+                statuses.append(failure.status)
+    if not statuses:
+        raise Failure("no GPU job of yours ran in that time. `gputui jobs` says why they wait.")
+    return max(statuses)
+
+
+def _print(options: Options, check: Check, source: Source) -> int:
     report = check.report()
     if options.json:
         console.write(codec.encode(report))
     else:
-        console.print_lines(_ticket_lines(report, subject.source, check.latest), options.look())
+        console.print_lines(_ticket_lines(report, source, check.latest), options.look())
     if any(finding.is_trouble for finding in report.findings):
         return NEGATIVE_ANSWER
     return 1 if check.silent_hosts() else 0

@@ -59,7 +59,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Options) -> int:
-    return with_subject(options, partial(_record, options), options.interval, WARM_UP_SECONDS)
+    use = partial(_record, options)
+    return with_subject(options, use, options.interval, WARM_UP_SECONDS, waits=True)
 
 
 def _record(options: Options, subject: Subject) -> int:

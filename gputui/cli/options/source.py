@@ -10,6 +10,7 @@ from contextlib import suppress
 from gputui.base.background import BackgroundCalls
 from gputui.base.errors import BadUsage
 from gputui.cli import values
+from gputui.cli.options.common import LookOptions, NotifyOptions, PatienceOptions, ProfileOptions
 from gputui.model.query import Query, names_gpu
 from gputui.model.snapshot import Snapshot
 
@@ -113,6 +114,14 @@ class SourceOptions(FilterOptions):
     host: list[str] | None
     remote_command: str | None
     demo: bool
+
+
+class ListOptions(SourceOptions, LookOptions, PatienceOptions, NotifyOptions, ProfileOptions):
+    """What the list of jobs needs, whether `gputui jobs` or plain `gputui` opens it."""
+
+    readonly: bool
+    no_bell: bool
+    mouse: bool
 
 
 def add_source_options(parser: ArgumentParser, interval: float = 1) -> None:

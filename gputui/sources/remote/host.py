@@ -84,13 +84,17 @@ class RemoteHost:
             text += f" ({self._refusals})"
         return f"{text}."
 
+    async def visit(self, turns: asyncio.Semaphore) -> None:
+        """Connects once, and runs for as long as that lasts."""
+        self.error = await self._try_routes(turns)
+        self._is_first_round = False
+
     async def watch(self, turns: asyncio.Semaphore) -> None:
         """Runs until it is cancelled."""
         back_off = _FIRST_BACK_OFF_SECONDS
         while True:
             began = time.monotonic()
-            self.error = await self._try_routes(turns)
-            self._is_first_round = False
+            await self.visit(turns)
             if self._heard_at - began > _HANG_UP_SECONDS:
                 back_off = _FIRST_BACK_OFF_SECONDS
             await asyncio.sleep(back_off)

@@ -42,11 +42,11 @@ class AgentCommand(NamedTuple):
     def _script(self) -> str:
         if self.remote_command:
             return f'{self.remote_command} "$@"'
-        own = shlex.quote(_own_path())
+        own = shlex.quote(own_path())
         return f'if [ -x {own} ]; then exec {own} "$@"; else exec gputui "$@"; fi'
 
 
-def _own_path() -> str:
+def own_path() -> str:
     started_as = os.path.abspath(sys.argv[0])
     if os.path.basename(started_as) == "gputui":
         return started_as

@@ -23,11 +23,12 @@ _CLOSE_SECONDS = 0.7
 
 class RemoteSource(Source):
     can_inspect = can_signal = True
+    reconnects = True
 
     def __init__(self, targets: Sequence[HostRoutes], interval: float) -> None:
         super().__init__()
         self.hosts = tuple(target.host for target in targets)
-        self.waiting_for = f"{listed(self.hosts, 3)} to answer"
+        self.waiting_for = _answer_of(self.hosts)
         self._first_targets = targets
         self._interval = interval
         self._clock = Steady()
@@ -63,7 +64,8 @@ class RemoteSource(Source):
 
     async def _watch(self, emit: Emit) -> None:
         self._loop = asyncio.get_running_loop()
-        self._connect(self._first_targets, emit)
+        if self._first_targets:
+            self._connect(self._first_targets, emit)
         while not self.stopping.is_set() and not self._is_finished:
             await asyncio.sleep(_CHECK_SECONDS)
             self._check(emit)
@@ -83,11 +85,13 @@ class RemoteSource(Source):
                 target, self._interval, self._clock, note_and_emit
             )
             host.on_lost_link = self._on_lost_link
-            self._tasks.append(asyncio.ensure_future(host.watch(turns)))
+            connect = host.watch if self.reconnects else host.visit
+            self._tasks.append(asyncio.ensure_future(connect(turns)))
         self._hosts = hosts
         self._shortfalls = {}
         self.notice = ""
         self.hosts = tuple(hosts)
+        self.waiting_for = _answer_of(self.hosts)
 
     def _note_shortfall(self, host: str) -> None:
         if shortfall := self._hosts[host].shortfall:
@@ -109,6 +113,10 @@ class RemoteSource(Source):
     def _check(self, emit: Emit) -> None:
         for task in self._tasks:
             if task.done():
-                task.result()  # it can only have failed
+                task.result()  # in case it has failed
         for host in self._hosts.values():
             host.report_silence()
+
+
+def _answer_of(hosts: Sequence[str]) -> str:
+    return f"{listed(hosts, 3)} to answer"

@@ -8,6 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from gputui.base.errors import Failure
 from gputui.collect.details import with_logs
 from gputui.collect.logs.finder import Logs, find_logs_of_launcher
 from gputui.model.requests import Answer, Details, Inspect, Request
@@ -22,26 +23,25 @@ from gputui.sources.slurm.srun_progress import SrunProgress
 from gputui.sources.source import Emit, Reply
 
 
-class RemoteJob(RemoteSource):
+class JobNodes(RemoteSource):
+    """The nodes that a job has now. It never asks Slurm, and starts each of its steps once."""
+
+    reconnects = False
+
     def __init__(
         self, job: SlurmJob, shares: dict[str, NodeShare], agent_command: AgentCommand
     ) -> None:
         super().__init__(_targets(job, shares, agent_command), agent_command.interval)
-        self._agent_command = agent_command
-        self._follower = JobFollower(job, shares)
-        self._status = self._follower.status  # the last that we acted on
-        self._busy_hosts: set[str] = set()  # those with a process of the job
-        self._busy_at: float | None = None  # the last picture with the job's processes in it
-        self._may_have_ended = False
+        self._job = job
         self._srun_log = SrunLog()
         self._srun_progress = SrunProgress(super().ask)
 
     @property
-    def title(self) -> str:
-        return self._status.describe()
+    def lost_hosts(self) -> dict[str, str]:
+        """With the reason for each."""
+        return {name: host.error for name, host in self._hosts.items() if host.error}
 
     def produce(self, emit: Emit) -> None:
-        self._follower.start()
         super().produce(lambda snapshot: emit(self._observe(snapshot)))
 
     def ask(self, host: str, request: Request, reply: Reply) -> None:
@@ -52,10 +52,46 @@ class RemoteJob(RemoteSource):
     def _observe(self, snapshot: Snapshot) -> Snapshot:
         if snapshot.error:
             return snapshot
-        job = self._status.job
-        if len(job.numbers) > 1:
-            snapshot = _under_one_number(snapshot, job)
-        is_busy = any(process.job == job.number for process in snapshot.processes)
+        if self._job.numbers != [self._job.id]:
+            snapshot = _under_one_id(snapshot, self._job)
+        return self._srun_progress.add_to(snapshot)
+
+
+class RemoteJob(JobNodes):
+    """With no `shares`, it first waits for the job to run."""
+
+    reconnects = True
+
+    def __init__(
+        self, job: SlurmJob, shares: dict[str, NodeShare], agent_command: AgentCommand
+    ) -> None:
+        super().__init__(job, shares, agent_command)
+        self._agent_command = agent_command
+        self.follower = JobFollower(job, shares)
+        self._status = self.follower.status  # the last that we acted on
+        self._busy_hosts: set[str] = set()  # those with a process of the job
+        self._busy_at: float | None = None  # the last picture with the job's processes in it
+        self._may_have_ended = False
+        if not shares:
+            self._wait_for(self._status)
+
+    @property
+    def title(self) -> str:
+        return self._status.describe()
+
+    def produce(self, emit: Emit) -> None:
+        self.follower.start()
+        super().produce(emit)
+
+    def stop(self) -> None:
+        self.follower.stop()
+        super().stop()
+
+    def _observe(self, snapshot: Snapshot) -> Snapshot:
+        snapshot = super()._observe(snapshot)
+        if snapshot.error:
+            return snapshot
+        is_busy = any(process.job == self._job.number for process in snapshot.processes)
         if is_busy or self._busy_at is None:
             self._busy_at = snapshot.time
         if is_busy:
@@ -64,20 +100,33 @@ class RemoteJob(RemoteSource):
             # Over ssh, the link itself may outlive the job.
             self._busy_hosts.remove(snapshot.host)
             self._may_have_ended = True
-        return self._srun_progress.add_to(snapshot)
+        return snapshot
 
     def _on_lost_link(self) -> None:
         self._may_have_ended = True
 
     def _check(self, emit: Emit) -> None:
-        if self._may_have_ended and self._follower.hint():
+        if self._may_have_ended and self.follower.hint():
             self._may_have_ended = False
         before = self._status
-        status = self._status = self._follower.status
-        if status.state != before.state or status.shares is not before.shares:
+        status = self._status = self.follower.status
+        self._job = status.job
+        if not status.shares:
+            self._wait_for(status)
+        elif status.state != before.state or status.shares is not before.shares:
             self._act_on(status, emit)
         if status.state not in (ENDING, ENDED):  # then silence is no fault
             super()._check(emit)
+
+    def _wait_for(self, status: JobStatus) -> None:
+        job = status.job
+        if status.state == ENDED:
+            advice = f"See `gputui report --job {job.id}`."
+            raise Failure(f"job {job.id} has ended, and was not seen to run. {advice}")
+        if status.is_running:
+            raise Failure(f"job {job.id} has no GPUs.")
+        self.waiting_for = f"job {job.id} to run"
+        self.notice = "" if job.is_running else job.why_not_running()
 
     def _act_on(self, status: JobStatus, emit: Emit) -> None:
         self._hang_up()
@@ -101,8 +150,12 @@ class RemoteJob(RemoteSource):
             emit(host.without_data(f"job {status.job.id} no longer runs here"))
 
 
-def _under_one_number(snapshot: Snapshot, job: SlurmJob) -> Snapshot:
-    """A heterogeneous job is one job, though each component's cgroup has a number of its own."""
+def _under_one_id(snapshot: Snapshot, job: SlurmJob) -> Snapshot:
+    """A heterogeneous job is one job, though each component's cgroup has a number of its own.
+
+    Nor does a cgroup tell which element of an array it is.
+    """
+    array_job = job.id if "_" in job.id else None
     numbers = job.numbers
     gpus = list(snapshot.gpus)
     for place, gpu in enumerate(gpus):
@@ -111,7 +164,7 @@ def _under_one_number(snapshot: Snapshot, job: SlurmJob) -> Snapshot:
     processes = list(snapshot.processes)
     for place, process in enumerate(processes):
         if process.job in numbers:
-            processes[place] = replace(process, job=job.number)
+            processes[place] = replace(process, job=job.number, array_job=array_job)
     return replace(snapshot, gpus=tuple(gpus), processes=tuple(processes))
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from gputui.base.errors import Failure, NoGpu
+from gputui.base.errors import Failure, SeveralJobs
 from gputui.base.hostlist import expand
 from gputui.base.text import listed
 from gputui.collect.node import host_name
@@ -27,8 +27,6 @@ from gputui.sources.slurm.remote_job import RemoteJob
 from gputui.sources.source import Source
 from gputui.sources.stream import Stream
 
-_MOST_JOBS_ASKED_ABOUT = 10
-
 
 class WatchSettings(NamedTuple):
     """How to watch a job."""
@@ -36,17 +34,17 @@ class WatchSettings(NamedTuple):
     agent_command: AgentCommand  # on other nodes
     interval: float | None  # on this node, as is the next
     warm_up: float
-    choose: Callable[[Sequence[str]], int] | None  # asks the user which of several jobs, if it can
+    waits: bool  # for a job that does not run yet
 
 
 class JobSource(NamedTuple):
     source: Source
-    number: str
+    number: str  # or the id of an array's element that has no number yet
 
 
 def named_job(job_id: str, settings: WatchSettings) -> JobSource | None:
     """None if it cannot be entered but may be visible from here, so that a plain filter will do."""
-    here = _seen_from_here()
+    here = seen_from_here()
     runs_here = here is not None and any(process.in_job(job_id) for process in here.processes)
     try:
         found = squeue.find(job_id, BRIEF_SECONDS if runs_here else TIMEOUT_SECONDS)
@@ -55,11 +53,16 @@ def named_job(job_id: str, settings: WatchSettings) -> JobSource | None:
             return None
         raise
     mine = list(filter(_can_enter, found))
+    awaited = [job for job in found if _is_mine(job) and _has_a_future(job)]
+    if not mine and awaited and settings.waits:
+        job = _the_one(awaited, "waiting")
+        number = job.id if "_" in job.id else job.number
+        return JobSource(RemoteJob(job, {}, settings.agent_command), number)
     if not mine:
         if runs_here and (not found or any(map(_runs_on_this_node, found))):
             return None
         raise _why_not(job_id, found)
-    job = _pick(mine, settings)
+    job = _the_one(mine, "running")
     shares = shares_of(job)
     confined_elsewhere = jobs.own_job() not in (None, job.number) and not runs_here
     if here and not confined_elsewhere and _is_all_visible(job, shares, here):
@@ -67,14 +70,8 @@ def named_job(job_id: str, settings: WatchSettings) -> JobSource | None:
     return _remote(job, shares, settings)
 
 
-def own_job(no_gpu: NoGpu, settings: WatchSettings) -> JobSource:
-    try:
-        candidates = _my_gpu_jobs()
-    except SlurmUnreachable:
-        raise no_gpu from None
-    if not candidates:
-        raise NoGpu(f"you have no running GPU job, and {no_gpu}")
-    job = _pick(candidates, settings)
+def only_running_job(running: Sequence[SlurmJob], settings: WatchSettings) -> JobSource:
+    job = _the_one(running, "running")
     return _remote(job, shares_of(job), settings)
 
 
@@ -90,14 +87,22 @@ def other_jobs_notice(current: str) -> str:
     return f"This login is in job {current}. {hint}"
 
 
-def _seen_from_here() -> Snapshot | None:
+def seen_from_here() -> Snapshot | None:
     with suppress(Failure):
         return next(Stream(Local(None), lambda _: None).read(start_limit=BRIEF_SECONDS), None)
     return None
 
 
+def _is_mine(job: SlurmJob) -> bool:
+    return os.getuid() in (0, int(job.uid))
+
+
 def _can_enter(job: SlurmJob) -> bool:
-    return job.is_running and os.getuid() in (0, int(job.uid))
+    return job.is_running and _is_mine(job)
+
+
+def _has_a_future(job: SlurmJob) -> bool:
+    return not job.has_ended and job.state != "COMPLETING"
 
 
 def _is_this_node(node: str) -> bool:
@@ -115,25 +120,12 @@ def _is_all_visible(job: SlurmJob, shares: dict[str, NodeShare], here: Snapshot)
     return _is_this_node(node) and usable_gpu_count(here) >= share.gpu_count
 
 
-def _my_gpu_jobs() -> list[SlurmJob]:
-    running = squeue.my_running_jobs()
-    if not running:
-        return []
-    numbers = squeue.my_numbers_that_name_gpus()
-    if with_gpus := [job for job in running if numbers.intersection(job.numbers)]:
-        return with_gpus
-    # --exclusive gives a node's GPUs without naming them, which only asking about each job reveals.
-    return list(filter(shares_of, running[:_MOST_JOBS_ASKED_ABOUT]))
-
-
-def _pick(candidates: Sequence[SlurmJob], settings: WatchSettings) -> SlurmJob:
-    if len(candidates) == 1:
-        return candidates[0]
-    if settings.choose is None:
-        ids = listed(job.id for job in candidates)
-        raise Failure(f"several jobs are running: {ids}. Choose one with --job.")
-    choices = [f"{job.describe()}  on {job.nodes}" for job in candidates]
-    return candidates[settings.choose(choices)]
+def _the_one(jobs: Sequence[SlurmJob], doing: str) -> SlurmJob:
+    if len(jobs) == 1 and "[" not in jobs[0].id:
+        return jobs[0]
+    ids = listed(job.id for job in jobs)
+    advice = "Choose one with --job, or see them all with `gputui jobs`."
+    raise SeveralJobs(f"several jobs are {doing}: {ids}. {advice}")
 
 
 def _local(job: SlurmJob, shares: dict[str, NodeShare], settings: WatchSettings) -> JobSource:
@@ -160,12 +152,12 @@ def _why_not(job_id: str, found: Sequence[SlurmJob]) -> Failure:
         return Failure(f"{name} is unknown to Slurm. `squeue --me` lists yours.")
     job = min(found, key=lambda element: element.has_ended)  # of an array, one that has a future
     state = job.state.lower()
-    if job.is_running:
+    if _has_a_future(job) and not _is_mine(job):
         rule = "Slurm lets you enter only your own."
         return Failure(f"{name} belongs to another user, {job.user}. {rule}")
-    if job.has_ended or job.state == "COMPLETING":
+    if not _has_a_future(job):
         return Failure(f"{name} has finished ({state}).{_report_hint(job_id) or _log_hint(job)}")
-    return Failure(f"{name} is {state}. Try again when it is running.")
+    return Failure(f"{job.why_not_running()} The live view, --follow and `record` wait for it.")
 
 
 def _log_hint(job: SlurmJob) -> str:

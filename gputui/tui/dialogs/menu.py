@@ -9,10 +9,8 @@ from rich.text import Text
 from textual.binding import BindingType
 from textual.widgets import OptionList
 
-from gputui.render.line import TerminalStyle
 from gputui.tui.dialogs.dialog import ListDialog
-from gputui.tui.keys import APP_KEYS, key
-from gputui.tui.terminal.app import TerminalApp
+from gputui.tui.keys import key
 
 
 class Menu(ListDialog):
@@ -40,24 +38,3 @@ class Menu(ListDialog):
     async def on_option_list_option_selected(self) -> None:
         """By the mouse."""
         await self.app.run_action("choose", self)
-
-
-class JobPicker(TerminalApp[int]):
-    """Lets someone with several running jobs choose one, and returns its place."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [*APP_KEYS]
-
-    def __init__(self, jobs: Sequence[str], look: TerminalStyle) -> None:
-        super().__init__(look)
-        self._jobs = jobs
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "command_palette"
-
-    def on_mount(self) -> None:
-        menu = Menu("Which of your jobs do you want to watch?", self._jobs, self.exit)
-        menu.styles.align_vertical = "top"
-        self.push_screen(menu, self._leave_if_cancelled)
-
-    def _leave_if_cancelled(self, _: None) -> None:
-        self.exit(self.return_value)

@@ -47,6 +47,8 @@ _LEGEND = [
 
 class Help(Page):
     BINDINGS: ClassVar[list[BindingType]] = [*MOVEMENT_KEYS]
+    SECTIONS = _SECTIONS
+    LEGEND = _LEGEND
 
     def __init__(self, state: ViewState) -> None:
         super().__init__(state)
@@ -61,8 +63,8 @@ class Help(Page):
         if width == self._drawn_width:
             return
         self._drawn_width = width
-        sections = {title: self._described(bindings) for title, bindings in _SECTIONS.items()}
-        sections["On the screen"] = _LEGEND
+        sections = {title: self._described(bindings) for title, bindings in self.SECTIONS.items()}
+        sections["On the screen"] = self.LEGEND
         columns = min(max(width // _COLUMN_WIDTH, 1), 3)
         lines: list[Line] = []
         for title, pairs in sections.items():

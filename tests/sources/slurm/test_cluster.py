@@ -143,7 +143,7 @@ def test_a_heterogeneous_job_by_each_of_its_ids(cluster, wrapped, login_without_
     assert f"running: {JOB} and {job}. Choose" in cluster.run(*login_without_gpu).stderr
 
 
-def test_a_login_node_opens_your_job_or_lets_you_pick(cluster, wrapped, login_without_gpu):
+def test_a_login_node_opens_your_job_or_lists_several(cluster, wrapped, login_without_gpu):
     assert re.search(rf"job {JOB} train +\w+ used, (10h|9h\d\dm) to its limit", cluster.run(*login_without_gpu).stdout)
     hidden = cluster.submit("--gpus=1", "-J", "second", "--partition=hidden")
     # Nothing is hidden from root.
@@ -151,7 +151,7 @@ def test_a_login_node_opens_your_job_or_lets_you_pick(cluster, wrapped, login_wi
     error = cluster.run(*login_without_gpu, PATH=path).stderr
     assert (JOB in error, hidden in error, "Choose one with --job" in error) == (True, True, True), error
     with Terminal([*cluster.enter, *login_without_gpu], cluster.environment(), 100, 30) as terminal:
-        expect(terminal, "Which of your jobs", "second", "train", timeout=60)
+        expect(terminal, "Your jobs", "second", "train", "quit", timeout=60)
         terminal.send("\r")
         expect(terminal, "H100", timeout=60)
 

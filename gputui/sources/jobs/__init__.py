@@ -1,0 +1,1 @@
+"""Lists of jobs for `gputui jobs`: yours under Slurm, or those of some hosts."""
