@@ -121,7 +121,8 @@ def snapshots_of(rounds: Iterable[TimedRound], host: str) -> Iterator[Snapshot]:
     for timed in _joined(rounds):
         if waiting:
             # History takes only one sample for each time, and some logs count in whole seconds.
-            timed = timed._replace(time=max(timed.time, waiting[-1].time + 0.001))
+            if timed.time < (earliest := waiting[-1].time + 0.001):
+                timed = timed._replace(time=earliest)
             steps.append(timed.time - waiting[-1].time)
         waiting.append(timed)
         if len(waiting) > _NEIGHBORS:
@@ -148,8 +149,8 @@ def _joined(rounds: Iterable[TimedRound]) -> Iterator[TimedRound]:
 
 
 def _is_of_other_gpus(one: TimedRound, other: TimedRound) -> bool:
-    indices = {gpu.index for gpu in one.round.gpus}
-    return indices.isdisjoint(gpu.index for gpu in other.round.gpus)
+    index = attrgetter("index")
+    return set(map(index, one.round.gpus)).isdisjoint(map(index, other.round.gpus))
 
 
 def _interval(steps: Iterable[float]) -> float | None:

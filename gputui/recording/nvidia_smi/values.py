@@ -26,7 +26,7 @@ _UNKNOWN = re.compile(
 _NUMBER_AND_UNIT = re.compile(r"([0-9]+(?:(?:\.|,(?!\d{3}\b))[0-9]+)?(?:[eE][+-]\d\d)?)\s?(\D*)")
 _POINT_FOR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _EPOCH = re.compile(r"(\d{10})(?:[.,]?(\d{1,9}))?")
-_OWN_DATE = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}")
+_OWN_DATE = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d")
 _CLOCK = r"(?P<clock>[0-2]?\d:[0-5]\d:[0-5]\d)(?:[.,](?P<fraction>\d+))?(?P<half> [AP]M)?"
 _OFFSET = r"(?P<offset>Z|[+-]\d\d:?\d\d)"
 # Zone names are ambiguous, so a time with one counts as local.
@@ -69,7 +69,7 @@ class Quantity:
         number, unit = found[1], found[2].lower() or unit or next(iter(self.units))
         if unit not in self.units:
             raise ValueError(cell)
-        if unit in ("mib", "mhz") and _POINT_FOR_THOUSANDS.fullmatch(number):
+        if "." in number and unit in ("mib", "mhz") and _POINT_FOR_THOUSANDS.fullmatch(number):
             raise ValueError(cell)  # nvidia-smi gives no fractions of these
         value = float(number.replace(",", ".")) * self.units[unit]
         if value > self._most:
@@ -147,8 +147,9 @@ def moment(cell: str) -> float:
 
     A time with no date gives the seconds since midnight.
     """
-    if _OWN_DATE.fullmatch(cell):
-        return Instant.of(datetime.fromisoformat(cell.replace("/", "-")))
+    to_the_second, _, thousandths = cell.partition(".")
+    if len(thousandths) == 3 and thousandths.isdecimal() and (second := _own_date(to_the_second)):
+        return second + int(thousandths) / 1000
     if found := _EPOCH.fullmatch(cell):
         return float(f"{found[1]}.{found[2] or 0}")
     if found := _TIME_OF_DAY.fullmatch(cell):
@@ -157,6 +158,13 @@ def moment(cell: str) -> float:
         if found := form.fullmatch(cell):
             return _dated(found)
     raise ValueError(cell)
+
+
+@lru_cache(1)  # the rows of a round share their second
+def _own_date(text: str) -> float | None:
+    if not _OWN_DATE.fullmatch(text):
+        return None
+    return Instant.of(datetime.fromisoformat(text.replace("/", "-")))
 
 
 def _dated(found: re.Match[str]) -> float:
