@@ -16,6 +16,7 @@ from gputui.output.html.page import footer, with_code
 from gputui.output.tables import csv_bytes
 from gputui.render.line import BOLD, DIM, PLAIN, Line, paragraph
 from gputui.report.unrecorded import SlurmSummary, UnrecordedReport
+from gputui.slurm.reasons import why_pending
 
 _LABEL_WIDTH = 5
 
@@ -110,7 +111,7 @@ def _verdict(report: UnrecordedReport) -> str:
 def _present_state(job: SlurmSummary) -> str:
     sentence = f"It is {job.state.lower().replace('_', ' ')}"
     if job.reason:
-        sentence += f": {job.reason}"
+        sentence += f": it {why_pending(job.reason).words}"
     if job.expected_start:
         sentence += f". Slurm expects to start it at {units.date_and_time(job.expected_start)[:16]}"
     return sentence + "."

@@ -128,7 +128,7 @@ def test_a_heterogeneous_job_is_one_job_with_its_components(site, forgetful):
 def test_a_job_that_runs_waits_or_was_cancelled(site):
     running = site.while_running
     assert (running["slurm"][0]["state"], running["ending"], running["progress"]["step"]) == ("RUNNING", None, 40)
-    assert "JobHeldUser" in report(site, f"{site.held}_2")
+    assert "It is pending: it is held until you release it." in report(site, f"{site.held}_2")
     state = "CANCELLED by root" if site.has_accounting else "CANCELLED"
     assert f"It was cancelled. Slurm's state: {state}." in report(site, site.cancelled)
 

@@ -12,11 +12,10 @@ from gputui.base.hostlist import expand
 from gputui.base.text import listed
 from gputui.collect.node import host_name
 from gputui.collect.proc import jobs
-from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
 from gputui.slurm import squeue
 from gputui.slurm.commands import BRIEF_SECONDS, TIMEOUT_SECONDS, SlurmUnreachable
-from gputui.slurm.facts import NodeShare, job_facts, shares_of
+from gputui.slurm.facts import NodeShare, shares_of
 from gputui.slurm.follower import JobFollower
 from gputui.slurm.squeue import SlurmJob
 from gputui.sources.local import Local
@@ -146,35 +145,14 @@ def _remote(job: SlurmJob, shares: dict[str, NodeShare], settings: WatchSettings
 def _why_not(job_id: str, found: Sequence[SlurmJob]) -> Failure:
     """And what to do instead."""
     name = f"job {job_id}"
+    report = f"`gputui report --job {job_id}` tells how it went"
     if not found:
-        if hint := _report_hint(job_id):
-            return Failure(f"{name} has finished.{hint}")
-        return Failure(f"{name} is unknown to Slurm. `squeue --me` lists yours.")
+        return Failure(f"{name} is not in Slurm's queue. If it has finished, {report}.")
     job = min(found, key=lambda element: element.has_ended)  # of an array, one that has a future
     state = job.state.lower()
     if _has_a_future(job) and not _is_mine(job):
         rule = "Slurm lets you enter only your own."
         return Failure(f"{name} belongs to another user, {job.user}. {rule}")
     if not _has_a_future(job):
-        return Failure(f"{name} has finished ({state}).{_report_hint(job_id) or _log_hint(job)}")
+        return Failure(f"{name} has finished ({state}). {report}.")
     return Failure(f"{job.why_not_running()} The live view, --follow and `record` wait for it.")
-
-
-def _log_hint(job: SlurmJob) -> str:
-    advice = " For a report next time, start its command with `gputui run --`."
-    with suppress(Failure):
-        facts = job_facts(job.number)
-        if facts and facts.stdout and os.path.isfile(facts.stdout):
-            return f" Its output is in {facts.stdout}.{advice}"
-    return advice
-
-
-def _report_hint(job_id: str) -> str:
-    from gputui.recording import catalog
-    from gputui.recording.format import default_folder
-
-    with suppress(Failure):
-        parts = catalog.open_parts(default_folder(), lambda _: None)
-        if catalog.entries(parts, catalog.Selection(Query(jobs=(job_id,)))):
-            return f" It was recorded: see `gputui report --job {job_id}`."
-    return ""

@@ -201,17 +201,17 @@ def test_an_array_element_and_its_end(cluster):
 def test_jobs_that_cannot_be_watched_say_why(cluster):
     pending = cluster.submit("--hold", state="PENDING")
     assert "is pending" in cluster.run(GPUTUI, "--job", pending).stderr
-    assert "unknown to Slurm" in cluster.run(GPUTUI, "--job", "99").stderr
+    assert "not in Slurm's queue" in cluster.run(GPUTUI, "--job", "99").stderr
     script = f"srun {GPUTUI} run -- sleep 3"
     finished = cluster.submit("-n2", "-N1", "--gres=gpu:1", script=script, state="COMPLETED")
     assert f"gputui report --job {finished}" in cluster.run(GPUTUI, "--job", finished).stderr
     assert [use["index"] for use in json_of("report", "--job", finished)["gpus"]] == [2]
 
 
-def test_a_finished_job_that_was_not_recorded_points_to_its_output(cluster, tmp_path):
+def test_a_finished_job_that_was_not_recorded_points_to_its_report(cluster, tmp_path):
     failed = cluster.submit("-o", f"{tmp_path}/out", script="false", state="FAILED")
     said = cluster.run(GPUTUI, "--job", failed).stderr
-    assert f"has finished (failed). Its output is in {tmp_path}/out. For a report next time" in said
+    assert f"has finished (failed). `gputui report --job {failed}` tells how it went" in said
 
 
 def test_a_gpu_that_was_given_and_is_not_used(cluster):
