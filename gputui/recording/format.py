@@ -7,9 +7,9 @@ import os
 import re
 import time
 from pathlib import Path
-from typing import NamedTuple, Optional
+from typing import Annotated, NamedTuple, Optional
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
 from gputui.base.errors import Failure
@@ -37,6 +37,8 @@ class Header(Struct, frozen=True):
     job: Optional[str] = None
     command: Optional[str] = None
     user: Optional[str] = None
+    array_job: Optional[str] = None  # as in 123_4, for an element that may die before it uses a GPU
+    array_size: Optional[Annotated[int, Meta(ge=0, le=10**9)]] = None
 
     def __post_init__(self) -> None:
         """Older recordings hold commands as they were typed."""

@@ -181,6 +181,7 @@ class Summary(Struct):
         entry = self.entries[name] = Entry(name, now, now)
         if self.header and self.header.run_id:
             entry.command = self.header.command
+            entry.array_job = self.header.array_job
             if self.header.user:
                 entry.users[self.header.user] = None
         return entry

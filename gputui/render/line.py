@@ -25,8 +25,8 @@ Line = list[Span]
 SPACE: Span = (" ", PLAIN)
 
 _ASCII = str.maketrans(
-    "▓▁▂▃▄▅▆▇⣀⣤⣶⣿─━╸│┤╭╮╰╯├└●✓…–·×°▲▼←→↑↓›•\ufffd",
-    "#_.,-=+*_.::-=-||++++|`*+~-.x ^v<>^v>*?",
+    "▓▁▂▃▄▅▆▇⣀⣤⣶⣿─━╸│┤╭╮╰╯├└●✓…–·×°▲▼←→↑↓›•±\ufffd",
+    "#_.,-=+*_.::-=-||++++|`*+~-.x ^v<>^v>*+?",
 )
 # The fonts of Linux's own console have little more than the IBM PC had.
 _CONSOLE = str.maketrans("▓▁▂▃▄▅▆▇⣀⣤⣶⣿━╸╭╮╰╯●✓…–›×", "█__▄▄▄▒▒_░░░═─┌┐└┘•√~->x")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Optional
 
 from msgspec import Struct
@@ -18,6 +18,7 @@ from gputui.model.command import is_pool_worker, script_name, without_folder
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
 from gputui.model.progress import Progress
+from gputui.recording.catalog import Part
 from gputui.recording.summary import Entry
 from gputui.report.figures import GpuSummary, Report, tenths
 from gputui.report.variation import outliers
@@ -171,6 +172,8 @@ def element_of(entry: Entry, report: Report | None) -> Element:
     element.gpu_count = len(report.gpus)
     element.findings = report.findings
     element.request = report.request
+    if not report.processes:
+        return element  # whatever its GPUs did was not its doing
     element.gpu_memory_peak_bytes = _gpu_memory_peak(report)
     element.command = main_command(report) or entry.command
     if report.per_job:
@@ -200,6 +203,14 @@ def _gpu_memory_peak(report: Report) -> int | None:
         held, whole = own[gpu.host, gpu.index], gpu.memory_peak_bytes
         peaks.append(min(held, whole or held) if gpu.shared_seconds else whole or held)
     return max(peaks) or None
+
+
+def array_size(parts: Iterable[Part], job: str) -> int | None:
+    """As Slurm told it to the elements' runs."""
+    for header in (part.header for part in parts):
+        if header and header.array_size and (header.array_job or "").startswith(f"{job}_"):
+            return header.array_size
+    return None
 
 
 def array_report(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections import defaultdict
 
@@ -139,6 +140,8 @@ class ReportBuilder:
         gpus = self._sorted_gpus()
         stories = [*self._stories, *(self._story(each, ending) for each in self._jobs.values())]
         stories.sort(key=lambda story: story.summary.start)
+        if job and len(stories) == 1 and re.fullmatch(r"\d+_\d+", job):
+            stories[0].summary.array_job = job  # it may have had no process to say so
         is_scheduled = any(story.summary.job for story in stories)
         run = Run(gpus, stories, ending, self._latest.is_workstation and not is_scheduled)
         sentences = list(advice(run))

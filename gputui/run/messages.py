@@ -25,6 +25,7 @@ class Messages:
     def __init__(self, plan: Plan, header: Header, started_at: float) -> None:
         self._plan = plan
         self._header = header
+        self._name = header.array_job or header.run_id
         self._started_at = started_at
         self._said: set[str] = set()
 
@@ -52,11 +53,11 @@ class Messages:
         self.warn(f"the job has reached its time limit. If no summary follows, see `{command}`.")
 
     def _report_command(self) -> str:
-        words = ["gputui", "report", self._plan.named_folder, "--job", self._header.run_id]
+        words = ["gputui", "report", self._plan.named_folder, "--job", self._name]
         return clean(shlex.join(filter(None, words)))
 
     def summarize(self, builder: ReportBuilder, ending: Ending | None, saved: bool) -> None:
-        name = self._header.run_id
+        name = self._name
         report = builder.build(name, ending)
         if report is None:
             self.say_briefly(ending, sampled=bool(builder.pipeline.latest))

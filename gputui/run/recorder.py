@@ -15,6 +15,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from gputui.base.errors import NoGpu
 from gputui.base.limits import exhaustion
 from gputui.base.secrets import mask_arguments
@@ -49,13 +51,20 @@ _LINGER_SECONDS = 60
 _OUT_OF_TIME = Ending(cause=TIME_LIMIT)
 
 
+def _in_its_array(header: Header) -> Header:
+    size = os.environ.get("SLURM_ARRAY_TASK_COUNT", "")
+    array_job = jobs.array_job_of(header.job, os.environ)
+    is_sized = array_job and size.isdecimal() and len(size) < 10
+    return replace(header, array_job=array_job, array_size=int(size) if is_sized else None)
+
+
 class Recorder:
     def __init__(self, plan: Plan, own: Task, listener: socket.socket | None) -> None:
         user = clean(os.environ.get("USER", "")) or None
         arguments = mask_arguments(map(clean, plan.command))
         command = shlex.join(arguments)[:1000]
-        self._header = header = Header.new("run", jobs.own_job(), command, user)
-        self._name = header.run_id or ""
+        self._header = header = _in_its_array(Header.new("run", jobs.own_job(), command, user))
+        self._name = header.array_job or header.run_id or ""
         self._program = program_name(" ".join(arguments))
         self._plan = plan
         self._own = own
@@ -64,7 +73,7 @@ class Recorder:
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._messages = Messages(plan, header, own.about.started_at)
         self._source = Local(plan.interval, eager=True)
-        self._scope = Scope(header.job, self._name, self._messages.warn_once)
+        self._scope = Scope(header.job, header.run_id or "", self._messages.warn_once)
         self._writer = Writer(plan.folder, header, plan.shared, self._messages.warn)
         self._profiler = Profiler(self._source, Query(), plan.patience)
         self._pipeline = Pipeline(plan.patience, REPORT, [self._announce])

@@ -9,8 +9,8 @@ from gputui.recording import reader
 from gputui.report.array import Element, array_report
 from tests.output.html import jobs
 from tests.output.html.tree import having, parsed, text
-from tests.report.runs import BUG, FINISHED, OUT_OF_MEMORY, element, samples
-from tests.timelines import record
+from tests.report.runs import BUG, FINISHED, OUT_OF_MEMORY, element, run, samples
+from tests.timelines import gpu, record, snapshot
 
 OUTCOME = "35 finished, 2 ran out of GPU memory: 3_7 and 3_23, 3 failed with KeyError."
 
@@ -164,3 +164,16 @@ def test_all_merges_the_jobs_and_still_tells_of_their_failures(report, tmp_path)
 def test_a_named_job_that_is_missing_is_not_passed_over(report, node):
     assert "nothing is recorded of 9 in" in report(node, "--job", "1,9")
     assert "nothing is recorded" not in report(node, "--job", "1,2")
+
+
+def test_an_element_that_died_before_it_used_its_gpu_is_counted(report, tmp_path):
+    element(tmp_path, 0)
+    given = [snapshot(9000 + now, [gpu(allocated_to="5")], []) for now in range(3)]
+    run(tmp_path, "5", given, BUG, array_job="3_1", array_size=4)
+    run(tmp_path, "6", [snapshot(9100, [], [])], BUG, array_job="3_2", array_size=4)
+    assert "1 finished, 2 failed with KeyError: 3_1 and 3_2, 1 left no recording." in report(tmp_path, "--job", 3)
+    first = report(tmp_path, "--job", 3, "--json")["elements"][0]
+    assert (first["job"], first["utilization_mean_percent"], first["gpu_memory_peak_bytes"]) == ("3_1", None, None)
+    own = report(tmp_path, "--job", "3_1")
+    assert own.startswith(" Job 3_1 on gpu01")
+    assert "Job 5" not in own

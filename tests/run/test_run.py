@@ -121,3 +121,17 @@ def test_it_finds_an_orphaned_descendant_with_no_job(node, log, tmp_path):
         run.end()
     found = [(process["pid"], process["command"]) for process in json_of("report")["processes"]]
     assert found == [(int(pid_file.read_text()), "sleep 600")]
+
+
+@pytest.mark.parametrize("number", ["3", "11"])
+def test_an_element_of_an_array_goes_by_its_own_id_even_if_it_never_uses_its_gpu(node, log, number):
+    array = {"SLURM_ARRAY_JOB_ID": "3", "SLURM_ARRAY_TASK_ID": "7", "SLURM_ARRAY_TASK_COUNT": "8"}
+    env = {**node(Scenario([working_h100(0)])).env, **array, "SLURM_JOB_ID": number, "CUDA_VISIBLE_DEVICES": "0"}
+    with running(env, log, "-n", 0.1) as run:
+        eventually(lambda: gputui("report", "--job", "3_7").returncode == 0)
+        run.end()
+    assert "gputui summary of job 3_7 on" in run.said()
+    assert "More: gputui report --job 3_7\n" in run.said()
+    assert f"Job {number}:" not in run.said()
+    found = json_of("report", "--job", "3")
+    assert ([each["job"] for each in found["elements"]], found["unrecorded_count"]) == (["3_7"], 7)

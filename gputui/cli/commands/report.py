@@ -23,7 +23,7 @@ from gputui.recording.inputs import NothingRecorded
 from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry
 from gputui.render.line import DIM, REVERSE, Line
-from gputui.report.array import ArrayReport, array_report, element_of
+from gputui.report.array import ArrayReport, array_report, array_size, element_of
 from gputui.report.figures import Report
 from gputui.report.log import report_on_logs
 from gputui.report.missing_endings import completed_by_slurm
@@ -229,9 +229,11 @@ def _report_on_each(
         reports = [reported.report if reported else None for _, reported in each]
     elements = list(map(element_of, jobs, reports))
     job = ",".join(selection.query.jobs) or None
+    size = None
     if job and selection == Selection(Query(jobs=(job,))):
+        size = array_size(recorded.parts, job)
         elements = completed_by_slurm(job, elements, jobs[0])
-    array = array_report(job, elements, reports)
+    array = array_report(job, elements, reports, size)
     progress.clear()
     if options.every and not options.json and not options.csv:
         lines: list[Line] = []
