@@ -19,7 +19,7 @@ from gputui.history.job import JobHistory
 from gputui.model.columns import Row
 from gputui.model.finding import Finding
 from gputui.model.job import Role
-from gputui.model.profile import Profile, Share, difference
+from gputui.model.profile import Profile, Shares, difference
 from gputui.model.query import Query
 from gputui.model.requests import TakeProfiles
 from gputui.model.snapshot import Snapshot
@@ -28,7 +28,7 @@ from gputui.sources.source import Source
 from gputui.sources.stacks import Gathering, Replies
 
 _SECONDS = 5
-_CORE_SHARE = 0.007  # of each host, over time
+_CORE_SHARE = 0.008  # of each host, over time
 # A new trouble may take this much of that time in advance, so that a hang never waits for long.
 _CREDIT_SECONDS = 900
 _LONGEST_PAUSE_SECONDS = 3600
@@ -44,11 +44,12 @@ class _Schedule:
         self.pause_seconds = 0.0
         self.is_waiting = False  # for an answer
         self.explains: set[str] = set()  # the findings, by id, that wait for their first profile
-        self.answer: list[Share] = []
+        self.answer: dict[int, Shares] = {}  # by PID
 
     def take(self, profiles: list[Profile], patience: float) -> None:
-        before, self.answer = self.answer, [share for each in profiles for share in each.shares]
-        is_the_same = difference(before, self.answer) < _SAME_ANSWER_DIFFERENCE
+        before, self.answer = self.answer, {each.pid: each.shares for each in profiles}
+        changes = (difference(before.get(each.pid, ()), each.shares) for each in profiles)
+        is_the_same = max(changes, default=0) < _SAME_ANSWER_DIFFERENCE
         doubled = min(2 * self.pause_seconds, _LONGEST_PAUSE_SECONDS)
         self.pause_seconds = max(doubled if is_the_same else 0, patience)
         self.is_waiting = False

@@ -1,6 +1,7 @@
 """A real Python program on a stand-in node, whose finding names its line with no key pressed."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -9,9 +10,11 @@ import pytest
 
 from tests.collect.stacks.test_stacks import needs_ptrace, needs_py_spy
 from tests.commands import GPUTUI, eventually, expect, gputui, json_of, live
+from tests.sources.remote.conftest import hosts
 from tests.standin.node import Scenario
 from tests.standin.scenarios import working_h100
 
+__all__ = ["hosts"]
 pytestmark = [needs_ptrace, needs_py_spy]
 
 TRAINER = """\
@@ -87,3 +90,10 @@ def test_the_morning_after_a_hang(node, start, tmp_path):
     assert THE_LINE in finding["message"] and THE_LINE in page
     recorded = subprocess.run(["zcat", *folder.glob("*.gz")], capture_output=True, check=True).stdout
     assert b"upload_results" in recorded and b"a remark" not in recorded
+
+
+def test_it_works_through_a_link(starved, hosts):
+    env = {**starved, "PATH": os.environ["PATH"]}
+    assert "a remark of the author's" in gputui("stacks", "--for", 1, "--host", "gpu01", env=env).stdout
+    (finding,) = json_of("check", "--for", 4, "--host", "gpu01", env=env)["findings"]
+    assert (finding["host"], finding["cause"]) == ("gpu01", "sleep")

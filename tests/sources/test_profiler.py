@@ -42,8 +42,9 @@ def test_whom_it_leaves_alone(values, query):
     assert ([finding.kind for finding in watch.pipeline.log.active()], watch.asked_at) == (["underused"], [])
 
 
-def test_it_backs_off_while_the_answer_stays_and_comes_back_when_that_changes():
-    watch = Watch(lambda t, pid: [share("input" if t < 2 * HOUR else "saving", 200)]).see(starved(3 * HOUR))
+def test_it_backs_off_while_the_answer_stays_and_comes_back_when_one_rank_changes():
+    watch = Watch(lambda t, pid: [share("saving" if t > 2 * HOUR and pid == 103 else "input", 200)])
+    watch.see(my_ranks(t, [30] * 8, interval=20) for t in range(0, 3 * HOUR, 20))
     assert gaps(watch.asked_at)[:9] == [120, 240, 480, 960, 1920, 3600, 120, 240, 480]
 
 
@@ -62,7 +63,7 @@ def test_troubles_that_come_and_go_keep_to_the_budget_too():
     watch = Watch(restless(), cpu_seconds=4)
     watch.see(my_ranks(t, [90 if t % 300 < 100 else 0, 90 if t % 300 < 100 else "spins"], interval=10) for t in range(0, 6 * HOUR, 10))  # fmt: skip
     assert 0.005 < 4 * len(watch.asked_at) / (6 * HOUR) < 0.01
-    assert max(gaps(watch.asked_at)) <= 650
+    assert max(gaps(watch.asked_at)) < 600
 
 
 def announced(watch):

@@ -35,6 +35,7 @@ from gputui.model.requests import Answer, CodeLine, TakeProfiles
 from gputui.model.stacks import StackFrame, is_own_code
 
 _RATE = 40  # a second, for each rank, and for its workers together
+_MOST_AT_FULL_RATE = 4  # ranks. More get half, since a sample costs up to 2 ms.
 _LEAST_WORKER_RATE = 2
 _MOST_WORKERS = 128  # on the host. Each takes a py-spy, with under a MiB of its own.
 _MOST_LINES = 12
@@ -49,8 +50,9 @@ _MAY_WAIT_IN_C = (kinds.INPUT, kinds.SAVING, kinds.OWN_PYTHON, kinds.UNKNOWN)
 def take_profiles(request: TakeProfiles) -> Answer:
     spent_before = _cpu_seconds()
     stats = list(filter(None, (read_running(*identity) for identity in request.processes)))
-    ranks = [Sampling(stat, _RATE) for stat in stats]
-    crews = _crews(stats)
+    rate = _RATE if len(stats) <= _MOST_AT_FULL_RATE else _RATE // 2
+    ranks = [Sampling(stat, rate) for stat in stats]
+    crews = _crews(stats, rate)
     if ranks:
         sample(ranks, crews, request.seconds)
     crews = list(map(_those_that_work, crews))
@@ -77,7 +79,7 @@ def _cpu_seconds() -> float:
     return time.thread_time() + children.ru_utime + children.ru_stime
 
 
-def _crews(ranks: Sequence[Stat]) -> list[list[Sampling]]:
+def _crews(ranks: Sequence[Stat], rate: int) -> list[list[Sampling]]:
     tree = ProcessTree()
     tree.refresh()
     pids = {rank.pid for rank in ranks}
@@ -87,8 +89,8 @@ def _crews(ranks: Sequence[Stat]) -> list[list[Sampling]]:
         workers = [stat for stat in family if ptrace.is_python(stat.pid)]
         workers.sort(key=lambda stat: -stat.cpu_seconds)  # helpers have hardly run
         del workers[_MOST_WORKERS // len(ranks) :]
-        rate = max(_RATE // (len(workers) or 1), _LEAST_WORKER_RATE)
-        crews.append([Sampling(stat, rate) for stat in workers])
+        rate_of_each = max(rate // (len(workers) or 1), _LEAST_WORKER_RATE)
+        crews.append([Sampling(stat, rate_of_each) for stat in workers])
     return crews
 
 

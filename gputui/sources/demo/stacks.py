@@ -105,6 +105,8 @@ def profile_of(node: Snapshot, process: Process, seconds: int) -> Profile:
 def _of_workers(process: Process, samples: int) -> Shares:
     if not process.worker_count:
         return ()
+    if process.workers_blocked:
+        return (Share(kinds.INPUT, samples, "load", _DATA, 27, kinds.DISK),)
     busy = round(samples * min((process.worker_cpu_percent or 0) / process.worker_count / 100, 1))
     augmenting = busy * 85 // 100
     shares = [
@@ -145,7 +147,8 @@ def _is_hung(process: Process) -> bool:
 
 
 def _is_starved(process: Process) -> bool:
-    return (process.worker_cpu_percent or 0) > _BUSY_PERCENT * (process.worker_count or 0)
+    is_busy = (process.worker_cpu_percent or 0) > _BUSY_PERCENT * (process.worker_count or 0)
+    return is_busy or bool(process.workers_blocked)
 
 
 def _is_the_odd_one(node: Snapshot, process: Process) -> bool:
