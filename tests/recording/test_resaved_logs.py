@@ -25,3 +25,10 @@ def test_it_gives_the_same_figures(form, tmp_path):
     log.write_text("".join(FORMS[form](number, row) + "\n" for number, row in enumerate(ROWS)))
     (gpu,) = json_of("report", log)["gpus"]
     assert (gpu["utilization_mean_percent"], gpu["memory_peak_bytes"]) == (40, 2**31)
+
+
+def test_rows_may_begin_with_the_space_that_cut_leaves(tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("".join(",".join(row[1:]) + "\n" for row in ROWS[1:]))
+    (gpu,) = json_of("report", log, "-n", "5", "--query-gpu", "index,utilization.gpu,memory.used")["gpus"]
+    assert (gpu["utilization_mean_percent"], gpu["memory_peak_bytes"]) == (40, 2**31)

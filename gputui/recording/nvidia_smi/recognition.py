@@ -30,8 +30,9 @@ _ENOUGH_TABLES = 20
 _ENOUGH_ROWS = 200
 _PREAMBLE_LINES = 100  # before a recording's first line
 _OWN_LINE = re.compile(r'\ufeff?\{.*"(gputui-recording"|gpus": ?\[)')
+# An indented line is no row, but `cut -d, -f2-` leaves one space.
 _CSV_ROW = re.compile(
-    r'(?![{\s])(.*[,;\t][ "]*)?(\d+(\.\d+)?( ?(%|W|[MG]iB|MHz))?|\[N/A\])[ "]?([,;\t]|$)'
+    r' ?(?![{\s])(.*[,;\t][ "]*)?(\d+(\.\d+)?( ?(%|W|[MG]iB|MHz))?|\[N/A\])[ "]?([,;\t]|$)'
 )
 _DMON_ROW = re.compile(r"\s*[\d:]+(\s+[\d:-]+){2,}$")
 
