@@ -1,4 +1,4 @@
-"""The parts of the format that the writer and the reader share. docs/recording.md describes it."""
+"""The parts of the format that the writer and the reader share. docs/formats.md describes it."""
 
 from __future__ import annotations
 

@@ -92,10 +92,8 @@ def test_bash_completes_commands_and_flags():
 
 
 def test_every_key_of_the_json_and_every_flag_is_documented():
-    formats, usage = (
-        "".join(page.read_text() for page in [DOCS / "formats.md", *DOCS.glob("formats/*.md")]),
-        "".join(page.read_text() for page in DOCS.glob("*.md")),
-    )
+    formats = (DOCS / "formats.md").read_text()
+    usage = "".join(page.read_text() for page in DOCS.glob("*.md"))
     kinds = (Snapshot, Gpu, Instance, Process, Progress, Job, Finding, JobSummary, GpuSummary, ProcessSummary)
     kinds += (ListedJob,)
     assert [key for kind in kinds for key in kind.__struct_fields__ if f"`{key}`" not in formats] == []
