@@ -38,8 +38,21 @@ class Pipeline:
         self.log.update(self.history, host)
         findings = tuple(self.log.active(snapshot.host))
         if findings or snapshot.findings:
-            snapshot = replace(snapshot, findings=findings)
+            snapshot = _without_stalled_estimates(replace(snapshot, findings=findings))
         self.latest[snapshot.host] = snapshot
         for sink in self.sinks:
             sink(snapshot)
         return snapshot
+
+
+def _without_stalled_estimates(snapshot: Snapshot) -> Snapshot:
+    """Nobody knows how long a stalled job has to go."""
+    stalled = {pid for each in snapshot.findings if each.kind == "stalled" for pid in each.pids}
+    if not stalled:
+        return snapshot
+    processes = []
+    for process in snapshot.processes:
+        if process.progress and process.pid in stalled:
+            process = replace(process, progress=replace(process.progress, seconds_left=None))
+        processes.append(process)
+    return replace(snapshot, processes=tuple(processes))

@@ -75,27 +75,21 @@ def pictures(arguments, size, steps, theme=DARK):
             yield picture(terminal, theme)
 
 
+UNTIL_PROFILED = [""] * 14
 SHOTS = {
-    "overview-80x24": (["--demo"], (80, 24), [""]),
-    "overview-120x35": (["--demo"], (120, 35), [""]),
-    "overview-200x55": (["--demo"], (200, 55), [""]),
-    "overview-light": (["--demo"], (120, 35), [""], LIGHT),
+    "finding": (["--demo", "-i", "0-3"], (120, 26), UNTIL_PROFILED),
+    "jobs": (["jobs", "--demo"], (80, 24), [""] * 3),
+    "overview-80x24": (["--demo"], (80, 24), UNTIL_PROFILED),
+    "overview-120x35": (["--demo"], (120, 35), UNTIL_PROFILED),
+    "overview-200x55": (["--demo"], (200, 55), UNTIL_PROFILED),
+    "overview-light": (["--demo"], (120, 35), UNTIL_PROFILED, LIGHT),
     "inspector": (["--demo"], (120, 35), ["\r"]),
     "gpu-details": (["--demo"], (120, 35), ["\t\r"]),
-    "findings": (["--demo"], (100, 30), ["d"]),
-    "stacks": (["--demo"], (100, 30), ["d", "w", "", "", ""]),
+    "findings": (["--demo"], (100, 30), [*UNTIL_PROFILED, "d"]),
+    "stacks": (["--demo"], (100, 30), ["d", "w", *UNTIL_PROFILED]),
     "replay": (["replay", "--demo"], (120, 35), ["", "z"]),
 }
-JOURNEY = ["", "/", "f", "it", "\r\r", "l", "\x1b", "\x1b", "d"]
 
 if __name__ == "__main__":
     for name, shot in SHOTS.items():
         [*pictures(*shot)][-1].quantize(128).save(FOLDER / f"{name}.png", optimize=True)
-    first, *rest = pictures(["--demo"], (80, 24), JOURNEY)
-    first.save(
-        FOLDER / "journey.gif",
-        save_all=True,
-        append_images=rest,
-        loop=0,
-        duration=[3500, 700, 400, 1200, 4000, 1500, 700, 1200, 4500],
-    )

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gputui.history.series import Series
 from gputui.model import metrics, thresholds
 from gputui.model.job import JobGpu, known
@@ -70,6 +72,11 @@ class StepHistory:
         """For far longer than ever before."""
         longest_usual = self.longest_gap * thresholds.UNUSUAL_PAUSE_FACTOR
         return self.silence >= max(self._patience, longest_usual)
+
+    @property
+    def outlook(self) -> Progress:
+        """Its progress, with no time to go once its steps have stopped."""
+        return replace(self.progress, seconds_left=None) if self.has_stopped else self.progress
 
     @property
     def knows_its_rhythm(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from gputui.base import units
@@ -26,6 +27,7 @@ MARKS: dict[str, Span] = {
     "warning": ("!", WARNING),
     "critical": ("X", CRITICAL),
 }
+_LINE_OF_CODE = re.compile(r"([^\s()]+\.py:\d+)")
 _INDENT: Span = ("   ", PLAIN)
 
 
@@ -63,6 +65,12 @@ def headline(finding: Finding, with_host: bool) -> Line:
     return line
 
 
+def _with_lines_marked(text: str) -> Line:
+    """A line of code is the answer, so it stands out from the evidence around it."""
+    parts = _LINE_OF_CODE.split(text)
+    return [(part, BOLD if place % 2 else PLAIN) for place, part in enumerate(parts)]
+
+
 def in_brief(
     findings: Sequence[Finding], now: float, width: int, most_lines: int, with_host: bool
 ) -> list[Line]:
@@ -81,11 +89,11 @@ def in_brief(
         piece = wrap(rest, room)[0]
         if piece == rest:  # the count is not to stand alone on a line
             piece = wrap(rest, room - len(more))[0]
-        lines.append([*lead, (piece, PLAIN)])
+        lines.append([*lead, *_with_lines_marked(piece)])
         rest = rest[len(piece) :].lstrip()
         lead = [_INDENT]
     room = width - line_width(lead) - len(more) - 1
-    return [*lines, [*lead, (shorten(rest, room), PLAIN), (more, DIM)]]
+    return [*lines, [*lead, *_with_lines_marked(shorten(rest, room)), (more, DIM)]]
 
 
 def in_full(finding: Finding, now: float, width: int, with_host: bool) -> list[Line]:

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from gputui.base.text import shorten_apart
 from gputui.history.gpu import GpuHistory
 from gputui.history.index import History
@@ -62,8 +60,7 @@ class Frame:
         self.graphs = graphs or Graphs(History(), 1)
         self.now = now or max((snapshot.time for snapshot in snapshots), default=0)
         self.several_hosts = len(snapshots) > 1
-        admitted = [snapshot for snapshot in snapshots if query.admits_host(snapshot.host)]
-        self.whole = [_without_stalled_estimates(snapshot, findings) for snapshot in admitted]
+        self.whole = [snapshot for snapshot in snapshots if query.admits_host(snapshot.host)]
         self.narrowed = list(map(query.narrow, self.whole))
         self._every_finding = findings
         self._short_names: dict[int, dict[str, str]] = {}
@@ -222,23 +219,6 @@ def is_mine(finding: Finding, snapshot: Snapshot) -> bool:
             if process.pid in place.pids or (not place.pids and process.gpu in place.gpus):
                 return True
     return False
-
-
-def _without_stalled_estimates(snapshot: Snapshot, findings: Sequence[Finding]) -> Snapshot:
-    """Nobody knows how long a stalled job has to go."""
-    stalled: set[int] = set()
-    for finding in findings:
-        if finding.kind == "stalled":
-            for place in finding.places:
-                stalled.update(place.pids if place.host == snapshot.host else ())
-    if not stalled:
-        return snapshot
-    processes = []
-    for process in snapshot.processes:
-        if process.progress and process.pid in stalled:
-            process = replace(process, progress=replace(process.progress, seconds_left=None))
-        processes.append(process)
-    return replace(snapshot, processes=tuple(processes))
 
 
 def _fill_start(

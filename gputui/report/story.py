@@ -132,7 +132,7 @@ def _summary(tally: JobTally, window: Window) -> JobSummary:
         cores_used_mean=tenths(tally.cores_used),
         memory_peak_bytes=tally.memory_peak,
         oom_kills=tally.oom_kills,
-        progress=job.steps.progress if job.steps else None,
+        progress=job.steps.outlook if job.steps else None,
     )
     _add_times(summary, job, window)
     if window.total.seconds:
