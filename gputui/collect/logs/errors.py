@@ -52,6 +52,9 @@ _OUTERMOST = ("<module>", _PYTHON_M, "_bootstrap", "_wrap", "_worker_loop")
 _MPI_RANK = re.compile(r"(?:process|invoked on) rank (\d{1,6})")
 _TORCHRUN_RANK = re.compile(r" +rank +: (\d{1,6}) \(local_rank")
 _INSET = (" ", "\t", "│")  # quoted code, or the inside of a report or of Rich's box
+# bash begins with the script's path, which under Slurm is a copy's, and fills a narrow column.
+_SHELL_PLACE = re.compile(r"\S+: line (\d+): +(.+)")
+_SHELL_SIGNAL = re.compile(r"\d+ ([A-Z][\w/ ]*?)(?: *\(core dumped\) +| {2,})(.+)")
 _FAILED_CLEANUP = re.compile(r"[\w.]*(Runtime|OS|Accelerator)Error")
 
 
@@ -338,5 +341,16 @@ def _first_real(errors: Sequence[_Error]) -> LogFailure | None:
 
 
 def _ending_of(error: _Error) -> Ending:
-    text = shorten(mask(clean(error.text)), _LONGEST_ERROR)
+    text = shorten(mask(clean(_gist_first(error.text))), _LONGEST_ERROR)
     return Ending(cause=error.cause, error=text, rank=error.rank)
+
+
+def _gist_first(text: str) -> str:
+    """As in "Segmentation fault: python a.py (line 4 of the script)"."""
+    place = _SHELL_PLACE.fullmatch(text)
+    if place is None:
+        return text
+    line_number, message = place.groups()
+    if ended := _SHELL_SIGNAL.fullmatch(message):
+        message = f"{ended[1]}: {ended[2]}"
+    return f"{message} (line {line_number} of the script)"

@@ -199,3 +199,18 @@ def test_a_stream_has_the_ends_of_a_file(size):
         assert (ends.head or ends.tail).startswith(b"first\n")
         assert ends.tail.endswith(b"last\n")
         assert len(ends.head + ends.tail) <= min(len(log), 5 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("printed", "gist"),
+    [
+        (" 4324 Segmentation fault      python a.py", "Segmentation fault: python a.py"),
+        ("14324 Segmentation fault      (core dumped) python a.py", "Segmentation fault: python a.py"),
+        (" 4324 Floating point exception(core dumped) ./md  -v", "Floating point exception: ./md  -v"),
+        (" 4389 Killed                  python a.py", "Killed: python a.py"),
+        ("pyton: command not found", "pyton: command not found"),
+    ],
+)
+def test_what_the_shell_says_comes_before_where(printed, gist):
+    ending = ending_of(f"{STEPS}/var/spool/slurmd/job7/slurm_script: line 4: {printed}\n")
+    assert ending.error == f"{gist} (line 4 of the script)"
