@@ -240,7 +240,9 @@ def records_of(queued: list[Row], accounted: list[Row]) -> list[JobRecord]:
         for job_id in elements(row["JobID"]):
             stored = jobs.get(job_id, {})
             if _state(stored) in FINAL_STATES and _state(row) in (*FINAL_STATES, "COMPLETING"):
-                jobs[job_id] = {**row, **stored, "StdOut": row["StdOut"], "StdErr": row["StdErr"]}
+                # sacct takes 128 off a status, so that a shell's 139 for SIGSEGV reads 11.
+                truer = {name: row[name] for name in ("StdOut", "StdErr", "ExitCode")}
+                jobs[job_id] = {**row, **stored, **truer}
             else:
                 jobs[job_id] = {**stored, **row}
     in_order = sorted(jobs, key=lambda job_id: list(map(int, re.findall(r"\d+", job_id))))

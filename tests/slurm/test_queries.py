@@ -6,7 +6,7 @@ import time
 import pytest
 
 from gputui.base.hostlist import expand
-from gputui.slurm import facts, follower, squeue
+from gputui.slurm import accounting, facts, follower, squeue
 from gputui.slurm.facts import parse_shares, shares_of
 from gputui.slurm.squeue import JobComponent
 
@@ -126,3 +126,10 @@ def test_a_job_that_is_stuck_completing_has_ended(slurm, followed_job, monkeypat
     monkeypatch.setattr(time, "monotonic", lambda: later)
     followed_job.look()
     assert followed_job.status.state == "ENDED"
+
+
+def test_the_controllers_exit_status_is_taken_over_the_one_that_sacct_has_cut():
+    fields = dict.fromkeys([*accounting._OF_SACCT, *accounting._OF_SQUEUE], "")
+    row = {**fields, "JobID": "7", "JobIDRaw": "7", "State": "FAILED"}
+    (record,) = accounting.records_of([{**row, "ExitCode": str(139 << 8)}], [{**row, "ExitCode": "11:0"}])
+    assert record.ending.exit_status == 139
