@@ -21,7 +21,8 @@ _WAITS = {
     "JobArrayTaskLimit": "is held back by its array's % limit",
     "JobHeldUser": "is held until you release it",
     "ReqNodeNotAvail": "needs nodes that are down, drained or reserved",
-    "Nodes required": "needs nodes that are down, drained or reserved",
+    # Slurm also says this of sound nodes, when another job is first in line for them.
+    "Nodes required": "waits for nodes, which are kept for other jobs or are down",
     "NodeDown": "needs a node that is down",
     "Reservation": "waits for its reservation",
     "Licenses": "waits for a licence",

@@ -16,7 +16,7 @@ DOWN = "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher 
         ("Priority", "(null)", "is behind jobs of higher priority", False),
         ("ReqNodeNotAvail, UnavailableNodes:gpu[01-02]", "", "needs nodes that are down, drained or reserved", False),
         ("ReqNodeNotAvail, Reserved for maintenance", "", "would run into a maintenance", False),
-        (DOWN, "", "needs nodes that are down, drained or reserved", False),
+        (DOWN, "", "waits for nodes, which are kept for other jobs or are down", False),
         ("launch failed requeued held", "", "failed to launch, and is held until you release it", True),
         ("QOSMaxGRESPerUser", "", "would exceed your limit on GPUs", False),
         ("QOSMaxJobsPerUserLimit", "", "would exceed your limit on jobs", False),
