@@ -401,3 +401,21 @@ async def test_changes_that_arrive_while_it_closes_are_dropped():
             await asyncio.sleep(0)
     poster.cancel()
     assert applied_while_running == {True}
+
+
+@piloted
+async def test_at_80_columns_the_footers_lead_to_the_log_the_stacks_and_a_signal():
+    async with screen_of([node()], (80, 24)) as screen:
+        assert all(hint in screen.lines[-1] for hint in ("l log", "w stacks", "x signal", "tab GPUs"))
+        await screen.press("l")
+        assert "x signal" in screen.lines[-1]
+
+
+@piloted
+async def test_an_idle_jobs_stacks_are_a_key_away_from_its_finding():
+    samples = [snapshot(t, [gpu(util=0)], [process(running_seconds=9000 + t)]) for t in range(0, 300, 2)]
+    async with screen_of(samples) as screen:
+        await screen.press("d")
+        assert "! idle" in screen.text
+        await screen.press("w")
+        await screen.wait_for("Stacks of job 7")

@@ -25,10 +25,10 @@ class Findings(TextPage):
     _drawn_for: object = None
 
     def _stopped_ranks(self) -> list[Row]:
-        """Of the first job that is stalled or waiting."""
+        """Of the first job that is stalled or waiting, or else idle."""
         frame = self.state.frame
-        for finding in frame.findings:
-            if finding.kind in STOPPAGES:
+        for finding in sorted(frame.findings, key=lambda each: each.kind == "idle"):
+            if finding.kind in (*STOPPAGES, "idle"):
                 rows = Order().rows(frame.narrowed)
                 return [row for row in rows if finding.concerns_process(row.host, row.process.pid)]
         return []

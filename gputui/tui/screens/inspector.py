@@ -112,10 +112,11 @@ class Inspector(TextPage):
             hints["search"] = ""
         if self._shows_secrets:
             hints["reveal"] = "mask secrets" if self._revealed else ""
+        hints["signal"] = ""
         for tab in TABS:
             if tab != self._tab:
                 hints[f"show('{tab}')"] = "env" if tab == "environment" else ""
-        return {**hints, "stacks": "", "signal": ""}
+        return {**hints, "stacks": ""}
 
     def action_show(self, tab: str) -> None:
         self._tab = tab

@@ -11,7 +11,6 @@ from textual.binding import BindingType
 from textual.widget import Widget
 
 from gputui.model.table import Grouping
-from gputui.render.frame import STOPPAGES
 from gputui.render.gpu_layout import Item, Layout
 from gputui.tui.keys import MOVEMENT_KEYS, key
 from gputui.tui.layout import OverviewLayout, unfiltered, why_empty
@@ -125,18 +124,18 @@ class Overview(PageWithProcesses):
         if state.frame.findings:
             hints["app.toggle_findings"] = ""
         hints["open"] = ""
-        if any(finding.kind in STOPPAGES for finding in state.frame.findings):
-            hints["stacks"] = ""
-        hints["filter"] = ""
         if state.query.mine:
             hints["toggle_mine"] = "all"
+        if state.source.can_inspect:
+            hints.update({"inspect('log')": "", "stacks": ""})
+        hints["filter"] = ""
         hints["signal"] = ""
         if self.table.tagged:
             hints["signal"] = f"signal {len(self.table.tagged)} tagged"
+        hints["switch"] = "processes" if self._is_on_gpus else ""
         hints["group"] = _GROUP_HINTS[state.arrangement.grouping]
         hints.setdefault("toggle_mine", "")
-        hints["switch"] = "processes" if self._is_on_gpus else ""
-        for action in ("inspect('log')", "stacks", "pick_order", "pick_columns", "command_palette"):
+        for action in ("pick_order", "pick_columns", "command_palette"):
             hints[action] = ""
         return hints
 
