@@ -106,6 +106,7 @@ def test_it_records_its_job_and_warns_of_an_unused_gpu(node, log):
         eventually(lambda: "gputui: warning: idle" in run.said())
         run.end()
     assert run.said().count("gputui: warning: idle") == 1 and "ask for 1 fewer" in run.said()
+    assert "More: gputui report --job 8054170 --patience 1s\n" in run.said()
     found = json_of("report", "--job", "8054170")
     assert ([gpu["index"] for gpu in found["gpus"]], [p["job"] for p in found["processes"]]) == ([0, 1], ["8054170"])
 
