@@ -8,7 +8,10 @@ from typing import Optional
 from msgspec import Struct
 
 from gputui.base import units
+from gputui.model.thresholds import RESTING_PERCENT
 from gputui.model.types import Amount, Count, Whole
+
+_STANDSTILL_SECONDS = 60
 
 
 class Progress(Struct, frozen=True, gc=False):
@@ -61,6 +64,13 @@ class Progress(Struct, frozen=True, gc=False):
         if self.seconds_left:
             parts.append(f"{units.age(self.seconds_left)} to go")
         return ", ".join(parts)
+
+    def standstill(self, utilization_percent: float | None) -> str | None:
+        """Such as "no step for 6m". Some logs are written rarely, so its GPUs must rest too."""
+        rests = utilization_percent is not None and utilization_percent <= RESTING_PERCENT
+        if not rests or self.is_finished or (self.step_age_seconds or 0) < _STANDSTILL_SECONDS:
+            return None
+        return f"no step for {units.age(self.step_age_seconds)}"
 
     def in_words(self) -> str:
         """All of it: "step 820 of 2,000 (41%), 2.0 steps/s, 9m to go, loss 3.13"."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gputui.base import units
 from gputui.base.text import listed
 from gputui.history.gpu import GpuHistory
@@ -140,11 +142,20 @@ def _ending_lines(ending: Ending, width: int) -> list[Line]:
     return lines
 
 
+def _last_progress(progress: Progress, ending: Ending | None) -> str:
+    """The last rate of a job that hung before it died is mostly that of the hang."""
+    standstill = progress.standstill(utilization_percent=0)
+    if not (standstill and ending and ending.failed):
+        return progress.in_words()
+    position = replace(progress, steps_per_second=None, seconds_left=None).in_words()
+    return f"{position}; then {standstill}"
+
+
 def _job_lines(report: Report, width: int) -> list[Line]:
     longest = sorted(report.per_job, key=lambda use: use.start - use.end)[:_JOBS_SHOWN]
     lines = []
     for use in sorted(longest, key=lambda use: use.start):
-        how_far = use.progress.in_words() if use.progress else None
+        how_far = _last_progress(use.progress, report.ending) if use.progress else None
         facts = [use.time_in_words(), how_far, use.limits_in_words(), use.bottleneck_in_words()]
         lead = f" {use.title}: "
         for fact in filter(None, facts):

@@ -181,6 +181,8 @@ class Pane:
                 [users, progress.brief()],
                 [users],
             ]
+            if standstill := progress.standstill(self._gpu.utilization_percent):
+                wordings = [[users, job, standstill], [users, standstill], *wordings]
         return [" · ".join(filter(None, parts)) for parts in wordings]
 
     def _foot(self) -> Line:

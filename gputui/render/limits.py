@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gputui.base import units
 from gputui.base.text import counted
-from gputui.model.job import progress_of
+from gputui.model.job import known, progress_of
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
 from gputui.render.hosts import labelled
@@ -42,6 +42,11 @@ def limits_text(process: Process) -> str:
     return ", ".join(parts)
 
 
+def _highest_load(snapshots: Sequence[Snapshot]) -> float | None:
+    gpus = [gpu for snapshot in snapshots for gpu in snapshot.gpus]
+    return max(known(gpus, "utilization_percent"), default=None)
+
+
 def job_limits(snapshots: Sequence[Snapshot], with_time: bool) -> list[Line]:
     """For the header, from snapshots that hold only the job's processes."""
     # Every process repeats the limits of its host's part of the job.
@@ -50,6 +55,8 @@ def job_limits(snapshots: Sequence[Snapshot], with_time: bool) -> list[Line]:
         return []
     facts: list[Line] = []
     if progress := progress_of(process for snapshot in snapshots for process in snapshot.processes):
+        if standstill := progress.standstill(_highest_load(snapshots)):
+            facts.append([(f"  {standstill}", WARNING)])
         facts.append([(f"  {progress.headline()}", PLAIN)])
     if kills := sum(part.oom_kills or 0 for part in parts):
         facts.append([(f"  {counted(kills, 'OOM kill')}", WARNING)])

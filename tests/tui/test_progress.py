@@ -2,11 +2,16 @@
 
 import re
 
+import pytest
+
+from gputui.model.ending import Ending
 from gputui.model.progress import Progress
 from gputui.model.query import Query
 from gputui.output.prometheus import exposition
+from gputui.output.report import summary_lines
+from gputui.render.line import text_of
 from tests.reports import report
-from tests.timelines import gpu, process, save, snapshot
+from tests.timelines import built, gpu, process, save, snapshot
 from tests.tui.screens import piloted, screen_of
 
 __all__ = ["report"]
@@ -47,3 +52,25 @@ def test_it_reaches_json_prometheus_the_report_and_the_page(report, tmp_path):
     page = report(path, "--html", "-")
     assert "Last seen at step 820 of 2,000 (41%)" in page
     assert "Loss: mean 3.495, peak 4" in page
+
+
+@pytest.mark.parametrize(
+    ("util", "step", "age", "is_said"),
+    [(0, 39, 385, True), (90, 39, 385, False), (None, 39, 385, False), (0, 39, 20, False), (0, 5000, 385, False)],
+)
+@piloted
+async def test_the_first_frame_says_since_when_a_resting_job_has_made_no_step(util, step, age, is_said):
+    only_rank = process(progress=Progress(step, 5000, step_age_seconds=age))
+    async with screen_of([snapshot(0, [gpu(util=util)], [only_rank])], (80, 24), query=Query(jobs=("7",))) as screen:
+        assert ["no step for 6m" in line for line in screen.lines[:2]] == [is_said, is_said]
+        assert screen.text.count("no step") == 2 * is_said
+
+
+@pytest.mark.parametrize(
+    ("age", "words"), [(100, "(1%), loss 0.38; then no step for 1m"), (2, "(1%), 0.32 steps/s, 4h14m to go, loss 0.38")]
+)
+def test_the_report_gives_no_rate_for_a_job_that_hung_until_it_died(age, words):
+    progress = Progress(59, 5000, None, 0.32, 15_240, 0.38, step_age_seconds=age)
+    builder = built(snapshot(t, [gpu()], [process(progress=progress)]) for t in range(3))
+    lines = summary_lines(builder.build("7", Ending(1)), "Job 7", 100)
+    assert any(text_of(line).endswith(words) for line in lines)
