@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from gputui.base.clock import Instant
 from gputui.model import codec
 from gputui.model.ending import Ending
-from gputui.model.listed_job import JobRow, JobsDocument, ListedJob
+from gputui.model.listed_job import FAILED, JobRow, JobsDocument, ListedJob
 from gputui.model.progress import Progress
 from gputui.model.table import Order, TableSettings
 from gputui.output.tables import csv_bytes
 from gputui.render.findings import in_full
-from gputui.render.job_details import tally
+from gputui.render.job_details import details, tally
 from gputui.render.job_table import JobTable, arranged
 from gputui.render.line import BOLD, DIM, PLAIN, Line
 
@@ -24,6 +24,7 @@ _NESTED = {
 }
 _PLAIN_KEYS = [key for key in ListedJob.__struct_fields__ if key not in (*_NESTED, "findings")]
 _MOST_EXPLAINED = 10
+_MOST_LINES = 6  # for each
 
 
 def jobs_lines(
@@ -38,10 +39,20 @@ def jobs_lines(
     has_graphs = any(sum(value is not None for value in row.utilization) > 1 for row in rows)
     table = JobTable(shown, TableSettings(order), width, has_graphs)
     lines = [heading, table.titles(), *map(table.line, range(len(shown)))]
-    for row in [row for row in shown if row.job.trouble][:_MOST_EXPLAINED]:
+    for row in list(filter(_needs_explaining, shown))[:_MOST_EXPLAINED]:
         lines += [[], [(" " + f"{row.job.job or ''} {row.job.name}".strip(), BOLD)]]
-        lines += in_full(row.job.findings[0], time.time(), width, len(row.job.hosts) > 1)
+        if row.job.trouble:
+            lines += in_full(row.job.findings[0], time.time(), width, len(row.job.hosts) > 1)
+        else:
+            lines += details(row, width, _MOST_LINES)
     return lines
+
+
+def _needs_explaining(row: JobRow) -> bool:
+    """An array's row only counts its elements, and a table cuts a long error short."""
+    if row.elements:
+        return any(each.job.trouble or each.job.state == FAILED for each in row.elements)
+    return bool(row.job.trouble or (row.job.state == FAILED and row.job.ending))
 
 
 def jobs_json(rows: Sequence[JobRow]) -> bytes:

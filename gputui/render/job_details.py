@@ -48,6 +48,8 @@ def _of_job(job: ListedJob) -> list[str]:
     if job.gpu_memory_bytes:
         facts.append(f"{units.size(job.gpu_memory_bytes)} of GPU memory")
     progress = job.progress.in_words() if job.progress else ""
+    if job.progress and (standstill := job.progress.standstill(job.utilization_percent)):
+        progress += f"; {standstill}"
     sentences = [_of_figures(job), f"{', '.join(facts)}.", progress and f"At {progress}."]
     return [" ".join(filter(None, sentences))]
 
@@ -107,7 +109,7 @@ def _of_array(row: JobRow) -> list[str]:
         sentences.append(f"{listed(in_order, 4)} {words}.")
     waiting = [each.job for each in row.elements if each.job.state == states.PENDING]
     if waiting:
-        sentences.append(f"The next to start {waiting[0].reason}.")
+        sentences.append(f"The first of those that wait {waiting[0].reason}.")
     if waiting and (start := waiting[0].expected_start):
         sentences.append(f"Slurm expects it {units.at_time(start, time.time())}.")
     return [" ".join(sentences)]
@@ -119,8 +121,14 @@ def _oddity(job: ListedJob) -> str | None:
     if job.state != states.FAILED or job.ending is None:
         return None
     if job.ending.error and not job.ending.cause:
-        return f"failed with {job.ending.error.partition(':')[0][:40]}"
+        return f"failed with {_kind_of(job.ending.error)}"
     return job.reason
+
+
+def _kind_of(error: str) -> str:
+    """An exception's class, or a signal's name. "pyton: command not found" needs its rest."""
+    head = error.partition(":")[0]
+    return shorten(head if " " in head or not head.islower() else error, 40)
 
 
 def tally(rows: Sequence[JobRow]) -> list[str]:

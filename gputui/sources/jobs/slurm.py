@@ -28,6 +28,8 @@ from gputui.sources.remote.routes import AgentCommand
 
 SQUEUE_SECONDS = 60
 _LEAST_SQUEUE_SECONDS = 5  # when the user asks
+_SQUEUE_SECONDS_AFTER_A_LOSS = 15  # since the last, however many jobs end
+_WINDING_UP_SECONDS = 3  # from a job's last sample until Slurm says that it has ended
 _RECORDINGS_SECONDS = 15
 _PAST_SECONDS_IN_ALL = 30 * RECENT_SECONDS
 _TURNS_SECONDS = 0.25
@@ -68,6 +70,7 @@ class SlurmJobs(JobList):
         self._opened: WatchedJob | None = None
         self._lock = threading.Lock()
         self._ask_squeue = threading.Event()
+        self._asked_about_lost_at = 0.0
         self._look_back = threading.Event()
         self._files: dict[str, Files] = {}
         self._files_listed_at = 0.0
@@ -231,6 +234,7 @@ class SlurmJobs(JobList):
         if not self._settings.on_sample:
             self._read_recordings()
         jobs = list(self.watched.values())
+        self._ask_about_lost(jobs)
         waiting = sorted((job for job in jobs if job.wants_a_turn), key=lambda job: job.turn_ended)
         free = MOST_CONNECTIONS - sum(job.connections for job in jobs if job.nodes)
         self._end_turns(jobs, waiting, free)
@@ -242,6 +246,14 @@ class SlurmJobs(JobList):
                     if job.wants_a_turn and not self.stopping.is_set():
                         job.begin_turn(self._settings.agent_command)
                         free -= job.connections
+
+    def _ask_about_lost(self, jobs: list[WatchedJob]) -> None:
+        """Or a job that has died would be listed as running for up to a minute."""
+        now, asked_at = time.time(), max(self._my_jobs.asked_at, self._asked_about_lost_at)
+        has_news = any(asked_at < job.lost_at + _WINDING_UP_SECONDS <= now for job in jobs)
+        if has_news and now - asked_at >= _SQUEUE_SECONDS_AFTER_A_LOSS:
+            self._asked_about_lost_at = now  # even if the controller does not answer
+            self._ask_squeue.set()
 
     def _end_turns(self, jobs: list[WatchedJob], waiting: list[WatchedJob], free: int) -> None:
         """As many as those that wait need. While some have no figures at all, a glance will do."""

@@ -53,6 +53,7 @@ class WatchedJob(Source):
         self.turns = 0
         self.turn_began = self.turn_ended = -math.inf
         self.sampled_at: float | None = None
+        self.lost_at = -math.inf  # when a connection last broke, as it does when the job ends
         self._errors: dict[str, str] = {}  # by host
         self._problem = ""  # of the whole job
         self._on_sample = on_sample  # errors too
@@ -147,6 +148,7 @@ class WatchedJob(Source):
         for host, reason in nodes.lost_hosts.items():
             self._take(Snapshot(time=Instant(time.time()), host=host, error=reason, gpus=()))
             self._rest()
+            self.lost_at = time.time()
         nodes.stopping.set()
 
     def _rest(self) -> None:

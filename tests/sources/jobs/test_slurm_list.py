@@ -13,9 +13,12 @@ from gputui.base.clock import Instant
 from gputui.base.units import GIB
 from gputui.model.ending import Ending
 from gputui.model.progress import Progress
+from gputui.model.table import Order
 from gputui.notify.jobs import JobNews
+from gputui.output.jobs import jobs_lines
 from gputui.recording.format import Header
 from gputui.recording.writer import Writer
+from gputui.render.line import text_of
 from gputui.slurm import srun
 from gputui.slurm.my_jobs import MyJobs
 from gputui.sources.jobs import slurm as slurm_list
@@ -251,3 +254,34 @@ def test_a_controller_that_is_down_ends_no_job(slurm, listed):
     assert by_id(jobs)["7"].state == "running"
     look_again(jobs, slurm)
     eventually(lambda: not jobs.notice)
+
+
+def test_a_job_whose_connection_breaks_is_looked_up_without_waiting_for_the_minute(slurm, listed, monkeypatch):
+    monkeypatch.setattr(slurm_list, "SQUEUE_SECONDS", 3600)
+    monkeypatch.setattr(slurm_list, "_SQUEUE_SECONDS_AFTER_A_LOSS", 3600)
+    monkeypatch.setattr(slurm_list, "_WINDING_UP_SECONDS", 0.6)
+    slurm.set("7")
+    jobs = listed()
+    assert complete(jobs)["7"].state == "running"
+    slurm.set("7", "FAILED", exit_code="3:0")
+    slurm.publish()
+    monkeypatch.setattr(slurm_list, "_SQUEUE_SECONDS_AFTER_A_LOSS", 0.6)
+    eventually(lambda: by_id(jobs)["7"].state == "failed", 30)
+
+
+def test_the_printed_list_says_why_each_element_failed(slurm, listed):
+    errors = {
+        1: "/var/spool/slurmd/job8/slurm_script: line 4:  4324 Segmentation fault      python a.py",
+        2: "/var/spool/slurmd/job9/slurm_script: line 4: pyton: command not found",
+        3: "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.",
+    }
+    for index, error in errors.items():
+        (slurm.folder / f"7_{index}.out").write_text(f"{error}\n")
+        slurm.set(f"7_{index}", "FAILED", number=str(7 + index), exit_code="1:0", StdOut="%A_%a.out")
+    jobs = listed()
+    complete(jobs)
+    eventually(lambda: not any(row.is_provisional for row in jobs.rows))
+    printed = " ".join(text_of(line).strip() for line in jobs_lines("Your jobs", jobs.rows, Order(), 80, ""))
+    assert "7_1 failed with Segmentation fault." in printed
+    assert "7_2 failed with pyton: command not found" in printed
+    assert "7_3 ran out of GPU memory" in printed
