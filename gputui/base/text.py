@@ -13,7 +13,7 @@ from collections.abc import Iterable
 ELLIPSIS = "…"
 # Terminals disagree on how wide an emoji is when a variation selector follows it.
 _REPLACED = {**dict.fromkeys(range(0xFE00, 0xFE10), ""), **dict.fromkeys(b"\t\n\r", " ")}
-_UNEVEN = re.compile("[^\x20-\u02ff\u2010-\u2027\u2190-\u22ff\u2500-\u25fc\u2713]")
+_UNEVEN = re.compile("[^\x20-\u02ff\u2010-\u2027\u2190-\u22ff\u2500-\u25fc\u2713\u2800-\u28ff]")
 _LEAST_FOR_BOTH_ENDS = 5
 
 

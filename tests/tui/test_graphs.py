@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from gputui.model.progress import Progress
 from gputui.render.graph import gauge, graph
-from gputui.render.line import DIM, SPINNING, WARNING, WORK, TerminalStyle, text_of
+from gputui.render.line import DIM, SPINNING, WARNING, WORK, TerminalStyle, sized, text_of
 from gputui.tui.layout import first_frame
+from gputui.tui.terminal.painter import Painter
 from tests.golden import timeline
 from tests.timelines import ME, START, gpu, process, snapshot
 from tests.tui.screens import Scripted, piloted, screen_of
@@ -185,3 +186,17 @@ async def test_small_kernels_whose_steps_advance_are_drawn_as_work():
 
     async with screen_of(map(sample, range(0, 900, 5)), (120, 35)) as screen:
         assert "busy with little work" in screen.text and "▓" not in screen.text and "wait" not in screen.text
+
+
+@pytest.mark.parametrize("size", [(80, 24), (200, 55)])
+@piloted
+async def test_a_new_sample_sends_only_the_cells_that_changed(size):
+    def sent(screen):
+        lines = first_frame(screen.state, *size)
+        return painter.update({y: sized(line, size[0]) for y, line in enumerate(lines)})
+
+    painter = Painter()
+    async with screen_of([waiting_for_rank_0(t, 4) for t in range(0, 280, 5)], size) as screen:
+        whole = sent(screen)
+        await screen.add(waiting_for_rank_0(280, 4))
+        assert len(sent(screen)) < len(whole) / 10
