@@ -99,11 +99,13 @@ def main(folder, count=200, seconds=240):
     slurm.publish()
     environment = {**os.environ, "PATH": slurm.path, "GPUTUI_DIR": str(folder / "recordings")}
     for arguments in (["jobs"], []):
-        times = []
+        waits, costs = [], []
         for _ in range(9):
             with live(*arguments, env=environment, size=(160, 50)) as terminal:
-                times.append(first_frame(terminal, [FIRST_JOB]))
-        print(f"first frame of `{' '.join(['gputui', *arguments])}`: {statistics.median(times):.2f} s", flush=True)
+                waits.append(first_frame(terminal, [FIRST_JOB]))
+                costs.append(cpu_seconds(terminal.process.pid))
+        wait, cost = statistics.median(waits), statistics.median(costs)
+        print(f"first frame of `{' '.join(['gputui', *arguments])}`: {wait:.2f} s, {cost:.2f} s of CPU", flush=True)
     measure(f"{count} jobs in turns", slurm, environment, seconds)
     with recorders(jobs, folder / "recordings", seconds):
         measure(f"{count} jobs by their recordings", slurm, environment, seconds)

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from tests.commands import GPUTUI, eventually, expect
@@ -170,3 +171,51 @@ def test_check_covers_each_of_your_jobs(cluster, login, loads):
     reports = {report["job"]: report for report in map(json.loads, done.stdout.splitlines())}
     idle = [[each["gpus"] for each in reports[job]["findings"] if each["kind"] == "idle"] for job in jobs]
     assert (done.returncode, idle) == (3, [[], [[2]]]), done.stderr
+
+
+def test_check_covers_a_job_that_starts_meanwhile(cluster, login, wrapped, tmp_path):
+    job = cluster.submit(*ONE_GPU, "--hold", script=WORK, state="PENDING")
+    words = login("check", "-u", "--for", "10m", "--json")
+    prefix, arguments = words[:2], words[3:]
+    hurried = "import gputui.sources.jobs.slurm as s, gputui.cli.main as m; s.SQUEUE_SECONDS = 3; m.main()"
+    command = [*cluster.enter, *prefix, sys.executable, "-c", hurried, *arguments]
+    environment = cluster.environment(PATH=wrapped(squeue=f"echo >>{tmp_path}/asked"))
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as check:
+        try:
+            eventually((tmp_path / "asked").exists, 60)
+            cluster.run("scontrol", "release", job)
+            eventually(lambda: is_watched(psutil.Process(check.pid)), 90)
+            asked = (tmp_path / "asked").stat().st_size
+            eventually(lambda: (tmp_path / "asked").stat().st_size > asked + 1, 60)
+            cluster.cancel(job)  # its last job, which ends the check
+            printed, _ = check.communicate(timeout=90)
+        finally:
+            check.kill()
+    assert (check.returncode, json.loads(printed)["job"]) == (0, job)
+
+
+def is_watched(viewer):
+    return any(child.name() in ("srun", "ssh") for child in viewer.children())
+
+
+def test_an_array_opens_as_a_list_and_an_ended_element_as_its_report(cluster, login):
+    script = f"[ $SLURM_ARRAY_TASK_ID = 1 ] && exit 5; {WORK}"
+    array = cluster.submit(*ONE_GPU, "--array=1-3", script=script, state="FAILED", suffix="_1").removesuffix("_1")
+    for index in (2, 3):
+        cluster.await_state(f"{array}_{index}", "RUNNING")
+    with terminal_with(cluster, login("--job", array)) as terminal:
+        expect(terminal, f"Array {array}", f"! {array}_1", f"{array}_3", "enter report", timeout=60)
+        terminal.send("\r")
+        expect(terminal, "It failed with exit status 5", "gputui run", timeout=60)
+
+
+def test_the_jobs_of_other_hosts(cluster):
+    job = cluster.submit(*ONE_GPU, script=WORK)
+
+    def found():
+        done = cluster.run(GPUTUI, "jobs", "--json", "--host", "gpu01,nowhere")
+        return [(each["job"], each["hosts"]) for each in json.loads(done.stdout)["jobs"]], done.stderr
+
+    eventually(lambda: found()[0] == [(job, ["gpu01"])], 90)
+    assert "nowhere: " in found()[1]
+    assert cluster.run(GPUTUI, "jobs", "--json", "--host", "nowhere").returncode == 1
