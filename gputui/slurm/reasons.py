@@ -20,8 +20,8 @@ _WAITS = {
     "BeginTime": "was told not to start yet",
     "JobArrayTaskLimit": "is held back by its array's % limit",
     "JobHeldUser": "is held until you release it",
-    "ReqNodeNotAvail": "needs nodes that are down, drained or reserved",
-    # Slurm also says this of sound nodes, when another job is first in line for them.
+    # Slurm also says these two of sound nodes, when another job is first in line for them.
+    "ReqNodeNotAvail": "waits for nodes, which are kept for other jobs or are down",
     "Nodes required": "waits for nodes, which are kept for other jobs or are down",
     "NodeDown": "needs a node that is down",
     "Reservation": "waits for its reservation",

@@ -14,7 +14,12 @@ DOWN = "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher 
     ("reason", "dependency", "words", "is_stuck"),
     [
         ("Priority", "(null)", "is behind jobs of higher priority", False),
-        ("ReqNodeNotAvail, UnavailableNodes:gpu[01-02]", "", "needs nodes that are down, drained or reserved", False),
+        (
+            "ReqNodeNotAvail, UnavailableNodes:gpu[01-02]",
+            "",
+            "waits for nodes, which are kept for other jobs or are down",
+            False,
+        ),
         ("ReqNodeNotAvail, Reserved for maintenance", "", "would run into a maintenance", False),
         (DOWN, "", "waits for nodes, which are kept for other jobs or are down", False),
         ("launch failed requeued held", "", "failed to launch, and is held until you release it", True),
