@@ -52,7 +52,9 @@ def _needs_explaining(row: JobRow) -> bool:
     """An array's row only counts its elements, and a table cuts a long error short."""
     if row.elements:
         return any(each.job.trouble or each.job.state == FAILED for each in row.elements)
-    return bool(row.job.trouble or (row.job.state == FAILED and row.job.ending))
+    job = row.job
+    stands_still = job.progress and job.progress.standstill(job.utilization_percent)
+    return bool(job.trouble or stands_still or (job.state == FAILED and job.ending))
 
 
 def jobs_json(rows: Sequence[JobRow]) -> bytes:

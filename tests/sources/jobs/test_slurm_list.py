@@ -285,3 +285,12 @@ def test_the_printed_list_says_why_each_element_failed(slurm, listed):
     assert "7_1 failed with Segmentation fault." in printed
     assert "7_2 failed with pyton: command not found" in printed
     assert "7_3 ran out of GPU memory" in printed
+
+
+def test_one_look_tells_of_a_resting_job_whose_steps_have_stopped(slurm, listed):
+    for job, util in (("7", 0), ("8", 90)):
+        slurm.set(job, samples=[sample(job, util, progress=Progress(39, 100, step_age_seconds=385))])
+    jobs = listed()
+    complete(jobs)
+    printed = " ".join(text_of(line).strip() for line in jobs_lines("Your jobs", jobs.rows, Order(), 80, ""))
+    assert " 7 train Running" in printed and printed.count("At step 39 of 100 (39%); no step for 6m.") == 1
