@@ -59,11 +59,15 @@ def test_a_hang_is_sampled_at_once_however_much_was_spent_before():
     assert next(t for t in watch.asked_at if t > 1000) <= 1000 + 140
 
 
-def test_troubles_that_come_and_go_keep_to_the_budget_too():
+def test_waits_that_come_and_go_keep_to_the_budget_and_leave_enough_for_a_hang():
+    def loads(t):
+        return [90, 90] if t % 300 < 100 and t < 6 * HOUR else [0, "spins"]
+
     watch = Watch(restless(), cpu_seconds=4)
-    watch.see(my_ranks(t, [90 if t % 300 < 100 else 0, 90 if t % 300 < 100 else "spins"], interval=10) for t in range(0, 6 * HOUR, 10))  # fmt: skip
-    assert 0.005 < 4 * len(watch.asked_at) / (6 * HOUR) < 0.01
-    assert max(gaps(watch.asked_at)) < 600
+    watch.see(my_ranks(t, loads(t), interval=10) for t in range(0, 7 * HOUR, 10))
+    assert 0.005 < 4 * len(watch.asked_at) / (7 * HOUR) < 0.01
+    hangs_at = 6 * HOUR - 200
+    assert next(t for t in watch.asked_at if t > hangs_at) < hangs_at + 590  # NCCL gives up after 600 s
 
 
 def announced(watch):
