@@ -1,5 +1,6 @@
 """The log, however the job was started."""
 
+import itertools
 import os
 import pty
 import shutil
@@ -21,6 +22,13 @@ from tests.collect.proc.programs import NOBODY, as_nobody, descendants, details_
 from tests.commands import eventually
 
 JOB = "sh -c 'echo step 1; echo Traceback >&2; exec sleep 600'"
+_JOB_IDS = itertools.count(os.getpid() * 100)
+
+
+@pytest.fixture
+def job_id():
+    """No other test's: the finder sees every srun on the machine, and an earlier test's reply may come late."""
+    return str(next(_JOB_IDS))
 
 
 @pytest.fixture
@@ -36,9 +44,9 @@ def logs_of(pid):
     return [(log.name, os.path.basename(log.path), log.lines) for log in details_of(pid).logs]
 
 
-def under_a_step_daemon(spawn, job="7", variables=(), **options):
+def under_a_step_daemon(spawn, job_id, variables=(), **options):
     """As under srun: the task writes to a pipe whose reader has no file."""
-    env = dict(variables, SLURM_JOB_ID=job)
+    env = dict(variables, SLURM_JOB_ID=job_id)
     daemon = spawn("sh", "-c", "{ sleep 600; true; } 2>&1 | cat", env=env, **options)
     return descendants(daemon, "sleep")[0]
 
@@ -96,23 +104,23 @@ def test_a_terminal_leads_to_the_launcher_only_if_it_is_not_the_users(spawn, tmp
         os.close(slave)
 
 
-def test_slurm_is_asked_last(spawn, tmp_path, scontrol):
+def test_slurm_is_asked_last(spawn, tmp_path, scontrol, job_id):
     (tmp_path / "out").write_text("step 1\n")
     (tmp_path / "err").write_text("Traceback\n")
-    scontrol(7, f"StdErr={tmp_path}/err", f"StdOut={tmp_path}/out")
-    assert logs_of(under_a_step_daemon(spawn)) == APART
+    scontrol(job_id, f"StdErr={tmp_path}/err", f"StdOut={tmp_path}/out")
+    assert logs_of(under_a_step_daemon(spawn, job_id)) == APART
 
 
-def test_the_jobs_srun_knows_better_than_the_controller(spawn, tmp_path, scontrol):
-    scontrol(8, f"StdOut={tmp_path}/record")
+def test_the_jobs_srun_knows_better_than_the_controller(spawn, tmp_path, scontrol, job_id):
+    scontrol(job_id, f"StdOut={tmp_path}/record")
     (tmp_path / "srun").symlink_to(shutil.which("sleep"))
-    script = spawn("sh", "-c", "./srun 600 > train.log 2>&1; true", cwd=tmp_path, env={"SLURM_JOB_ID": "8"})
+    script = spawn("sh", "-c", "./srun 600 > train.log 2>&1; true", cwd=tmp_path, env={"SLURM_JOB_ID": job_id})
     descendants(script, "srun")
-    assert logs_of(under_a_step_daemon(spawn, "8")) == [("standard output", "train.log", ())]
+    assert logs_of(under_a_step_daemon(spawn, job_id)) == [("standard output", "train.log", ())]
 
 
-def test_an_srun_that_made_its_own_job_is_known_by_its_port(spawn, tmp_path, scontrol):
-    scontrol(9, "Command=python")
+def test_an_srun_that_made_its_own_job_is_known_by_its_port(spawn, tmp_path, scontrol, job_id):
+    scontrol(job_id, "Command=python")
     (tmp_path / "srun").symlink_to(sys.executable)
     ports = {}
     for name in ("other", "train"):
@@ -123,15 +131,16 @@ def test_an_srun_that_made_its_own_job_is_known_by_its_port(spawn, tmp_path, sco
 
     def logs_if_submitted_on(host):
         variables = {"SLURM_SRUN_COMM_PORT": ports["train"], "SLURM_SUBMIT_HOST": host}
-        return logs_of(under_a_step_daemon(spawn, "9", variables))
+        return logs_of(under_a_step_daemon(spawn, job_id, variables))
 
     assert logs_if_submitted_on(socket.gethostname()) == [("standard output", "train.log", ())]
     assert logs_if_submitted_on("another-host") == []
 
 
-def test_a_job_with_no_file_says_so(spawn, scontrol):
-    scontrol(7, "Command=bash")
-    assert details_of(under_a_step_daemon(spawn)).unreadable["log"].endswith("job 7: look where its srun was started")
+def test_a_job_with_no_file_says_so(spawn, scontrol, job_id):
+    scontrol(job_id, "Command=bash")
+    reason = details_of(under_a_step_daemon(spawn, job_id)).unreadable["log"]
+    assert reason.endswith(f"job {job_id}: look where its srun was started")
 
 
 def test_progress_bars_colours_and_controls(spawn, tmp_path):
@@ -210,11 +219,11 @@ def test_a_file_that_is_open_only_for_reading_is_no_log(spawn, tmp_path):
 
 
 @needs_root
-def test_root_is_not_shown_a_file_that_the_jobs_owner_merely_named(spawn, public, scontrol):
+def test_root_is_not_shown_a_file_that_the_jobs_owner_merely_named(spawn, public, scontrol, job_id):
     (public / "secret").write_text("secret\n")
     (public / "out").symlink_to(public / "secret")
-    scontrol(7, f"StdOut={public}/out")
-    logs = find_logs(under_a_step_daemon(spawn, user=NOBODY, cwd=public), "7")
+    scontrol(job_id, f"StdOut={public}/out")
+    logs = find_logs(under_a_step_daemon(spawn, job_id, user=NOBODY, cwd=public), job_id)
     assert (logs.files, logs.reasons[OUTPUT]) == ([], f"{public}/secret does not belong to the owner of the process")
 
 
