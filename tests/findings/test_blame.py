@@ -47,6 +47,11 @@ def test_the_sentence_names_the_line_and_that_of_the_workers():
     assert (finding.cause, finding.profile[0].worker_samples) == ("workers", 200)
 
 
+def test_the_workers_share_is_of_their_own_samples():
+    finding = underused(in_workers(augment(600), Share("idle", 200)))
+    assert "Its 4 workers spent 75% working" in finding.message
+
+
 @pytest.mark.parametrize(
     ("spent", "cause", "advice"),
     [

@@ -110,6 +110,11 @@ def test_faults_far_apart_or_on_two_gpus_are_not_merged():
     assert [found.gpus for found in both] == [(0,), (1,)]
 
 
+def test_an_xid_of_a_gpu_that_goes_on_working_stands_for_a_day():
+    (found,) = story(raising({0: (62,)}), seconds=26 * 3600, step=1800)
+    assert (found.severity, found.until) == ("critical", pytest.approx(START + 24 * 3600, abs=1800, rel=0))
+
+
 @pytest.mark.parametrize(
     ("values", "severity", "words"),
     [

@@ -144,6 +144,16 @@ def test_time_near_zero_with_memory_held_belongs_to_the_job():
     assert [found.kind for found in report.findings] == ["underused"]
 
 
+def test_the_set_up_of_a_light_job_with_no_process_list_is_not_called_idle():
+    def at(t):
+        load = 0 if t <= 150 else 4 if t <= 300 else 90
+        return [gpu(util=load, memory_used_bytes=GIB // 2)], []
+
+    report = built(samples(at, 602)).build(None)
+    assert report.per_job[0].times == {"working": 450, "waiting": 0, "idle": 0, "starting": 150}
+    assert "idle" not in [finding.kind for finding in report.findings]
+
+
 def test_what_a_desktop_held_before_a_job_came_does_not_belong_to_it():
     def at(t):
         return [gpu(util=90 if t >= 1800 else 1, memory_used_bytes=(900 if t >= 1800 else 420) * MIB)], []

@@ -163,6 +163,13 @@ def test_no_note_on_precision_without_plain_evidence(card):
     assert precision_notes(card, process()) == []
 
 
+def test_tensor_cores_that_were_read_only_after_the_work_are_not_said_to_be_unused():
+    def at(t):
+        return [pipes(fp32=68, tensor=None) if t < 200 else resting(tensor_activity_percent=0)]
+
+    assert findings(at, 260, 4) == []
+
+
 def test_pipes_that_a_neighbour_kept_busy_are_not_the_jobs():
     def at(t):
         if t < 360:

@@ -97,6 +97,14 @@ def test_a_fall_to_zero_says_what_the_processes_do(state, cpu, words):
     assert "2 sharing each GPU" in found.message
 
 
+@pytest.mark.parametrize(("neighbours", "words"), [(0, "alone on the GPU"), (2, "with 3 sharing the GPU")])
+def test_a_fall_to_zero_counts_the_processes_of_other_jobs_on_the_gpu(neighbours, words):
+    others = [process(200 + number, job="8", utilization_percent=0) for number in range(neighbours)]
+    found = findings(lambda t: ([gpu(util=90 * (t < 80))], [process(utilization_percent=90 * (t < 80)), *others]))
+    (stall,) = [each for each in found if each.kind == "stalled"]
+    assert f"1 process is spinning on a CPU, {words}." in stall.message
+
+
 def test_a_trainer_that_also_draws_can_stall():
     assert kinds(lambda t: ([gpu(util=80 * (t < 80))], [alone(type="C+G")])) == [("stalled", "warning")]
 

@@ -118,6 +118,14 @@ def test_separate_runs_do_not_wait_for_each_other():
     assert "waiting" not in dict(kinds(lambda t: (behind(), SEEDS)))
 
 
+def test_copies_of_one_command_wait_for_each_other_only_under_a_launcher():
+    def waits(**values):
+        copies = [alone("python sweep.py", pid=n + 1, gpu=n, **values) for n in range(4)]
+        return "waiting" in dict(kinds(lambda t: (behind(), copies)))
+
+    assert (waits(), waits(rank_group="master gpu01:29500")) == (False, True)
+
+
 def test_a_hang_that_is_found_later_comes_within_six_samples_and_is_dated_by_the_log():
     def at(t):
         return checkpointing(True), ranks(log_age_seconds=600 + t, running_seconds=9000 + t)

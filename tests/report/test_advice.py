@@ -93,6 +93,18 @@ def test_asks_for_no_other_gpu(case):
     assert "ask for" not in advice(NO_SMALLER[case])
 
 
+@pytest.mark.parametrize(("wait", "stall", "kind"), [(600, 200, "waiting"), (200, 600, "stalled")])
+def test_the_trouble_that_cost_most_is_to_be_dealt_with_first(wait, stall, kind):
+    def at(t):
+        if 1200 <= t < 1200 + stall:
+            return [resting(index) for index in range(4)]
+        return checkpointing(300 <= t < 300 + wait)
+
+    report = built(samples(at, 2200, 10)).build("7")
+    assert {finding.kind for finding in report.findings} == {"waiting", "stalled"}
+    assert report.advice[0].startswith(f"Deal with the {kind} finding first")
+
+
 def limited(util=90, **values):
     def at(t):
         limits = {

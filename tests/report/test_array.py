@@ -110,6 +110,20 @@ def test_only_an_array_that_all_finished_is_called_clear(report, tmp_path):
     assert "No findings" not in out
 
 
+def test_an_element_with_no_ending_is_not_odd_while_most_have_none(report, tmp_path):
+    for index in range(4):
+        element(tmp_path, index, ending=None if index else FINISHED)
+    out = report(tmp_path, "--job", 3)
+    assert "1 finished, 3 had no ending recorded." in out
+    assert "no ending: it is still running" not in out
+
+
+def test_an_element_that_finished_far_too_soon_is_odd(report, tmp_path):
+    for index in range(6):
+        element(tmp_path, index, seconds=60 if index == 4 else 600)
+    assert "3_4: took 1m, against 10m for most" in report(tmp_path, "--job", 3)
+
+
 def test_elements_need_not_be_recorded():
     elements = [Element(job=f"3_{n}", state="pending", is_recorded=False) for n in (10, 9)]
     elements += [Element(job=f"3_{n}", ending=Ending(cause=TIME_LIMIT), is_recorded=False) for n in range(3)]

@@ -92,6 +92,15 @@ def test_ram_is_that_of_a_node(sacct, report):
     assert "peak 10.0G of 16.0G (62%) on a node" in report("--job", 7)
 
 
+def test_each_peak_is_that_of_the_step_in_which_it_was_highest(sacct, report):
+    usages = [(20, 50, 40), (8, 200, 100), (4, 100, 348), (2, 10, 20)]
+    form = "mem={}G,gres/gpumem={}G,gres/gpuutil={}"
+    sacct(steps=[{"JobID": f"7.{step}", "TRESUsageInTot": form.format(*usage)} for step, usage in enumerate(usages)])
+    out = words(report("--job", 7))
+    assert "RAM peak 20.0G of 32.0G" in out
+    assert "peak utilization 87% on average, peak memory 200G in all" in out
+
+
 @pytest.mark.parametrize(
     ("state", "code", "log", "ending"),
     [

@@ -68,6 +68,15 @@ def test_standard_error_in_a_file_of_its_own_counts(one_gpu, log, tmp_path):
     }
 
 
+def test_an_error_in_a_log_that_fell_silent_long_before_the_end_is_no_evidence(one_gpu, log, tmp_path):
+    errors = tmp_path / "job.err"
+    then = f"echo KeyError: 7 >&2; touch -d '10 minutes ago' {errors}; exit 1"
+    with running(one_gpu, log, first=f"exec 2>{errors}; {CLAIM}; trap '' HUP", then=then) as run:
+        await_the_search_for_logs(run)
+        run.end()
+    assert recorded_ending() == {"exit_status": 1, "signal": None, "cause": None, **NO_ERROR}
+
+
 @pytest.mark.parametrize(
     ("before", "after", "cause"),
     [(f"{OOM}\n gputui summary of job 7\n", "bye", None), ("", f"{OOM}\n gputui summary of job 7", "gpu_memory")],

@@ -106,6 +106,12 @@ def test_a_shape_is_understood(form, figures):
     assert parsed(lines(form, 10, 10, 10)) is None
 
 
+@pytest.mark.parametrize(("before", "after"), [("23:59", "00:00"), ("02:59", "02:00")], ids=["midnight", "put back"])
+def test_the_rate_outlasts_a_turn_of_the_logs_clock(before, after):
+    log = "".join(f"{before if step < 60 else after}:{step % 60:02} step {step}/900\n" for step in range(10, 120, 10))
+    assert_has(parsed(log), step=110, steps_per_second=1, seconds_left=790)
+
+
 @pytest.mark.parametrize(
     "text",
     [
