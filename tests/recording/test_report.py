@@ -103,6 +103,19 @@ def test_the_recording_with_ranks_and_an_ending_still_opens(report, tmp_path, wi
     assert "gputui:" not in report(tmp_path)
 
 
+def test_the_recording_with_progress_a_profile_and_an_error_still_opens(report):
+    """Nor this one. Version 0.2.0 wrote it, around a real program on the stand-in driver."""
+    text = " ".join(report(FIXTURES / "format-1-with-profile", "--patience", "3").split())
+    for words in (
+        "failed with exit status 1. First error: KeyError: 'labels'",
+        "Job 8054170 (llm): working 25s (100%), at a mean utilization of 31% step 95 of 400 (23%), 4.0 steps/s",
+        "tensor 41%, traffic 44%, DRAM 37%, FP32 5%, FP64 0%, PCIe 3%",
+        "python3 train.py --hf-token ***",
+        "100% asleep, in load_batch (train.py:5). That is from a profile of 6s (237 samples).",
+    ):
+        assert words in text
+
+
 def test_the_demo_shows_an_ending(report):
     (ending,) = [job["ending"] for job in report("--demo", "--json")["jobs"] if job["ending"]]
     assert (ending["cause"], ending["error"].split()[0], ending["rank"]) == ("collective_timeout", "Watchdog", 0)

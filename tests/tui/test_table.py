@@ -1,6 +1,7 @@
 """The process table: its order, groups, columns and settings."""
 
 import json
+from pathlib import Path
 import re
 
 import pytest
@@ -140,6 +141,14 @@ async def test_chosen_columns_are_saved_from_the_palette_and_loaded():
     assert json.loads(settings.settings_path().read_text()) == {
         "version": 1, "columns": ["pid", "user", "gpu", "util", "mem", "cpu", "ram", "command"], "sort": "mem", "reverse": True, "group": "job",
     }  # fmt: skip
+
+
+def test_settings_of_version_1_still_load(monkeypatch):
+    """Never regenerate this fixture: it stands for what users have on disk."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(Path(__file__).parents[1] / "fixtures" / "settings-1"))
+    saved = settings.load()
+    assert [column.name for column in saved.columns] == ["job", "type", "workers", "wcpu", "wread", "wblocked"]
+    assert (saved.order.column.name, saved.order.reverse, saved.grouping) == ("wcpu", True, Grouping.JOB)
 
 
 def test_flags_override_what_was_saved():
