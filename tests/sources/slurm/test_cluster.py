@@ -246,7 +246,8 @@ def test_the_logs_and_stacks_of_ranks_under_srun(cluster, tmp_path):
             found.append((group["ranks"], ours[:1], group["moved"]))
         return found
 
-    expected = [([2], ["save_checkpoint"], False), ([0, 1], ["all_reduce"], False)]
+    # Their GPU reads as working, so they are not said to stand still.
+    expected = [([2], ["save_checkpoint"], None), ([0, 1], ["all_reduce"], None)]
     eventually(lambda: groups() == expected, 90)
     with cluster.live("--job", job) as terminal:
         expect(terminal, "ranks.py", timeout=60)
