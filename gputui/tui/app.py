@@ -92,7 +92,8 @@ class LiveView(TerminalApp[None]):
         with self.reporting_errors(), self.state.feed.lock:
             action()
             if self.page.is_mounted:
-                self.page.redraw()
+                with self.one_frame():
+                    self.page.redraw()
         if self.needs_animation and not self._animating:
             self._animating = True
             self._after(_ANIMATION_SECONDS, self._animate_once)

@@ -19,6 +19,7 @@ from textual.geometry import Size
 from textual.message_pump import MessagePump
 from textual.screen import Screen
 from textual.strip import Strip
+from textual.widget import Widget
 
 from gputui.base.limits import exhaustion
 from gputui.base.text import clean
@@ -44,6 +45,7 @@ class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
         self.rows: dict[int, Strip] = {}  # what the terminal shows
         self.exhaustion: Exception | None = None  # a limit that ran out, which is no bug to report
         self._look = look
+        self._changed_views: set[Widget] | None = None  # within `one_frame`
         self._painter = Painter()
         self._painted_size = Size(0, 0)
 
@@ -61,6 +63,35 @@ class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
             changed = self._take_parts(renderable)
         else:
             return
+        self._paint(changed)
+
+    @contextmanager
+    def one_frame(self) -> Iterator[None]:
+        """Paints the views that `repaint` names meanwhile.
+
+        A sample seldom moves a view, and Textual's compositor and messages would add 20% to its cost.
+        """
+        views = self._changed_views = set()
+        try:
+            yield
+        finally:
+            self._changed_views = None
+        is_settled = not any(view._layout_required for view in views)
+        changed: list[int] = []
+        for view in views:
+            region = view.region
+            if (
+                is_settled
+                and view.screen is self.screen
+                and 0 < region.width == self._painted_size.width
+            ):
+                self.rows.update(zip(region.line_range, view.render_lines(region.reset_offset)))
+                changed += region.line_range
+            else:
+                view.refresh()
+        self._paint(sorted(changed))
+
+    def _paint(self, changed: list[int]) -> None:
         output = self._painter.update({y: self.line_at(y) for y in changed})
         if output and self._driver and self.is_running and not self.is_headless:
             self._driver.write(output)
@@ -127,6 +158,15 @@ class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
                 return
             report = map(clean, traceback.format_exc().splitlines())
             self.exit(return_code=1, message=Text("\n".join(report)))
+
+
+def repaint(view: Widget) -> None:
+    """For a view whose text has changed, and which draws no border or scroll bar."""
+    app = view.app
+    if isinstance(app, TerminalApp) and app._changed_views is not None:
+        app._changed_views.add(view)
+    else:
+        view.refresh()
 
 
 async def caught_up(pump: MessagePump | None) -> None:

@@ -8,6 +8,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from gputui.render.line import Line
+from gputui.tui.terminal.app import repaint
 from gputui.tui.terminal.strips import LineStrip
 
 
@@ -47,7 +48,7 @@ class LineView(Widget):
         if len(lines) != len(self.lines):
             self.styles.height = len(lines)
         self.lines = lines
-        self.refresh()
+        repaint(self)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         return self._strips.strips(self.lines, 0, crop)

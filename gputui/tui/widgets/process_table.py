@@ -20,6 +20,7 @@ from gputui.render.line import Line, highlighted
 from gputui.render.listing import Listing
 from gputui.render.table import RowTable, Table
 from gputui.tui.keys import MOVEMENT_KEYS, key
+from gputui.tui.terminal.app import repaint
 from gputui.tui.widgets.lines import StripCache
 
 COMMAND_KEYS = [
@@ -67,9 +68,10 @@ class TableView(ScrollView, can_focus=True, inherit_bindings=False):
         self._go_to(self.cursor if place is None else place)
 
     def _go_to(self, place: int) -> None:
-        self.refresh_line(self.cursor)
-        self.cursor = max(min(place, len(self.table.rows) - 1), 0)
-        self.refresh_line(self.cursor)
+        before, self.cursor = self.cursor, max(min(place, len(self.table.rows) - 1), 0)
+        if self.cursor != before:
+            self.refresh_line(before)
+            self.refresh_line(self.cursor)
         self._keep_cursor_in_view()
 
     def _keep_cursor_in_view(self) -> None:
@@ -118,7 +120,7 @@ class TableView(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _reformat(self) -> None:
         self._formatted.clear()
-        self.refresh()
+        repaint(self)
 
     def _line(self, place: int, width: int) -> Line:
         if place >= len(self.table.rows):
