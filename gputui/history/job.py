@@ -396,7 +396,8 @@ class JobHistory:
         log_age = min(known(self.latest_processes(), "log_age_seconds"), default=None)
         steps, stepped_at = self.present_steps, None
         # A log is read a little late, so the last steps of its work may seem to fall in the pause.
-        if steps and steps.moved_at > segment.start + self._log_lag():
+        has_stepped = steps and steps.moved_at > segment.start + self._log_lag()
+        if steps and (has_stepped or self._was_found_between_steps(steps)):
             stepped_at = steps.moved_at
         return JobEvidence(
             time=segment.end,
@@ -413,6 +414,15 @@ class JobHistory:
             silent_since=self._silent_since(segment, log_age),
             stepped_at=stepped_at,
             is_advancing=stepped_at is not None and steps is not None and not steps.has_stopped,
+        )
+
+    def _was_found_between_steps(self, steps: StepHistory) -> bool:
+        """Its log had counted and then stopped short, so it is neither starting nor done."""
+        was_found_so = self._was_there_at_first and self.work_start is None
+        age = min(known(self.latest_processes(), "running_seconds"), default=0)
+        is_of_this_run = steps.silence < age  # a log that is appended to has the last run's steps
+        return (
+            was_found_so and is_of_this_run and steps.has_stopped and not steps.progress.is_finished
         )
 
     def _log_lag(self) -> float:

@@ -239,6 +239,7 @@ class Timeline:
     ) -> list[Segment]:
         was_found_stopped = not work_followed and is_dated_by_the_log(segment, self.patience)
         may_be_starting = segment.end < self.young_until or _is_loading(segment, self.patience)
+        may_be_starting &= not _had_stepped_before(segment)
         is_start_up = self._is_seen_from_start if work_followed else may_be_starting
         if is_start_up and not was_found_stopped:
             return phases.starting
@@ -318,6 +319,11 @@ def _is_loading(segment: Segment, patience: float) -> bool:
 
 def _is_long_pause(segment: Segment, patience: float) -> bool:
     return segment.state is State.PAUSED and segment.lasts(patience)
+
+
+def _had_stepped_before(segment: Segment) -> bool:
+    evidence = segment.evidence
+    return evidence is not None and (evidence.stepped_at or math.inf) < segment.start
 
 
 def is_dated_by_the_log(segment: Segment, patience: float) -> bool:

@@ -197,3 +197,23 @@ def test_the_nan_at_the_end_of_a_log_that_is_appended_to_is_the_last_runs():
     left_over = Progress(500, bad_losses=100, step_age_seconds=60)
     assert findings(job(lambda t: left_over, age=10), 200) == []
     assert only(job(lambda t: left_over), 40).kind == "diverged"
+
+
+def found_at_rest(step, silence, age):
+    def at(t):
+        progress = Progress(step, 5000, step_age_seconds=silence + t, first_step=1)
+        return [resting()], [process(progress=progress, log_age_seconds=silence + t, running_seconds=age + t)]
+
+    return at
+
+
+@pytest.mark.parametrize(("silence", "age"), [(80, 115), (3600, 3640), (600, OLD)])
+def test_a_job_that_is_found_at_rest_between_two_steps_has_stalled_since_the_last(silence, age):
+    found = only(found_at_rest(39, silence, age), 130)
+    assert (found.kind, began(found)) == ("stalled", -silence)
+    assert found.message.startswith("GPU 0 is at 0%, and the job's steps have stopped")
+
+
+def test_the_steps_of_an_earlier_run_or_of_a_finished_phase_make_no_stall():
+    assert findings(found_at_rest(39, 3600, 10), 200) == []
+    assert [each.kind for each in findings(found_at_rest(5000, 600, OLD), 130)] == ["idle"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 
 from gputui.base import units
@@ -81,6 +82,8 @@ def _fell_silent(job: JobHistory, window: Window, stop: Stop) -> Finding:
     if load_before < thresholds.RESTING_PERCENT:
         have = agreeing(evidence.gpus, "has", "have")
         message = f"{gpus_named(evidence.gpus)} worked now and then, and {have} stopped"
+    if not evidence.has_worked and (evidence.stepped_at or math.inf) < stop.segment.start:
+        message = f"{gpus_that(evidence.gpus, 'is', 'are')} at 0%, and the job's steps have stopped"
     counts = doings(evidence, evidence.gpus)
     if counts:
         message += f"; {_doings_clause(counts)}, {_company(evidence)}"
