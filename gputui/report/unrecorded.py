@@ -208,7 +208,15 @@ def _ending(records: Sequence[JobRecord], reading: LogReading) -> Ending | None:
             cause = by_log.cause
     if cause is None and by_slurm.signal == signal.SIGKILL:
         cause = causes.KILLED
-    return replace(by_log, exit_status=by_slurm.exit_status, signal=by_slurm.signal, cause=cause)
+    status = _uncut(by_slurm.exit_status, by_log.error)
+    return replace(by_log, exit_status=status, signal=by_slurm.signal, cause=cause)
+
+
+def _uncut(status: int | None, error: str | None) -> int | None:
+    """sacct takes 128 off a status. The shell has named the signal that it stood for."""
+    if status and status < signal.NSIG and (error or "").startswith(f"{signal.strsignal(status)}:"):
+        return 128 + status
+    return status
 
 
 def _is_fatal(failure: LogFailure) -> bool:

@@ -252,3 +252,9 @@ def test_a_recording_that_stops_early_gets_the_ending_and_no_shorter_request(sac
     found = report("--job", 7, "--json")
     assert (found["ending"]["exit_status"], found["request"]) == (0, "--gpus=1 --time=04:00:00")
     assert found["not_judged"] == ["The job went on for 55m01s after its last sample."]
+
+
+@pytest.mark.parametrize(("said", "status"), [("Segmentation fault", 139), ("Bus error", 11)])
+def test_the_log_restores_a_status_that_sacct_has_cut(sacct, report, said, status):
+    sacct(f"{STEPS}slurm_script: line 4:  4324 {said}      python a.py\n", State="FAILED", ExitCode="11:0")
+    assert report("--job", 7, "--json")["ending"]["exit_status"] == status
