@@ -1,8 +1,8 @@
 """The process table: its order, groups, columns and settings."""
 
 import json
-from pathlib import Path
 import re
+from pathlib import Path
 
 import pytest
 
