@@ -76,7 +76,7 @@ class ProcessHistory:
             return "spinning on a CPU"
         if cpu < thresholds.ASLEEP_CPU_PERCENT:
             return "asleep"
-        return "mostly asleep"
+        return "lightly busy"
 
 
 class Incident:

@@ -27,6 +27,8 @@ def request(run: Run) -> str | None:
     is_whole = bool(run.used_gpus) and not (story.stoppage or story.doubt or has_failed)
     gpus = min(len(run.used_gpus), job.gpu_count) if is_whole else job.gpu_count
     flags = [f"--gpus={gpus}"]
+    has_overrun = any(finding.kind == "overrun" for finding in story.findings)
+    knows_its_time = is_whole and has_overrun
     if run.ending is None and story.seconds < thresholds.TELLING_SECONDS:
         is_whole = False
     if job.cores:
@@ -34,7 +36,7 @@ def request(run: Run) -> str | None:
     if job.memory_limit_bytes:
         flags.append(f"--mem={math.ceil(_memory_bytes(run, job, is_whole) / GIB)}G")
     if job.time_limit_seconds:
-        flags.append(f"--time={_as_slurm_time(_seconds(run, job, is_whole))}")
+        flags.append(f"--time={_as_slurm_time(_seconds(run, job, is_whole or knows_its_time))}")
     return " ".join(flags)
 
 

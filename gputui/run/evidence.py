@@ -6,10 +6,11 @@ import math
 import os
 import re
 import signal
+import stat
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from msgspec.structs import replace
@@ -33,9 +34,12 @@ _RECENT_SECONDS = 120  # torchrun gives the other ranks 30 s to stop
 _CONTAINED_MEMORY_ERROR = 94  # the GPU goes on, but the program is killed
 _MOST_LOGS = 64
 _SUMMARY_SEARCH_BYTES = 2**20
+_LOOKS_FOR_A_WARNING, _BETWEEN_LOOKS_SECONDS = 20, 0.05  # it may have to pass through srun
+_LONGEST_WARNINGS_BYTES = 2**16
 _LEAD_SECONDS = 2  # the time limit has to be on disk by the time that Slurm acts
 _FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _OF_THE_SCHEDULER = (causes.TIME_LIMIT, causes.PREEMPTED, causes.CANCELLED)
+_ONLY_WARNINGS = re.compile(rb"(?:(?: *\d+: )?(?:gputui: .*)?\n)+")
 _EARLIER_RUN = re.compile(rb"gputui summary of |gputui: summary: ")
 
 
@@ -85,6 +89,17 @@ class Evidence:
         for gpu in snapshot.gpus:
             if any(map(_is_fatal, gpu.xids)):
                 self._fault_at = time.monotonic()
+
+    @contextmanager
+    def keeping_log_times(self) -> Iterator[None]:
+        """For our own warning, which must not make a silent log look as if the job had written to it."""
+        before = {}
+        for path in tuple(self._logs):
+            with suppress(OSError):
+                if stat.S_ISREG((status := os.stat(path)).st_mode):
+                    before[path] = status
+        yield
+        _in_background(lambda: _restore_times(before))
 
     def ask_scheduler(self) -> None:
         is_asking = self._question and self._question.is_alive()
@@ -183,6 +198,17 @@ class Evidence:
         start = file.seek(max(size - _SUMMARY_SEARCH_BYTES, 0))
         summaries = _EARLIER_RUN.finditer(file.read(size - start))
         return max((start + summary.start() for summary in summaries), default=0)
+
+
+def _restore_times(before: dict[str, os.stat_result]) -> None:
+    """Of the logs that have gained nothing but gputui's words."""
+    for _ in range(_LOOKS_FOR_A_WARNING):
+        for path, status in before.items():
+            with suppress(OSError), open(path, "rb") as file:
+                gained = os.pread(file.fileno(), _LONGEST_WARNINGS_BYTES, status.st_size)
+                if _ONLY_WARNINGS.fullmatch(gained) and b"gputui: " in gained:
+                    os.utime(file.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+        time.sleep(_BETWEEN_LOOKS_SECONDS)
 
 
 def _in_background(work: Callable[[], None]) -> threading.Thread | None:

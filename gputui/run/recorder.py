@@ -150,8 +150,10 @@ class Recorder:
         if self._plan.profiles:
             self._profiler.consider(self._pipeline, snapshot.host)
         news = self._warnings.among(self._profiler.ready(snapshot.findings))
-        for finding in news:
-            self._messages.announce(finding)
+        if news:
+            with self._evidence.keeping_log_times():
+                for finding in news:
+                    self._messages.announce(finding)
         if self._notifier:
             self._notifier.tell(news)
 

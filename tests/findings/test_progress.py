@@ -78,6 +78,11 @@ def test_the_next_time_limit_comes_from_the_rate(ending, flags):
     assert builder.build("7", ending).request.endswith(flags)
 
 
+def test_a_brief_look_at_a_job_that_will_overrun_asks_for_more_time():
+    builder = built(samples(job(logged(steady, total=5716), limit=1200, age=400), 250))
+    assert builder.build("7").request.endswith("--time=01:10:00")
+
+
 @pytest.mark.parametrize(("every", "raised_by"), [(1, 212), (100, 304)])
 def test_a_loss_that_stays_nan(every, raised_by):
     at = job(logged(steady, every, loss_at=lambda step: None if step >= 400 else 2.0))

@@ -111,6 +111,15 @@ def test_it_records_its_job_and_warns_of_an_unused_gpu(node, log):
     assert ([gpu["index"] for gpu in found["gpus"]], [p["job"] for p in found["processes"]]) == ([0, 1], ["8054170"])
 
 
+def test_its_own_warning_does_not_make_a_silent_log_look_alive(node, log):
+    scenario = Scenario([working_h100(0, utilization=0)], [trainer(0)])
+    env = {**node(scenario).env, "SLURM_JOB_ID": "8054170", "CUDA_VISIBLE_DEVICES": "0"}
+    with running(env, log, "--patience", 2, "-n", 0.1) as run:
+        os.utime(log, (1000, 1000))
+        eventually(lambda: "gputui: warning: idle" in run.said())
+        eventually(lambda: log.stat().st_mtime == 1000, timeout=10)
+
+
 def test_it_finds_an_orphaned_descendant_with_no_job(node, log, tmp_path):
     env = node(Scenario([working_h100(0), working_h100(1)], [trainer(1, job=None)])).env
     pid_file = tmp_path / "pid"

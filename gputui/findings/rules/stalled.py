@@ -39,7 +39,7 @@ _CHECKS = {
     "stopped": "If it was stopped by mistake, resume it with the CONT signal.",
     "dead but not yet reaped": "Check the parent process, and workers that still have the GPU open.",
     "asleep": "Check the log for a deadlock, a dead data loader or a wait for input.",
-    "mostly asleep": "Check the log: the job may be polling for something, or waiting for another rank.",
+    "lightly busy": "Check the log: the job may be polling for something, or waiting for another rank.",
 }
 
 
