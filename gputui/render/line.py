@@ -24,6 +24,7 @@ Span = tuple[str, str]
 Line = list[Span]
 SPACE: Span = (" ", PLAIN)
 
+_GRAPH_GLYPHS = frozenset("▁▂▃▄▅▆▇▓")
 _ASCII = str.maketrans(
     "▓▁▂▃▄▅▆▇⣀⣤⣶⣿─━╸│┤╭╮╰╯├└●✓…–·×°▲▼←→↑↓›•±\ufffd",
     "#_.,-=+*_.::-=-||++++|`*+~-.x ^v<>^v>*+?",
@@ -115,7 +116,11 @@ def spread(left: Line, right: Line, width: int, fill: Span = SPACE) -> Line:
 
 
 def highlighted(line: Line, width: int) -> Line:
-    return [(crop(text_of(line), width), REVERSE)]
+    """But for a graph, which would read upside down in reverse video."""
+    if _GRAPH_GLYPHS.isdisjoint(text := text_of(line)):
+        return [(crop(text, width), REVERSE)]
+    marked = [(text, REVERSE if _GRAPH_GLYPHS.isdisjoint(text) else style) for text, style in line]
+    return sized(marked, width, (" ", REVERSE))
 
 
 def side_by_side(blocks: Iterable[list[Line]], width: int, gap: int = 0) -> list[Line]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gputui.model.progress import Progress
 from gputui.render.graph import gauge, graph
-from gputui.render.line import DIM, SPINNING, WARNING, WORK, TerminalStyle, sized, text_of
+from gputui.render.line import DIM, REVERSE, SPINNING, WARNING, WORK, TerminalStyle, highlighted, sized, text_of
 from gputui.tui.layout import first_frame
 from gputui.tui.terminal.painter import Painter
 from tests.golden import timeline
@@ -200,3 +200,8 @@ async def test_a_new_sample_sends_only_the_cells_that_changed(size):
         whole = sent(screen)
         await screen.add(waiting_for_rank_0(280, 4))
         assert len(sent(screen)) < len(whole) / 10
+
+
+def test_the_cursor_does_not_turn_a_graph_upside_down():
+    line = highlighted([(" 0 ", DIM), ("▁▂▇", WORK), (" 9%", DIM)], 10)
+    assert line == [(" 0 ", REVERSE), ("▁▂▇", WORK), (" 9%", REVERSE), (" ", REVERSE)]
