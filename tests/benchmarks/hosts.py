@@ -1,6 +1,7 @@
 """The viewer's cost with many simulated hosts: python -m tests.benchmarks.hosts [COUNT...]"""
 
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -24,7 +25,8 @@ while :; do for line in "${lines[@]}"; do printf '%s\\n' "$line" || exit; read -
 def measure(program, count, folder):
     env = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}
     with Terminal([program, "--host", f"n[1-{count}]"], env) as terminal:
-        assert terminal.wait_for(lambda screen: f"{8 * count:,} GPUs" in screen, 120), terminal.text()
+        every_gpu = re.compile(rf" {8 * count} (GPUs|×)")  # by their model, if they are alike
+        assert terminal.wait_for(lambda screen: every_gpu.search(screen.replace(",", "")), 120), terminal.text()
         terminal.drain(10)
         before = cpu_seconds(terminal.process.pid)
         terminal.drain(SECONDS)
