@@ -73,7 +73,7 @@ class Screen:
 
     @property
     def cursor(self):
-        return next(text_of(line) for line in self.styled if {style for _, style in line} == {REVERSE})
+        return next(text_of(line) for line in self.styled if line and line[0][1] == line[-1][1] == REVERSE)
 
     def line_with(self, text):
         return next(line for line in self.styled if text in text_of(line))

@@ -46,7 +46,7 @@ def test_a_zombie_and_then_a_vanished_process_keep_their_rows(spawn):
     child.wait()
     (gone,) = read(reader, [child.pid])
     assert (gone.start_ticks, gone.uid, gone.state) == (identity.start_ticks, os.getuid(), None)
-    assert "not visible" in gone.error
+    assert gone.error == "it has just ended"
 
 
 def test_a_program_that_takes_the_place_of_another_is_read_anew(spawn, tmp_path):

@@ -59,7 +59,7 @@ def test_the_ranks_of_a_step(tmp_path):
     if ptrace.py_spy():
         groups = json.loads(stacks.stdout)["groups"]
         places = [(group["ranks"], group["frames"][0]["function"], group["moved"]) for group in groups]
-        assert places == [([1], "save_checkpoint", False), ([0, 2], "all_reduce", False)]
+        assert places == [([1], "save_checkpoint", None), ([0, 2], "all_reduce", None)]  # their GPU works
 
 
 @pytest.mark.parametrize("redirection", ["train.py > my.log", "-o my.log train.py"])
