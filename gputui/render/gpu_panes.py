@@ -52,6 +52,9 @@ class Pane:
         self._width = width
         self._inner = width - 3
         self._is_spinning = frame.is_spinning(shown)
+        self._main_metrics = [metrics.UTILIZATION, metrics.MEMORY]
+        if shown.gpu.power_watts is not None or shown.gpu.power_limit_watts:
+            self._main_metrics.append(metrics.POWER)
         self._border = shown.mark[1] if shown.is_in_trouble else DIM
 
     def lines(self, body_lines: int, selected: bool) -> list[Line]:
@@ -113,7 +116,7 @@ class Pane:
         side_width = 2 + label_width + bar_width + 1 + figure_width
         columns = max(self._inner - AXIS_WIDTH - side_width, 1)
         graphs: list[Line] = []
-        for metric, lines in _graph_heights(height).items():
+        for metric, lines in self._graph_heights(height).items():
             graphs += self._frame.plot(self._shown, metric, columns).lines_with_axis(lines)
         for metric, y in bar_lines.items():
             label = (f"  {metric.title:<{label_width}}", DIM)
@@ -122,15 +125,22 @@ class Pane:
 
     def _bar_lines(self, height: int) -> dict[Metric, int]:
         """A metric with a graph has its bar at the graph's top. Others take the lines that are left."""
-        bar_lines = dict(zip(metrics.MAIN, range(height)))
+        bar_lines = dict(zip(self._main_metrics, range(height)))
         top = 0
-        for metric, lines in _graph_heights(height).items():
+        for metric, lines in self._graph_heights(height).items():
             bar_lines[metric] = top
             top += lines
         spare_lines = [y for y in range(height) if y not in bar_lines.values()]
         levels = {metric: getattr(self._gpu, metric.key) for metric in metrics.FURTHER}
         further = metrics.most_telling(levels, len(spare_lines))
         return {**bar_lines, **dict(zip(further, spare_lines))}
+
+    def _graph_heights(self, lines: int) -> dict[Metric, int]:
+        """Memory and power get graphs of their own only with room to spare."""
+        if lines < _LINES_FOR_THREE_GRAPHS:
+            return {metrics.UTILIZATION: lines}
+        small = dict.fromkeys(self._main_metrics[1:], lines // 4)
+        return {metrics.UTILIZATION: lines - sum(small.values()), **small}
 
     def _slices(self, height: int) -> list[Line]:
         gpu = self._gpu
@@ -238,11 +248,3 @@ class Pane:
 
 def _first_that_fits(wordings: list[str], room: int) -> str:
     return next((text for text in wordings if width_of(text) <= room), shorten(wordings[-1], room))
-
-
-def _graph_heights(lines: int) -> dict[Metric, int]:
-    """Memory and power get graphs of their own only with room to spare."""
-    if lines < _LINES_FOR_THREE_GRAPHS:
-        return {metrics.UTILIZATION: lines}
-    small = lines // 4
-    return {metrics.UTILIZATION: lines - 2 * small, metrics.MEMORY: small, metrics.POWER: small}

@@ -229,10 +229,10 @@ def packed_gpu(frame: Frame, shown: ShownGpu, width: int) -> Line:
     index: Span = (f"{gpu.index:>2} ", BOLD)
     if shown.problem:
         return sized([index, (shorten(f"X {shown.problem}", width - 4), CRITICAL)], width)
-    tail: Line = [(f"{utilization_text(gpu):>4}", PLAIN), shown.mark]
-    room = _Room(width - 8)
-    if room.take(5, gap=0, leaving=11):
-        tail.append((fit(units.size(gpu.memory_used_bytes), 5, right=True), PLAIN))
+    tail: Line = [(f"{utilization_text(gpu):>5}", PLAIN), shown.mark]
+    room = _Room(width - 9)
+    if room.take(5, leaving=10):
+        tail.append((fit(units.size(gpu.memory_used_bytes), 6, right=True), PLAIN))
     if room.take(8, leaving=9):
         users, style = shown.users(frame.short_user_names(8))
         tail.append((" " + fit(users, 8), style))

@@ -205,3 +205,10 @@ async def test_a_new_sample_sends_only_the_cells_that_changed(size):
 def test_the_cursor_does_not_turn_a_graph_upside_down():
     line = highlighted([(" 0 ", DIM), ("▁▂▇", WORK), (" 9%", DIM)], 10)
     assert line == [(" 0 ", REVERSE), ("▁▂▇", WORK), (" 9%", REVERSE), (" ", REVERSE)]
+
+
+@piloted
+async def test_a_card_that_tells_no_power_has_no_graph_of_it():
+    card = gpu(power_watts=None, power_limit_watts=None)
+    async with screen_of([snapshot(t, [card]) for t in range(10)], (120, 35)) as screen:
+        assert "80G┤" in screen.text and "W┤" not in screen.text and "power" not in screen.text
