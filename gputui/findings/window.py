@@ -7,8 +7,9 @@ from functools import cached_property, reduce
 from operator import attrgetter
 from typing import NamedTuple
 
+from gputui.history.assignment import Assignment
 from gputui.history.gpu import GpuHistory
-from gputui.history.job import Assignment, JobHistory
+from gputui.history.job import JobHistory
 from gputui.history.series import Series, Tally
 from gputui.history.timeline import JobEvidence, Segment, joined
 from gputui.model import metrics, thresholds

@@ -6,9 +6,10 @@ import math
 from collections import defaultdict, deque
 from operator import attrgetter
 
+from gputui.history.assignment import Assignment
 from gputui.history.gpu import LIVE, Depth, GpuHistory, ProcessHistory
 from gputui.history.host import HostHistory, ProcessEvent
-from gputui.history.job import Assignment, JobHistory
+from gputui.history.job import JobHistory
 from gputui.history.unlisted import UnlistedUse
 from gputui.model import thresholds
 from gputui.model.job import JobKey, computes, is_stray_context, job_key, largest_holdings

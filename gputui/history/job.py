@@ -9,7 +9,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from gputui.base.units import mean_of
-from gputui.history.activity import Activity
+from gputui.history.activity import IDLE, SPINNING, UNKNOWN, WORKING
+from gputui.history.assignment import Assignment, frozen
 from gputui.history.gpu import GpuHistory, ProcessHistory
 from gputui.history.host import HostHistory
 from gputui.history.steps import StepHistory
@@ -20,7 +21,6 @@ from gputui.model.job import (
     JobGpu,
     JobKey,
     Role,
-    computes,
     is_scheduled,
     job_name,
     known,
@@ -30,8 +30,6 @@ from gputui.model.metrics import UTILIZATION
 from gputui.model.process import Process
 from gputui.model.profile import Profiled
 
-_WORKING, _SPINNING = Activity.WORKING, Activity.SPINNING
-_IDLE, _UNKNOWN = Activity.IDLE, Activity.UNKNOWN
 _PROFILES_KEPT = 2000  # of one process each: ten days of eight ranks, once an hour
 
 
@@ -40,74 +38,6 @@ class TakenProfile(NamedTuple):
     middle: float
     utilization_percent: float | None  # of the process's GPU meanwhile
     standstill_start: float  # of the long wait or pause in which it was taken, or 0
-
-
-class Assignment:
-    """A GPU or a MIG slice that a job has, or had."""
-
-    def __init__(self, host: HostHistory, history: GpuHistory, since: float) -> None:
-        self.host = host
-        self.history = history
-        self.key: GpuKey = (host.name, history.gpu.place)
-        self.gpu = history.gpu  # as it was when the job last had it
-        self.processes: list[ProcessHistory] = []  # the last that the job had there
-        self.neighbours: list[ProcessHistory] = []
-        self.is_vacant = False  # given to the job, which runs nothing on it
-        self.uses_mps = False
-        self.since = since
-        self.rank_ended_at: float | None = None  # while the job's other ranks went on
-        self.worked_at = -math.inf
-        self.shared_at = -math.inf
-        self.shared_seconds = 0.0
-        self.did_video = False
-        self.activity = _UNKNOWN
-        self.load: float = 0
-
-    def frozen(self) -> JobGpu:
-        processes = [each.process for each in self.processes]
-        neighbours = [each.process for each in self.neighbours]
-        return JobGpu(self.host.name, self.gpu, processes, neighbours)
-
-    @property
-    def is_shared(self) -> bool:
-        """With another job, whose load would hide that this one has stopped."""
-        if (self.gpu.process_count or 0) > len(self.history.processes):
-            return True  # with some that a filter has left out
-        return any(computes(each.process, self.gpu) for each in self.neighbours)
-
-    def was_shared_in(self, stretch: Segment) -> bool:
-        """For long enough that the GPU's readings are not the job's own."""
-        is_long = self.shared_seconds > stretch.seconds * thresholds.PASSING_SHARE
-        return is_long and self.shared_at >= stretch.start
-
-    def ran_in(self, since: float) -> bool:
-        """Whether the job has had something on it since then, as opposed to only being given it."""
-        if self.processes:
-            return any(each.last_seen > since for each in self.processes)
-        return not self.is_vacant
-
-    def read_shared(self) -> float:
-        """Takes the job's part of a GPU's activity and load, and returns its utilization."""
-        if self.uses_mps:  # which credits the load to the wrong process
-            self.activity = _UNKNOWN
-        elif self.load and self._load_is_the_neighbours():
-            # On a busy GPU, a small share reads 0 as well.
-            self.activity = _IDLE if self.load < thresholds.LOADED_PERCENT else _UNKNOWN
-            self.load = 0
-        own = self.frozen().utilization_percent
-        return self.load if own is None else own
-
-    def _load_is_the_neighbours(self) -> bool:
-        # Where the driver gives no figure for each process, only a trickle is put down to the desktop.
-        is_trickle = self.load <= thresholds.RESTING_PERCENT
-        for each in self.processes:
-            own = each.process.utilization_percent
-            if own or (own is None and not is_trickle):
-                return False
-        for each in self.neighbours:
-            if each.process.utilization_percent or not computes(each.process, self.gpu):
-                return bool(self.processes)
-        return False
 
 
 class JobHistory:
@@ -298,7 +228,7 @@ class JobHistory:
             if self._logger and self._logger.process.progress:
                 self.steps = StepHistory(self._logger.process.progress, now, self.patience)
         if self.steps and self._logger and (progress := self._logger.process.progress):
-            self.steps.add(progress, now, span, frozen(self.occupied))
+            self.steps.add(progress, now, span, self.occupied)
 
     def _add(self, sample: Segment | None) -> None:
         timeline = self.timeline
@@ -318,7 +248,7 @@ class JobHistory:
         working = spinning = in_use = peak_memory = 0
         total_load = utilization = peak_load = 0.0
         lowest_load = 100.0
-        resting = [each.key for each in self.vacant if each.history.activity is not _UNKNOWN]
+        resting = [each.key for each in self.vacant if each.history.activity is not UNKNOWN]
         idle = 0
         for each in assignments:
             gpu = each.gpu = each.history.gpu
@@ -329,15 +259,15 @@ class JobHistory:
             if (each.neighbours or (gpu.process_count or 0) > 1) and each.is_shared:
                 each.shared_at = now
                 each.shared_seconds += span
-            if each.activity is _WORKING:
+            if each.activity is WORKING:
                 working += 1
                 each.worked_at = now
                 if gpu.encoder_percent or gpu.decoder_percent:
                     each.did_video = True
-            elif each.activity is _SPINNING:
+            elif each.activity is SPINNING:
                 spinning += 1
                 each.worked_at = now
-            elif each.activity is _IDLE:
+            elif each.activity is IDLE:
                 idle += 1
                 resting.append(each.key)
             else:
@@ -383,7 +313,7 @@ class JobHistory:
             segment.evidence = self._evidence(segment)
 
     def _evidence(self, segment: Segment) -> JobEvidence:
-        spinning = [each for each in self.occupied if each.activity is _SPINNING]
+        spinning = [each for each in self.occupied if each.activity is SPINNING]
         ended = []
         for each in self.assignments.values():
             if (each.rank_ended_at or -math.inf) >= segment.start - self.patience:
@@ -441,10 +371,6 @@ class JobHistory:
         return written_at
 
 
-def frozen(assignments: Sequence[Assignment]) -> list[JobGpu]:
-    return [assignment.frozen() for assignment in assignments]
-
-
 def _is_near_idle(assignment: Assignment) -> bool:
     knows_traffic = assignment.gpu.memory_bandwidth_percent is not None
     return knows_traffic and assignment.history.reader.is_near_idle(assignment.gpu)
@@ -464,7 +390,7 @@ def _mark_waiting(sample: Segment, assignments: Sequence[Assignment]) -> None:
     sample.state = State.WAITING
     sample.waited_seconds = sample.seconds
     sample.spinning_rows = 1
-    elsewhere = [each.key for each in assignments if each.activity in (_WORKING, _IDLE)]
+    elsewhere = [each.key for each in assignments if each.activity in (WORKING, IDLE)]
     sample.awaited = dict.fromkeys(elsewhere, sample.seconds)
 
 

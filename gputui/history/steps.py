@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from gputui.history.assignment import Assignment
 from gputui.history.series import Series
 from gputui.model import metrics, thresholds
-from gputui.model.job import JobGpu, known
 from gputui.model.metrics import Metric
 from gputui.model.progress import Progress
 
@@ -22,14 +23,14 @@ BLOCKED = Metric(key="blocked")  # its processes and workers that wait for I/O
 LOAD = Metric(key="load")
 
 
-class _Row(NamedTuple):
+class _Row(Struct, gc=False):
     steps_per_second: float | None
     loss: float | None
     advance: float | None
-    clock_mhz: float | None
-    neighbours: int
-    blocked: int
-    load: float | None
+    clock_mhz: float | None = None
+    neighbours: int = 0
+    blocked: int = 0
+    load: float | None = None
 
 
 class Pace(NamedTuple):
@@ -82,7 +83,7 @@ class StepHistory:
     def knows_its_rhythm(self) -> bool:
         return self._advances_since >= thresholds.LEAST_ADVANCES
 
-    def add(self, progress: Progress, now: float, span: float, gpus: Sequence[JobGpu]) -> None:
+    def add(self, progress: Progress, now: float, span: float, gpus: Sequence[Assignment]) -> None:
         before, self.progress = self.progress, progress
         self.last_seen = now
         steps = progress.steps_seen - before.steps_seen
@@ -118,20 +119,22 @@ class StepHistory:
             self.best_pace = Pace(rate, self._first_advance_at, now)
 
 
-def _row(progress: Progress, advance: float | None, gpus: Sequence[JobGpu]) -> _Row:
-    neighbours = blocked = 0
+def _row(progress: Progress, advance: float | None, gpus: Sequence[Assignment]) -> _Row:
+    loss = progress.loss if (progress.loss or 0) >= 0 else None  # graphs begin at 0
+    row = _Row(progress.steps_per_second, loss, advance)
+    loads = []
     for each in gpus:
-        neighbours += max((each.gpu.process_count or 0) - len(each.processes), len(each.neighbours))
-        for process in each.processes:
-            blocked += (process.workers_blocked or 0) + (process.state == "disk-sleep")
-    readings = [each.gpu for each in gpus]
-    loads = known(readings, "utilization_percent")
-    return _Row(
-        steps_per_second=progress.steps_per_second,
-        loss=progress.loss if (progress.loss or 0) >= 0 else None,  # graphs begin at 0
-        advance=advance,
-        clock_mhz=min(known(readings, "clock_mhz"), default=None),
-        neighbours=neighbours,
-        blocked=blocked,
-        load=sum(loads) / len(loads) if loads else None,
-    )
+        gpu = each.gpu
+        if gpu.utilization_percent is not None:
+            loads.append(gpu.utilization_percent)
+        if gpu.clock_mhz is not None and (row.clock_mhz is None or gpu.clock_mhz < row.clock_mhz):
+            row.clock_mhz = gpu.clock_mhz
+        if each.neighbours or gpu.process_count != len(each.processes):
+            unlisted = (gpu.process_count or 0) - len(each.processes)
+            row.neighbours += max(unlisted, len(each.neighbours))
+        for history in each.processes:
+            process = history.process
+            row.blocked += (process.workers_blocked or 0) + (process.state == "disk-sleep")
+    if loads:
+        row.load = sum(loads) / len(loads)
+    return row

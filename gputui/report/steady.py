@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gputui.history.assignment import frozen
 from gputui.history.index import History
-from gputui.history.job import JobHistory, frozen
+from gputui.history.job import JobHistory
 from gputui.history.series import Series, Stretch, Tally
 from gputui.history.steps import ADVANCE, StepHistory
 from gputui.model import metrics

@@ -11,8 +11,9 @@ from gputui.findings.engine import Occurrence, explained, judge, merged
 from gputui.findings.log import FindingLog
 from gputui.findings.rules.underused import ReservedMemory, reserved_by, underuse
 from gputui.findings.window import Means, Window, in_use
+from gputui.history.assignment import Assignment
 from gputui.history.gpu import GpuHistory
-from gputui.history.job import Assignment, JobHistory
+from gputui.history.job import JobHistory
 from gputui.history.timeline import State, joined
 from gputui.model import thresholds
 from gputui.model.finding import Finding

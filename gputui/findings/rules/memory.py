@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from gputui.base import units
 from gputui.findings.wording import finding, gpu_named
+from gputui.history.assignment import Assignment, frozen
 from gputui.history.gpu import GpuHistory, ProcessHistory
-from gputui.history.job import Assignment, JobHistory, frozen
+from gputui.history.job import JobHistory
 from gputui.model import thresholds
 from gputui.model.finding import Finding
 from gputui.model.metrics import PROCESS_MEMORY, UTILIZATION

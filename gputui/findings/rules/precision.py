@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from gputui.findings.window import Means, Window, in_use
 from gputui.findings.wording import agreeing, finding, gpus_that
-from gputui.history.job import JobHistory, frozen
+from gputui.history.assignment import frozen
+from gputui.history.job import JobHistory
 from gputui.model import metrics, thresholds
 from gputui.model.command import is_interpreter
 from gputui.model.finding import Finding

@@ -9,7 +9,8 @@ from gputui.base.text import listed
 from gputui.findings.wording import finding, gpus_that, sentences, stacks_advice
 from gputui.history import steps as history
 from gputui.history.activity import Activity
-from gputui.history.job import JobHistory, frozen
+from gputui.history.assignment import frozen
+from gputui.history.job import JobHistory
 from gputui.history.steps import Pace, StepHistory
 from gputui.history.timeline import State
 from gputui.model import thresholds
@@ -37,7 +38,7 @@ def overrun(job: JobHistory) -> Finding | None:
     if steps is None or left is None or not _is_under_way(job, steps):
         return None
     rate, needed = steps.progress.steps_per_second, steps.progress.seconds_left
-    if not rate or needed is None:
+    if not rate or needed is None or needed <= left * thresholds.OVERRUN_FACTOR:
         return None
     # After a slow start, or a long evaluation, the latest rate is the one to go by.
     latest = _mean(

@@ -17,7 +17,8 @@ from gputui.findings.wording import (
     sentences,
     with_neighbours,
 )
-from gputui.history.job import Assignment, JobHistory
+from gputui.history.assignment import Assignment
+from gputui.history.job import JobHistory
 from gputui.model import metrics, thresholds
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from gputui.base.text import listed
 from gputui.findings.rules.throttled import has_administrators, is_held_back, is_loaded
 from gputui.findings.wording import finding, gpu_named, gpus_named
-from gputui.history.job import Assignment, JobHistory, frozen
+from gputui.history.assignment import Assignment, frozen
+from gputui.history.job import JobHistory
 from gputui.model import thresholds
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu

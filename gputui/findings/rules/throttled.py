@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from gputui.base.text import listed
 from gputui.findings.wording import agreeing, finding, gpus_that, with_everyone, with_neighbours
+from gputui.history.assignment import frozen
 from gputui.history.gpu import GpuHistory
 from gputui.history.host import HostHistory
 from gputui.history.index import JobIndex
-from gputui.history.job import JobHistory, frozen
+from gputui.history.job import JobHistory
 from gputui.model import thresholds
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu

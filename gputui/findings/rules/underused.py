@@ -12,8 +12,9 @@ from gputui.base import units
 from gputui.findings.rules.starvation import Starvation, mean_cores, starvation
 from gputui.findings.window import Spell, Window, in_use
 from gputui.findings.wording import finding, gpus_that, with_neighbours
+from gputui.history.assignment import Assignment, frozen
 from gputui.history.gpu import ProcessHistory
-from gputui.history.job import Assignment, JobHistory, frozen
+from gputui.history.job import JobHistory
 from gputui.history.timeline import joined
 from gputui.model import thresholds
 from gputui.model.finding import Finding

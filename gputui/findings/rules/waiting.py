@@ -19,7 +19,8 @@ from gputui.findings.wording import (
     sentences,
     stacks_advice,
 )
-from gputui.history.job import JobHistory, frozen
+from gputui.history.assignment import frozen
+from gputui.history.job import JobHistory
 from gputui.history.timeline import Segment, State, is_dated_by_the_log, joined
 from gputui.model import thresholds
 from gputui.model.finding import Finding, Period, Rank
