@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from gputui.base.clock import Steady
 from gputui.base.text import clean
+from gputui.base.units import MIB
 from gputui.collect.gpus import GpuReader
 from gputui.collect.nvml import library
 from gputui.collect.nvml.calls import Call, CallTimer
@@ -26,6 +27,7 @@ from gputui.model.snapshot import Snapshot
 
 _PROC_WAIT_SECONDS = 0.4
 _FIRST_PROC_WAIT_SECONDS = 0.8
+_HOST_MEMORY_SECONDS = 3.5  # it moves slowly, and takes 3% of a tick to read
 _HOST_PID_NAMESPACE = "pid:[4026531836]"
 # Jobs need the driver's lock too, so a slow driver is left alone for as long as it took.
 _SLOW_ROUND_SECONDS = 0.5
@@ -67,6 +69,7 @@ class Node:
         self._contexts: dict[Device, list[Context]] = {}  # those of the previous sample
         self._clock = Steady()
         self._cpu = _HostCpu()
+        self._memory = _HostMemory()
 
     def settled_sample(
         self, rate_seconds: float, meanwhile: Callable[[], None] | None = None
@@ -99,15 +102,16 @@ class Node:
     def _snapshot(self, readings: list[Reading], interval: float | None) -> Snapshot:
         readings = list(map(self._with_events, self.gpus.devices, readings))
         facts = self._read_processes(readings, _PROC_WAIT_SECONDS)
-        memory = psutil.virtual_memory()
-        used = (memory.total - memory.available) >> 20 << 20
+        if self._memory.is_old or any(reading.gpu.memory_shared for reading in readings):
+            self._memory = _HostMemory()
+        used, total = self._memory.used_bytes, self._memory.total_bytes
         gpus = []
         processes = []
         for reading in readings:
             rows = _rows(reading, facts)
             gpu = _with_user_count(reading.gpu, rows)
             if gpu.memory_shared:
-                gpu = replace(gpu, memory_used_bytes=used, memory_total_bytes=memory.total)
+                gpu = replace(gpu, memory_used_bytes=used, memory_total_bytes=total)
             gpus.append(gpu)
             processes += rows
         return Snapshot(
@@ -119,7 +123,7 @@ class Node:
             uid=os.getuid(),
             cpu_percent=self._cpu.percent(),
             memory_used_bytes=used,
-            memory_total_bytes=memory.total,
+            memory_total_bytes=total,
             gpus=tuple(gpus),
             processes=tuple(processes),
             in_container=self._in_container,
@@ -178,6 +182,18 @@ def _with_user_count(gpu: Gpu, rows: list[Process]) -> Gpu:
         return gpu
     uids = {row.uid for row in rows if row.type != "G"}
     return replace(gpu, compute_user_count=len(uids - {None}))
+
+
+class _HostMemory:
+    def __init__(self) -> None:
+        memory = psutil.virtual_memory()
+        self.total_bytes: int = memory.total
+        self.used_bytes: int = (memory.total - memory.available) // MIB * MIB
+        self._read_at = time.monotonic()
+
+    @property
+    def is_old(self) -> bool:
+        return time.monotonic() - self._read_at > _HOST_MEMORY_SECONDS
 
 
 class _HostCpu:

@@ -44,7 +44,7 @@ class SlowReadings:
         self._tree = ProcessTree()
         self._workers: dict[Identity, Workers] = {}
         self._survey = Periodic(self._take_survey, _SURVEY_SECONDS)
-        watch = LogWatch()
+        watch = self._watch = LogWatch()
         self._logs = Periodic(watch.look, _LOG_SECONDS)
         self._progress = Periodic(watch.follow, follower.EVERY_SECONDS, follower.SHARE_OF_A_CORE)
         self._slurm = Periodic(_ask_slurm, _SLURM_SECONDS)
@@ -72,8 +72,10 @@ class SlowReadings:
             news.append(_unknown(surveyed, list_subjects()))
         if self._survey.is_due or self._logs.is_due:
             self._start(list_subjects(), wait_seconds)
-        news += filter(None, [self._survey.take(), self._logs.take(), self._progress.take()])
-        if self._progress.is_due:
+        log_ages = self._logs.take()
+        news += filter(None, [self._survey.take(), log_ages, self._progress.take()])
+        # Logs that tell nothing are followed only as often as they are looked for.
+        if self._progress.is_due and (log_ages or not self._watch.is_quiet):
             self._progress.start(wait_seconds)
         return news
 

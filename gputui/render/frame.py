@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from gputui.base.text import shorten_apart
@@ -25,6 +26,7 @@ from gputui.render.shown_gpu import ShownGpu
 
 STOPPAGES = ("stalled", "waiting")  # the kinds of finding that stacks can explain
 _COLUMNS_FOR_A_SHARE = 100
+_A_MOMENT = 1e-4  # seconds; more than rounding can move a time
 _AN_INSTANT = 1 / 16  # seconds; less than any interval
 
 
@@ -163,19 +165,28 @@ class Frame:
         # Each host's graphs end at its own latest sample, since hosts do not tick together.
         end = shown.snapshot.time
         span = self.graphs.span
-        values: list[float | None] = [None] * columns
+        values: Values = [None] * columns
         spinning: Values = ()
         track = self.track(shown)
         if track and columns > 0:
-            values = track.series.columns(metric, end, span, columns)
-            if span / columns > (shown.snapshot.interval_seconds or 1) and not metric.is_peak:
-                # The newest column has only begun, and one burst would fill it.
-                values[-1] = track.series.between(metric, end - span / columns, end).mean
+            values = self._values(shown, track, metric, columns)
             if metric is metrics.UTILIZATION and not shown.runs_small_kernels:
                 spinning = track.spinning_shares(end, span, columns)
-            if values[0] is None and (earlier := _track_in(self.graphs.driver_history, shown)):
-                _fill_start(values, earlier.series, metric, end, span)
         return Plot(metric, values, scale_of(metric, shown.gpu, values), spinning)
+
+    def _values(self, shown: ShownGpu, track: GpuHistory, metric: Metric, columns: int) -> Values:
+        end, span = shown.snapshot.time, self.graphs.span
+        earlier = _track_in(self.graphs.driver_history, shown)
+        step = span / columns
+        newest_begins = (math.ceil(end / step) - 1) * step
+        is_wide = step > (shown.snapshot.interval_seconds or 1) and columns > 1
+        if not is_wide or metric.is_peak or track.last_seen < newest_begins:
+            return _columns(track, earlier, metric, end, span, columns)
+        closed = _closed_columns(
+            track, earlier, metric, newest_begins - _A_MOMENT, span - step, columns - 1
+        )
+        # The newest column has only begun, and one burst would fill it.
+        return [*closed, track.series.between(metric, end - step, end).mean]
 
     def mean_utilization(self, shown: ShownGpu) -> float | None:
         """Over the span of the graphs."""
@@ -219,6 +230,23 @@ def is_mine(finding: Finding, snapshot: Snapshot) -> bool:
             if process.pid in place.pids or (not place.pids and process.gpu in place.gpus):
                 return True
     return False
+
+
+def _columns(
+    track: GpuHistory,
+    earlier: GpuHistory | None,
+    metric: Metric,
+    end: float,
+    span: float,
+    count: int,
+) -> Values:
+    values = track.series.columns(metric, end, span, count)
+    if earlier and values[0] is None:
+        _fill_start(values, earlier.series, metric, end, span)
+    return values
+
+
+_closed_columns = lru_cache(maxsize=64)(_columns)  # they stay the same until the graph scrolls
 
 
 def _fill_start(

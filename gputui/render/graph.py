@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple, Optional
 
@@ -11,7 +12,7 @@ from gputui.base import units
 from gputui.model import metrics
 from gputui.model.gpu import Gpu
 from gputui.model.metrics import Metric
-from gputui.render.line import ACCENT, DIM, MEMORY, POWER, SPINNING, WORK, Line
+from gputui.render.line import ACCENT, DIM, MEMORY, POWER, SPINNING, WORK, Line, Span
 
 Values = Sequence[Optional[float]]
 
@@ -100,15 +101,18 @@ def graph(
     top = _DOTS_IN_A_LINE * height
     level_of = {value: _level(value, scale, top) for value in set(values)}
     levels = list(map(level_of.__getitem__, values))
+    has_spun = any(spinning)
+    level_text = "".join(map(chr, levels))
     lines = []
     for floor in range(top - _DOTS_IN_A_LINE, -1, -_DOTS_IN_A_LINE):
         glyph_at_level = " " * floor + _DOTS + _DOTS[-1] * top
-        glyphs = list(map(glyph_at_level.__getitem__, levels))
-        if any(spinning):
+        text = level_text.translate(glyph_at_level)
+        if has_spun:
+            glyphs = list(text)
             _mark_spinning(glyphs, floor + _DOTS_IN_A_LINE // 2, levels, spinning, top)
             lines.append(_coloured(glyphs, style))
         else:
-            lines.append([("".join(glyphs), style)])
+            lines.append([(text, style)])
     return lines
 
 
@@ -151,22 +155,26 @@ class Plot(NamedTuple):
 
     def lines_with_axis(self, height: int) -> list[Line]:
         """AXIS_WIDTH wider than `lines`."""
-        labels = [""] * height
-        labels[-1] = "0"
-        labels[0] = self._top_label()
-        lines = []
-        for label, line in zip(labels, self.lines(height)):
-            lines.append([(f"{label:>{AXIS_WIDTH - 1}}┤", DIM), *line])
-        return lines
+        axis = _axis(self.metric, self.scale, height)
+        return [[label, *line] for label, line in zip(axis, self.lines(height))]
 
-    def _top_label(self) -> str:
-        """In fewer digits, where the usual form is too wide."""
-        label = self.metric.show(self.scale).removesuffix("/s")
-        if len(label) < AXIS_WIDTH:
-            return label
-        if label.endswith("G"):
-            return units.number(self.scale / units.GIB, "G")
-        if label[-1] in "%W" and self.scale < 99_500:
-            return f"{self.scale / 1000:.2g}k"
-        label = f"{self.scale:g}".removeprefix("0")  # a rate or a loss
-        return label if len(label) < AXIS_WIDTH else ""
+
+@lru_cache(maxsize=64)
+def _axis(metric: Metric, scale: float, height: int) -> list[Span]:
+    labels = [""] * height
+    labels[-1] = "0"
+    labels[0] = _top_label(metric, scale)
+    return [(f"{label:>{AXIS_WIDTH - 1}}┤", DIM) for label in labels]
+
+
+def _top_label(metric: Metric, scale: float) -> str:
+    """In fewer digits, where the usual form is too wide."""
+    label = metric.show(scale).removesuffix("/s")
+    if len(label) < AXIS_WIDTH:
+        return label
+    if label.endswith("G"):
+        return units.number(scale / units.GIB, "G")
+    if label[-1] in "%W" and scale < 99_500:
+        return f"{scale / 1000:.2g}k"
+    label = f"{scale:g}".removeprefix("0")  # a rate or a loss
+    return label if len(label) < AXIS_WIDTH else ""

@@ -6,7 +6,6 @@ import re
 import socket
 from collections.abc import Iterable, Mapping
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -92,7 +91,8 @@ def sruns_among(pids: Iterable[int]) -> list[int]:
 
 def _is_srun(pid: int) -> bool:
     try:
-        return Path(f"/proc/{pid}/comm").read_bytes() == b"srun\n"
+        with open(f"/proc/{pid}/comm", "rb", buffering=0) as name:  # pathlib takes twice as long
+            return name.read() == b"srun\n"
     except OSError:
         return False
 

@@ -6,6 +6,8 @@ import asyncio
 import gc
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -48,6 +50,7 @@ class LiveView(TerminalApp[None]):
         self._notifier: Notifier | None = None
         self._warning = warning
         self._data_pending = False
+        self._take_data_soon: Callable[[], object] = lambda: None
         self._data_drawn_at = 0.0
         self._animating = False
 
@@ -72,6 +75,11 @@ class LiveView(TerminalApp[None]):
 
     def on_mount(self) -> None:
         self.state.post = partial(self.call_later, self.change)
+        # Textual's messages would add a twentieth to the cost of a sample.
+        loop = asyncio.get_running_loop()
+        self._take_data_soon = partial(
+            loop.call_soon_threadsafe, self._take_data, context=copy_context()
+        )
         self.state.feed.on_change = self.data_changed
         if self._warning:
             self.warn(self._warning)
@@ -125,7 +133,8 @@ class LiveView(TerminalApp[None]):
         """On the source's thread."""
         if not self._data_pending:
             self._data_pending = True
-            self.call_later(self._take_data)
+            with suppress(RuntimeError):  # the app has ended
+                self._take_data_soon()
 
     def _take_data(self) -> None:
         pause = _MANY_HOSTS_SECONDS if len(self.state.history.hosts) > 1 else _ONE_HOST_SECONDS

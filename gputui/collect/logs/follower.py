@@ -164,6 +164,7 @@ class LogFollower:
         self._tails: dict[FileId, _Tail] = {}
         self._parsers: dict[tuple[FileId, ...], ProgressParser] = {}
         self._files_of: dict[Hashable, tuple[FileId, ...]] = {}
+        self.is_quiet = False  # no log tells of progress, and none grew in the latest round
 
     def look(self, logs: Mapping[K, tuple[FoundLog, ...]]) -> dict[K, Progress | None]:
         """`logs` has each process's files."""
@@ -177,6 +178,8 @@ class LogFollower:
             for file in files:
                 _feed(parser, file, growths[file])
             progress[files] = _progress(parser, [self._tails[file] for file in files])
+        has_grown = any(any(each.parts) for of_file in growths.values() for each in of_file)
+        self.is_quiet = not has_grown and not any(progress.values())
         return {process: progress[self._files_of[process]] for process in logs}
 
     def _list_files(self, logs: Mapping[K, tuple[FoundLog, ...]]) -> None:

@@ -96,6 +96,10 @@ class LogWatch:
         progresses = self._follower.look(self._logs)
         return {identity: {"progress": progress} for identity, progress in progresses.items()}
 
+    @property
+    def is_quiet(self) -> bool:
+        return self._follower.is_quiet
+
     def _turn(self, subject: KnownProcess) -> tuple[float, bool]:
         return self._found[subject.identity].searched_at, subject.owner.uid != os.getuid()
 

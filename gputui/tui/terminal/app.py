@@ -15,7 +15,7 @@ from rich.text import Text
 from textual import events
 from textual._compositor import ChopsUpdate, LayoutUpdate
 from textual.app import App
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message_pump import MessagePump
 from textual.screen import Screen
 from textual.strip import Strip
@@ -23,10 +23,10 @@ from textual.widget import Widget
 
 from gputui.base.limits import exhaustion
 from gputui.base.text import clean
-from gputui.render.line import Line, TerminalStyle
+from gputui.render.line import Line, TerminalStyle, sized
 from gputui.tui.terminal.driver import TerminalDriver
 from gputui.tui.terminal.painter import Painter
-from gputui.tui.terminal.strips import line_of
+from gputui.tui.terminal.strips import LineStrip, line_of
 
 T = TypeVar("T")
 LONGEST_INPUT = 200
@@ -36,16 +36,39 @@ _CATCH_UP_SECONDS = 3.0
 _IGNORED_EVENTS = (events.MouseMove, events.AppFocus, events.AppBlur)
 
 
+class DrawsLines(Widget):
+    """A view that is nothing but its lines: it has no border and no scroll bar."""
+
+    def lines_at(self, places: range) -> list[Line]:
+        """One for each place, which counts from the top of what is in view."""
+        raise NotImplementedError
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        strips: list[Strip] = [
+            LineStrip.of(line, crop.right) for line in self.lines_at(crop.line_range)
+        ]
+        if crop.x:
+            return [strip.crop(crop.x) for strip in strips]
+        return strips
+
+    def repaint(self) -> None:
+        app = self.app
+        if isinstance(app, TerminalApp) and app.changed_views is not None:
+            app.changed_views.add(self)
+        else:
+            self.refresh()
+
+
 class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
     ALLOW_SELECT = False
 
     def __init__(self, look: TerminalStyle) -> None:
         super().__init__(driver_class=TerminalDriver, ansi_color=True, css_path=_STYLE_SHEET)
         self.animation_level = "none"
-        self.rows: dict[int, Strip] = {}  # what the terminal shows
+        self.rows: dict[int, Line] = {}  # what the terminal shows
         self.exhaustion: Exception | None = None  # a limit that ran out, which is no bug to report
         self._look = look
-        self._changed_views: set[Widget] | None = None  # within `one_frame`
+        self.changed_views: set[DrawsLines] | None = None  # within `one_frame`
         self._painter = Painter()
         self._painted_size = Size(0, 0)
 
@@ -67,15 +90,15 @@ class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
 
     @contextmanager
     def one_frame(self) -> Iterator[None]:
-        """Paints the views that `repaint` names meanwhile.
+        """Paints the views that ask for a `repaint` meanwhile.
 
         A sample seldom moves a view, and Textual's compositor and messages would add 20% to its cost.
         """
-        views = self._changed_views = set()
+        views = self.changed_views = set()
         try:
             yield
         finally:
-            self._changed_views = None
+            self.changed_views = None
         is_settled = not any(view._layout_required for view in views)
         changed: list[int] = []
         for view in views:
@@ -85,7 +108,8 @@ class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
                 and view.screen is self.screen
                 and 0 < region.width == self._painted_size.width
             ):
-                self.rows.update(zip(region.line_range, view.render_lines(region.reset_offset)))
+                for y, line in zip(region.line_range, view.lines_at(range(region.height))):
+                    self.rows[y] = sized(line, region.width)
                 changed += region.line_range
             else:
                 view.refresh()
@@ -97,13 +121,13 @@ class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
             self._driver.write(output)
 
     def line_at(self, y: int) -> Line:
-        return self._look.apply(line_of(self.rows[y]))
+        return self._look.apply(self.rows[y])
 
     def _take_whole(self, update: LayoutUpdate) -> list[int]:
         if update.region.size != self._painted_size:
             self._painted_size = update.region.size
             self._painter.forget()
-        self.rows = {y: _joined(list(strips)) for y, strips in enumerate(update.strips)}
+        self.rows = {y: line_of(_joined(list(strips))) for y, strips in enumerate(update.strips)}
         return list(self.rows)
 
     def _take_parts(self, update: ChopsUpdate) -> list[int]:
@@ -114,7 +138,7 @@ class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
                 continue
             for (x, strip), end in zip(update.chops[y].items(), update.chop_ends[y]):
                 if strip is not None and x < stop and end > start:
-                    self.rows[y] = _patched(self.rows[y], x, strip)
+                    self.rows[y] = _patched(self.rows[y], x, strip, self._painted_size.width)
             changed.append(y)
         return changed
 
@@ -160,15 +184,6 @@ class TerminalApp(App[T], inherit_bindings=False, inherit_css=False):
             self.exit(return_code=1, message=Text("\n".join(report)))
 
 
-def repaint(view: Widget) -> None:
-    """For a view whose text has changed, and which draws no border or scroll bar."""
-    app = view.app
-    if isinstance(app, TerminalApp) and app._changed_views is not None:
-        app._changed_views.add(view)
-    else:
-        view.refresh()
-
-
 async def caught_up(pump: MessagePump | None) -> None:
     """Waits until a widget or screen has handled all that it was sent."""
     done = asyncio.get_running_loop().create_future()
@@ -182,7 +197,8 @@ def _joined(strips: list[Strip]) -> Strip:
     return Strip.join(strips)
 
 
-def _patched(row: Strip, x: int, strip: Strip) -> Strip:
-    if strip.cell_length >= row.cell_length:
-        return strip
-    return Strip.join([row.crop(0, x), strip, row.crop(x + strip.cell_length)])
+def _patched(line: Line, x: int, strip: Strip, width: int) -> Line:
+    if strip.cell_length >= width:
+        return line_of(strip)
+    row = LineStrip.of(line, width)
+    return line_of(Strip.join([row.crop(0, x), strip, row.crop(x + strip.cell_length)]))

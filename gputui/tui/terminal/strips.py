@@ -24,7 +24,13 @@ def _rich_style(style: str) -> Style:
     for code in codes:
         if len(code) == 2:
             color = Color.from_ansi(int(code) - _FIRST_COLOUR)
-    return Style(color=color, bold=BOLD in codes, dim=DIM in codes, reverse=REVERSE in codes)
+    return Style(
+        color=color,
+        bold=BOLD in codes,
+        dim=DIM in codes,
+        underline=_UNDERLINE in codes,
+        reverse=REVERSE in codes,
+    )
 
 
 @lru_cache(maxsize=512)

@@ -2,45 +2,19 @@
 
 from __future__ import annotations
 
-from textual.geometry import Region, Size
+from textual.geometry import Size
 from textual.scroll_view import ScrollView
-from textual.strip import Strip
-from textual.widget import Widget
 
 from gputui.render.line import Line
-from gputui.tui.terminal.app import repaint
-from gputui.tui.terminal.strips import LineStrip
+from gputui.tui.terminal.app import DrawsLines
 
 
-class StripCache:
-    """The strip for each place, for as long as its line stays the same."""
-
-    def __init__(self) -> None:
-        self._known: dict[int, tuple[Line, Strip]] = {}
-
-    def strip(self, y: int, line: Line, crop: Region) -> Strip:
-        known_line, strip = self._known.get(y, (None, None))
-        if strip is None or strip.cell_length != crop.right or known_line != line:
-            strip = LineStrip.of(line, crop.right)
-            self._known[y] = (line, strip)
-        if crop.x:
-            return strip.crop(crop.x)
-        return strip
-
-    def strips(self, lines: list[Line], top: int, crop: Region) -> list[Strip]:
-        """Of the lines from `top` on."""
-        shown = lines[top + crop.y : top + crop.bottom]
-        shown += [[]] * (crop.height - len(shown))
-        return [self.strip(y, line, crop) for y, line in zip(crop.line_range, shown)]
-
-
-class LineView(Widget):
+class LineView(DrawsLines):
     """As tall as its lines, and hidden when it has none."""
 
     def __init__(self) -> None:
         super().__init__()
         self.lines: list[Line] = [[]]
-        self._strips = StripCache()
 
     def show(self, lines: list[Line]) -> None:
         if lines == self.lines:
@@ -48,20 +22,19 @@ class LineView(Widget):
         if len(lines) != len(self.lines):
             self.styles.height = len(lines)
         self.lines = lines
-        repaint(self)
+        self.repaint()
 
-    def render_lines(self, crop: Region) -> list[Strip]:
-        return self._strips.strips(self.lines, 0, crop)
+    def lines_at(self, places: range) -> list[Line]:
+        return _padded(self.lines[places.start : places.stop], len(places))
 
 
-class ScrollingLines(ScrollView, can_focus=False):
+class ScrollingLines(DrawsLines, ScrollView, can_focus=False):
     """Lines that may be more than fit."""
 
     def __init__(self) -> None:
         super().__init__()
         self.lines: list[Line] = []
         self._follows_end = False
-        self._strips = StripCache()
 
     def show(self, lines: list[Line]) -> None:
         if lines == self.lines:
@@ -91,5 +64,10 @@ class ScrollingLines(ScrollView, can_focus=False):
     def on_mouse_scroll_up(self) -> None:
         self._follows_end = False
 
-    def render_lines(self, crop: Region) -> list[Strip]:
-        return self._strips.strips(self.lines, self.scroll_offset.y, crop)
+    def lines_at(self, places: range) -> list[Line]:
+        top = self.scroll_offset.y
+        return _padded(self.lines[top + places.start : top + places.stop], len(places))
+
+
+def _padded(lines: list[Line], height: int) -> list[Line]:
+    return lines + [[]] * (height - len(lines))

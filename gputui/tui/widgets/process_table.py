@@ -7,9 +7,8 @@ from typing import ClassVar
 
 from textual import events
 from textual.binding import BindingType
-from textual.geometry import Region, Size
+from textual.geometry import Size
 from textual.scroll_view import ScrollView
-from textual.strip import Strip
 
 from gputui.model.columns import Row
 from gputui.model.query import Query
@@ -20,8 +19,7 @@ from gputui.render.line import Line, highlighted
 from gputui.render.listing import Listing
 from gputui.render.table import RowTable, Table
 from gputui.tui.keys import MOVEMENT_KEYS, key
-from gputui.tui.terminal.app import repaint
-from gputui.tui.widgets.lines import StripCache
+from gputui.tui.terminal.app import DrawsLines
 
 COMMAND_KEYS = [
     key("left", "scroll_command(-1)", "scroll the command left"),
@@ -30,7 +28,7 @@ COMMAND_KEYS = [
 _COMMAND_STEP = 8
 
 
-class TableView(ScrollView, can_focus=True, inherit_bindings=False):
+class TableView(DrawsLines, ScrollView, can_focus=True, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [*MOVEMENT_KEYS, *COMMAND_KEYS]
 
     def __init__(self, empty: RowTable) -> None:
@@ -44,7 +42,6 @@ class TableView(ScrollView, can_focus=True, inherit_bindings=False):
         self._if_empty: Line = []
         self._drawn_for: object = None
         self._formatted: dict[int, Line] = {}
-        self._strips = StripCache()
 
     def draw(self, table: RowTable, height: int, if_empty: Line) -> None:
         shows_cursor = self.screen.focused is self
@@ -120,7 +117,7 @@ class TableView(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _reformat(self) -> None:
         self._formatted.clear()
-        repaint(self)
+        self.repaint()
 
     def _line(self, place: int, width: int) -> Line:
         if place >= len(self.table.rows):
@@ -132,13 +129,9 @@ class TableView(ScrollView, can_focus=True, inherit_bindings=False):
             return highlighted(self._formatted[place], width)
         return self._formatted[place]
 
-    def render_lines(self, crop: Region) -> list[Strip]:
-        top = self.scroll_offset.y
-        strips = []
-        for y in crop.line_range:
-            line = self._line(top + y, crop.right)
-            strips.append(self._strips.strip(y, line, crop))
-        return strips
+    def lines_at(self, places: range) -> list[Line]:
+        top, width = self.scroll_offset.y, self.app.size.width
+        return [self._line(top + y, width) for y in places]
 
 
 class ProcessTable(TableView):
