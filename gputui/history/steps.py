@@ -75,6 +75,13 @@ class StepHistory:
         return self.silence >= max(self._patience, longest_usual)
 
     @property
+    def is_pausing(self) -> bool:
+        """For longer than ever before, so that its rate falls and says nothing of its pace."""
+        return (
+            self.knows_its_rhythm and self.silence > self.longest_gap + thresholds.LOG_SLACK_SECONDS
+        )
+
+    @property
     def outlook(self) -> Progress:
         """Its progress, with no time to go once its steps have stopped."""
         return replace(self.progress, seconds_left=None) if self.has_stopped else self.progress

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from gputui.base.errors import Failure
 from gputui.model import codec
 from gputui.model.snapshot import Snapshot
+from gputui.model.thresholds import PATIENCE_SECONDS
 from gputui.recording import joined
 from gputui.recording.endings import Endings
 from gputui.recording.extent import Extent
@@ -55,6 +56,13 @@ class Part(NamedTuple):
             return True
         unlisted = [] if self.summary.has_people else _outside_jobs(self)
         return any(entry.people.intersection(selection.query.jobs) for entry in unlisted)
+
+
+def recorded_patience(parts: Iterable[Part], selection: Selection) -> float:
+    """That of the chosen runs, so that their report has the findings that their summary had."""
+    headers = [part.header for part in parts if part.may_hold(selection)]
+    patiences = [header.patience_seconds for header in headers if header]
+    return max(filter(None, patiences), default=PATIENCE_SECONDS)
 
 
 class Catalog:

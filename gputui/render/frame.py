@@ -179,12 +179,10 @@ class Frame:
         earlier = _track_in(self.graphs.driver_history, shown)
         step = span / columns
         newest_begins = (math.ceil(end / step) - 1) * step
-        is_wide = step > (shown.snapshot.interval_seconds or 1) and columns > 1
+        is_wide = step > (shown.snapshot.interval_seconds or 1)
         if not is_wide or metric.is_peak or track.last_seen < newest_begins:
             return _columns(track, earlier, metric, end, span, columns)
-        closed = _closed_columns(
-            track, earlier, metric, newest_begins - _A_MOMENT, span - step, columns - 1
-        )
+        *closed, _ = _kept_columns(track, earlier, metric, newest_begins + _A_MOMENT, span, columns)
         # The newest column has only begun, and one burst would fill it.
         return [*closed, track.series.between(metric, end - step, end).mean]
 
@@ -246,7 +244,7 @@ def _columns(
     return values
 
 
-_closed_columns = lru_cache(maxsize=64)(_columns)  # they stay the same until the graph scrolls
+_kept_columns = lru_cache(maxsize=64)(_columns)  # all but the newest stay until the graph scrolls
 
 
 def _fill_start(

@@ -17,7 +17,7 @@ from gputui.model.job import Job
 from gputui.model.snapshot import Snapshot
 from gputui.pipeline import Pipeline
 from gputui.recording.by_job import parts_by_job
-from gputui.recording.catalog import Part, ShowProgress, Warn
+from gputui.recording.catalog import Part, ShowProgress, Warn, recorded_patience
 from gputui.recording.merge import Merger
 from gputui.recording.selection import Selection
 from gputui.recording.spool import scratch_file
@@ -70,7 +70,7 @@ class Reported(NamedTuple):
 class Recorded(NamedTuple):
     place: str  # as the user named it
     parts: Sequence[Part]
-    patience: float
+    patience: float | None  # None for that of the recording
     every: float | None
     warn: Warn
     asks_slurm: bool = True  # how a job ended, if no recording says
@@ -83,7 +83,8 @@ class Recorded(NamedTuple):
         watch: Callable[[Pipeline], None] | None = None,
     ) -> Reported | None:
         """`watch` is given the pipeline before its first sample."""
-        pipeline = Pipeline(self.patience, PAGE if for_a_page else REPORT, is_live=False)
+        patience = self.patience or recorded_patience(self.parts, selection)
+        pipeline = Pipeline(patience, PAGE if for_a_page else REPORT, is_live=False)
         builder = ReportBuilder(pipeline, self.every)
         hosts: dict[str, HostUse] = defaultdict(HostUse)
         if for_a_page:

@@ -10,7 +10,6 @@ from gputui.base.text import clean
 from gputui.collect.node import host_name
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
-from gputui.model.thresholds import PATIENCE_SECONDS
 from gputui.output import console
 from gputui.output.report import advice_lines, summary_lines
 from gputui.recording.format import Header
@@ -55,8 +54,6 @@ class Messages:
 
     def _report_command(self) -> str:
         words = ["gputui", "report", self._plan.named_folder, "--job", self._name]
-        if self._plan.patience != PATIENCE_SECONDS:  # or it would have other findings
-            words += ["--patience", f"{self._plan.patience:g}s"]
         return clean(shlex.join(filter(None, words)))
 
     def summarize(self, builder: ReportBuilder, ending: Ending | None, saved: bool) -> None:

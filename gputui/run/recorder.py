@@ -63,7 +63,8 @@ class Recorder:
         user = clean(os.environ.get("USER", "")) or None
         arguments = mask_arguments(map(clean, plan.command))
         command = shlex.join(arguments)[:1000]
-        self._header = header = _in_its_array(Header.new("run", jobs.own_job(), command, user))
+        header = _in_its_array(Header.new("run", jobs.own_job(), command, user))
+        self._header = header = replace(header, patience_seconds=plan.patience)
         self._name = header.array_job or header.run_id or ""
         self._program = program_name(" ".join(arguments))
         self._plan = plan

@@ -58,6 +58,22 @@ def test_a_first_look_goes_by_the_logs_own_rate():
     assert found.message == "At 2.0 steps/s it needs 41m more, and 1m are left."
 
 
+def hanging(t):
+    return steady(min(t, 400))
+
+
+def test_a_hang_is_no_overrun():
+    """At 2 steps/s it would be done 300 s before its limit."""
+    at = job(logged(hanging, total=4800), lambda t: training() if t < 400 else resting(), limit=2700)
+    assert [each.finding.kind for each in watched(samples(at, 700)).log.everything()] == ["stalled"]
+
+
+def test_an_overrun_that_ends_in_a_hang_keeps_the_rate_of_its_work():
+    at = job(logged(hanging, total=9000), lambda t: training() if t < 400 else resting(), limit=1200)
+    (found,) = [each for each in built(samples(at, 700)).build("7").findings if each.kind == "overrun"]
+    assert found.message == "At 2.0 steps/s it needs 1h09m more, and 13m are left."
+
+
 def test_a_job_that_has_resumed_before_gets_only_a_note():
     found = only(job(logged(steady, total=90_000, first=50_000), limit=1200, age=100))
     assert (found.kind, found.severity) == ("overrun", "note")

@@ -106,9 +106,11 @@ def test_it_records_its_job_and_warns_of_an_unused_gpu(node, log):
         eventually(lambda: "gputui: warning: idle" in run.said())
         run.end()
     assert run.said().count("gputui: warning: idle") == 1 and "ask for 1 fewer" in run.said()
-    assert "More: gputui report --job 8054170 --patience 1s\n" in run.said()
+    assert "More: gputui report --job 8054170\n" in run.said()
     found = json_of("report", "--job", "8054170")
     assert ([gpu["index"] for gpu in found["gpus"]], [p["job"] for p in found["processes"]]) == ([0, 1], ["8054170"])
+    assert "idle" in [finding["kind"] for finding in found["findings"]]  # by the run's own patience
+    assert json_of("report", "--job", "8054170", "--patience", "2m")["findings"] == []
 
 
 def test_its_own_warning_does_not_make_a_silent_log_look_alive(node, log):

@@ -5,6 +5,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
+from gputui.model.metrics import UTILIZATION
 from gputui.model.progress import Progress
 from gputui.render.graph import gauge, graph
 from gputui.render.line import DIM, REVERSE, SPINNING, WARNING, WORK, TerminalStyle, highlighted, sized, text_of
@@ -42,6 +43,18 @@ async def test_a_starved_job_does_not_look_busy(size, zoom):
         assert "14%" in screen.text
         top = next((line for line in screen.lines if "100%┤" in line), None)
         assert re.search(r"100%┤ {30}", top) if top else re.search(r"^ 0 [▁▂▃]{20}", screen.text, re.M)
+
+
+@piloted
+async def test_a_graph_that_was_watched_equals_one_drawn_afresh():
+    samples = [snapshot(t, [gpu(util=t * t % 101)]) for t in range(330)]
+    async with screen_of(samples[:310], (80, 14)) as screen:
+        for sample in samples[310:]:
+            await screen.add(sample)
+            frame = screen.state.frame
+            (shown,) = frame.gpus
+            afresh = frame.track(shown).series.columns(UTILIZATION, sample.time, frame.graphs.span, 37)
+            assert frame.plot(shown, UTILIZATION, 37).values[:-1] == afresh[:-1]
 
 
 @piloted

@@ -13,7 +13,7 @@ from gputui.cli.options.screen import ScreenOptions, add_screen_options
 from gputui.cli.subject import Subject
 from gputui.model.query import Query
 from gputui.output import console
-from gputui.recording.catalog import Part, entries
+from gputui.recording.catalog import Part, entries, recorded_patience
 from gputui.recording.selection import Selection
 from gputui.sources.replay import Replay
 
@@ -27,7 +27,7 @@ _NODE_SECONDS = 86400  # of a recorded node, when nothing is asked for
 
 
 class Options(RecordedOptions, ScreenOptions):
-    pass
+    patience: float  # once the recording is open
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -52,6 +52,7 @@ def main(options: Options) -> int:
             selection = Selection(since=parts[-1].start - _NODE_SECONDS)
         elif newest and (jobs := entries(parts, selection)):
             selection = selection.only(jobs[0])
+        options.patience = options.patience or recorded_patience(parts, selection)
         source = Replay(catalog, parts, selection)
         if options.demo:
             source.label = "DEMO REPLAY"

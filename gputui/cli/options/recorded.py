@@ -15,8 +15,9 @@ from gputui.base.errors import BadUsage
 from gputui.base.text import listed
 from gputui.base.times import parse_end, parse_time
 from gputui.cli import values
-from gputui.cli.options.common import PatienceOptions, add_patience_option
+from gputui.cli.options.common import PATIENCE_HELP
 from gputui.cli.options.source import FilterOptions, add_filter_options
+from gputui.model.thresholds import PATIENCE_SECONDS
 from gputui.recording.catalog import Catalog
 from gputui.recording.format import default_folder
 from gputui.recording.inputs import Inputs
@@ -25,7 +26,8 @@ from gputui.recording.nvidia_smi.recognition import LogHints
 from gputui.recording.selection import Selection
 
 
-class RecordedOptions(FilterOptions, PatienceOptions):
+class RecordedOptions(FilterOptions):
+    patience: float | None
     paths: list[str]
     dir: str | None
     last: bool
@@ -85,7 +87,13 @@ def add_recorded_options(parser: ArgumentParser) -> None:
     )
     add("--until", metavar="TIME", type=values.moment, help="likewise")
     add("--demo", action="store_true", help="use a simulated recording")
-    add_patience_option(parser)
+    usual = units.duration(PATIENCE_SECONDS)
+    add(
+        "--patience",
+        metavar="DURATION",
+        type=values.duration,
+        help=f"{PATIENCE_HELP} (default: as the run was recorded, or {usual})",
+    )
     add_filter_options(parser)
     add = parser.add_argument_group("for nvidia-smi's logs").add_argument
     add("--query-gpu", metavar="FIELDS", type=_fields, help="the columns of a CSV with no header")

@@ -58,7 +58,7 @@ def overrun(job: JobHistory) -> Finding | None:
 def _is_under_way(job: JobHistory, steps: StepHistory) -> bool:
     """The first steps are slow, and a rate means little while none come."""
     progress = steps.progress
-    if steps.has_stopped:
+    if steps.has_stopped or steps.is_pausing:
         return False
     if steps.best_pace:
         return True

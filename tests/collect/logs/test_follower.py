@@ -186,6 +186,16 @@ def test_a_real_bar_in_standard_error_reaches_the_process(spawn, tmp_path):
     assert row.progress.seconds_left >= 4400
 
 
+def test_a_log_that_was_silent_is_followed_once_it_counts(spawn, tmp_path):
+    log, reader = tmp_path / "out", ProcessReader()
+    with open(log, "w") as output:
+        pid = spawn("sleep", "60", stdout=output).pid
+    sampled([pid], lambda row: row.log_age_seconds is not None and reader._slow_readings._watch.is_quiet, reader)
+    append(log, "".join(f"step {step}/50\n" for step in range(1, 8)))
+    (row,) = sampled([pid], lambda row: row.progress, reader)
+    assert_has(row.progress, step=7, total=50)
+
+
 def test_a_single_snapshot_has_it_too(tmp_path):
     append(tmp_path / "out", lines("09:00:@ " + STEP))
     with open(tmp_path / "out", "a") as log:
