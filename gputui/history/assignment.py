@@ -40,10 +40,15 @@ class Assignment:
         return JobGpu(self.host.name, self.gpu, processes, neighbours)
 
     @property
+    def has_unlisted_neighbours(self) -> bool:
+        """A filter has left them out, as `run` does."""
+        return (self.gpu.process_count or 0) > len(self.history.processes)
+
+    @property
     def is_shared(self) -> bool:
         """With another job, whose load would hide that this one has stopped."""
-        if (self.gpu.process_count or 0) > len(self.history.processes):
-            return True  # with some that a filter has left out
+        if self.has_unlisted_neighbours:
+            return True
         return any(computes(each.process, self.gpu) for each in self.neighbours)
 
     def was_shared_in(self, stretch: Segment) -> bool:
@@ -80,7 +85,7 @@ class Assignment:
         for each in self.neighbours:
             if each.process.utilization_percent or not computes(each.process, self.gpu):
                 return bool(self.processes)
-        return False
+        return bool(self.processes) and self.has_unlisted_neighbours
 
 
 def frozen(assignments: Sequence[Assignment]) -> list[JobGpu]:

@@ -254,11 +254,11 @@ class JobHistory:
             gpu = each.gpu = each.history.gpu
             each.activity = each.history.activity
             own = each.load = gpu.utilization_percent or 0
-            if each.neighbours or each.uses_mps:
+            if each.neighbours or each.uses_mps or (gpu.process_count or 0) > len(each.processes):
                 own = each.read_shared()
-            if (each.neighbours or (gpu.process_count or 0) > 1) and each.is_shared:
-                each.shared_at = now
-                each.shared_seconds += span
+                if each.is_shared:
+                    each.shared_at = now
+                    each.shared_seconds += span
             if each.activity is WORKING:
                 working += 1
                 each.worked_at = now

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from itertools import starmap
 from typing import Annotated, Optional
 
@@ -13,8 +13,8 @@ from msgspec import Meta, Struct
 from gputui.base.clock import Instant
 from gputui.base.secrets import mask_command
 from gputui.model.ending import Ending
-from gputui.model.gpu import Gpu, Instance
-from gputui.model.job import computes
+from gputui.model.gpu import Gpu
+from gputui.model.job import JobGpu, computes
 from gputui.model.process import Process
 from gputui.model.query import Query
 from gputui.model.snapshot import VERSION, Snapshot
@@ -116,16 +116,28 @@ class Entry(Struct):
         self.array_job = self.array_job or process.array_job
         self.command = self.command or process.short_command[:_LONGEST_COMMAND] or None
 
-    def note_gpu(self, gpu: Gpu, span: float, slices: Container[tuple[int, int | None]]) -> None:
-        """Of a split GPU, only its own `slices` count."""
+    def note_gpu(self, gpu: Gpu, span: float, processes: Sequence[Process]) -> None:
+        """Of a split or a shared GPU, only the part of its own `processes` counts."""
         self.gpus[gpu.key] = (gpu.index, gpu.bus_id)
-        own = [part for part in gpu.instances if (gpu.index, part.index) in slices]
-        parts: Sequence[Gpu | Instance] = own or [gpu]
-        for part in parts:
-            self.note_memory(part.memory_used_bytes)
-            if part.utilization_percent is not None:
-                self.gpu_seconds += span
-                self.utilization_integral += span * part.utilization_percent
+        held = {process.instance for process in processes}
+        if slices := [part for part in gpu.instances if part.index in held]:
+            for part in slices:
+                self._note_use(span, part.utilization_percent, part.memory_used_bytes)
+            return
+        utilization, memory = gpu.utilization_percent, gpu.memory_used_bytes
+        is_shared = 0 < len(processes) < (gpu.process_count or 0)
+        if is_shared and (self.is_person or not self.is_node):  # a node is reported whole
+            share = JobGpu("", gpu, processes)
+            memory = share.memory_bytes or memory
+            if share.utilization_percent is not None:
+                utilization = share.utilization_percent
+        self._note_use(span, utilization, memory)
+
+    def _note_use(self, span: float, utilization: float | None, memory: int | None) -> None:
+        self.note_memory(memory)
+        if utilization is not None:
+            self.gpu_seconds += span
+            self.utilization_integral += span * utilization
 
     def note_memory(self, used: int | None) -> None:
         if used is not None and used >= (self.memory_peak_bytes or 0):
@@ -158,14 +170,14 @@ class Summary(Struct):
         for gpu in snapshot.gpus:
             if gpu.allocated_to and not run_id:
                 gpus_of.setdefault(gpu.allocated_to, set()).add(gpu.index)
-        slices_of = defaultdict(set)
+        processes_of = defaultdict(list)  # by entry and GPU
         for process in snapshot.processes:
             names = [run_id or process.job or node_id]
             if not run_id and (person := person_of(process, snapshot)):
                 names.append(person)
             for name in names:
                 gpus_of.setdefault(name, set()).add(process.gpu)
-                slices_of[name].add((process.gpu, process.instance))
+                processes_of[name, process.gpu].append(process)
                 self._entry(name, now).note_process(process)
         for name, indices in gpus_of.items():
             entry = self._entry(name, now)
@@ -173,7 +185,7 @@ class Summary(Struct):
             entry.hosts.add(snapshot.host)
             for gpu in snapshot.gpus:
                 if gpu.index in indices and not gpu.error:
-                    entry.note_gpu(gpu, span, slices_of[name])
+                    entry.note_gpu(gpu, span, processes_of[name, gpu.index])
 
     def _entry(self, name: str, now: Instant) -> Entry:
         if name in self.entries:

@@ -141,8 +141,8 @@ def _room_for_gpus(frame: Frame, width: int, height: int, notice_lines: int) -> 
 
 
 def _process_lines(frame: Frame, height: int) -> int:
-    """Processes come before graphs. The count ignores the filter, so that typing moves no pane."""
-    count = sum(len(snapshot.processes) for snapshot in frame.whole)
+    """Processes come before graphs. All on the GPUs in view count, so that typing moves no pane."""
+    count = sum(len(shown.processes) for shown in frame.gpus)
     needed = max(count + -count % 4, 4)  # in fours, so that one process more seldom matters
     usual = max(_USUAL_PROCESS_LINES, min(height - 23, height * 2 // 5))
     return min(needed, usual, height * 3 // 5 + 1)

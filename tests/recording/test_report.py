@@ -49,6 +49,25 @@ def test_listing_and_choosing(report, two_jobs):
     assert "nothing recorded" in report(two_jobs, "--job", "9", status=1)
 
 
+def test_the_list_gives_a_job_its_own_share_of_a_gpu_as_its_report_does(report, tmp_path):
+    small = process(1, job="7", utilization_percent=15, gpu_memory_bytes=4096 * MIB)
+    large = process(2, job="8", utilization_percent=75, gpu_memory_bytes=50_000 * MIB)
+    record(tmp_path, [snapshot(t, [gpu(process_count=2)], [small, large]) for t in range(60)])
+    listed = {job["job"]: job for job in report(tmp_path, "--json")["jobs"]}
+    assert (listed["7"]["utilization_mean_percent"], listed["7"]["memory_peak_bytes"]) == (15, 4096 * MIB)
+    assert report(tmp_path, "--job", "7", "--json")["per_job"][0]["utilization_mean_percent"] == 15
+
+
+def test_a_job_that_rests_beside_a_busy_one_is_not_said_to_work(report, tmp_path):
+    def sample(t):
+        own = process(1, job="7", utilization_percent=40 if t < 200 else 0)
+        return snapshot(t, [gpu(process_count=2)], [own, process(2, job="8", utilization_percent=50)])
+
+    record(tmp_path, map(sample, range(601)))
+    alone, among_all = (report(tmp_path, *choice, "--json")["per_job"][0] for choice in (["--job", "7"], ["--all"]))
+    assert alone["working_seconds"] == among_all["working_seconds"] == 199
+
+
 def test_time_between_two_runs_is_not_observed(report, tmp_path):
     for start in (0, 19):
         record(tmp_path, [snapshot(start + t, interval=5) for t in (0, 5)], Header.new("run", "7"))
