@@ -8,7 +8,7 @@ import pytest
 from gputui.base.units import MIB
 from tests.commands import GPUTUI, eventually, gputui
 from tests.standin.node import Scenario
-from tests.standin.scenarios import gpu
+from tests.standin.scenarios import SCENARIOS, gpu
 
 # Each host is a state file of the stand-in driver, beside this script.
 SSH = """#!/bin/sh
@@ -19,8 +19,12 @@ exec sh -c "$3"
 """
 
 
+# Their own, or a `free --wait` by hand on a stand-in node would hold them for minutes.
+UUIDS = [f"GPU-{uuid4()}" for _ in range(8)]
+
+
 def a100(index, used_mib=0, **values):
-    return gpu(index, "NVIDIA A100", 40960, 400, memory_used=used_mib * MIB, **values)
+    return gpu(index, "NVIDIA A100", 40960, 400, memory_used=used_mib * MIB, **{"uuid": UUIDS[index], **values})
 
 
 def uuids(*indices):
@@ -28,7 +32,10 @@ def uuids(*indices):
 
 
 def test_free_on_a_node(node):
-    env = node("light").env
+    scenario = SCENARIOS["light"]()
+    for card, uuid in zip(scenario.gpus, UUIDS):
+        card["uuid"] = uuid
+    env = node(scenario).env
     done = gputui("free", 2, env=env)
     assert (done.stdout, done.stderr) == (uuids(2, 3) + "\n", "")
     assert gputui("free", env={**env, "CUDA_VISIBLE_DEVICES": "0,3"}).stdout == uuids(3) + "\n"
