@@ -58,12 +58,22 @@ class _Judge:
     def occurrences(self, job: JobHistory, of_readings: list[Occurrence]) -> list[Occurrence]:
         now, current = job.last_seen, job.timeline.current
         grain = job.patience * thresholds.SEGMENT_PATIENCES
-        is_held_up = current is not None and current.evidence is not None
+        evidence = current.evidence if current else None
+        awaits_a_verdict = evidence and not any(each.is_of_a_stop for each in self._verdicts)
         # It has just begun to work, or may be hovering around a threshold.
-        is_unsettled = now - max(job.work_start or now, self._changed_at) < job.patience + 2 * grain
+        is_unsettled = (
+            now - max(job.work_start or job.first_seen, self._changed_at) < job.patience + 2 * grain
+        )
         resting = [each for each in job.occupied if now - each.worked_at > grain]
-        grounds = is_held_up, job.processes, job.occupied, resting, _troubles(of_readings)
-        if is_held_up or is_unsettled or grounds != self._grounds or now - self._judged_at >= grain:
+        grounds = (
+            evidence and evidence.time,
+            job.processes,
+            job.occupied,
+            resting,
+            _troubles(of_readings),
+        )
+        is_outdated = grounds != self._grounds or now - self._judged_at >= grain
+        if awaits_a_verdict or is_unsettled or is_outdated:
             verdicts = judge(job, Window(job, is_whole=False), of_readings)[len(of_readings) :]
             if _troubles(verdicts) != _troubles(self._verdicts):
                 self._changed_at = now
