@@ -18,6 +18,7 @@ from gputui.model.stacks import StackGroup
 from gputui.pipeline import Pipeline
 from gputui.report.builder import ReportBuilder
 from gputui.report.figures import Report
+from gputui.slurm import commands
 from gputui.sources.profiler import Profiler
 from gputui.sources.source import Source
 from gputui.sources.stacks import ask_for_stacks
@@ -70,7 +71,10 @@ class Check:
         if report is None and silent:
             raise Failure("no host gave a sample.")
         if report is None:
-            raise Failure(f"no GPU process matches {self._query.in_words()}.")
+            problem = f"no GPU process matches {self._query.in_words()}."
+            if self._query.users and commands.is_installed():
+                problem += " For a job on another node, use --job ID, or `gputui jobs`."
+            raise Failure(problem)
         report.findings = list(map(self._forgiving_pauses, report.findings))
         report.not_judged += [f"{host}: {reason.rstrip('.')}." for host, reason in silent.items()]
         report.stacks = self._stacks_of_hung_jobs()

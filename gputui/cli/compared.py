@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -15,9 +16,11 @@ from msgspec.structs import replace
 from gputui.base.errors import BadUsage, Failure
 from gputui.base.text import clean, counted, listed
 from gputui.cli.options.recorded import RecordedOptions
-from gputui.recording.catalog import Catalog, ShowProgress, Warn, entries
+from gputui.model.command import script_name
+from gputui.recording.catalog import Catalog, Part, ShowProgress, Warn, entries
 from gputui.recording.inputs import Inputs
 from gputui.recording.nvidia_smi.recognition import LogHints
+from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry
 from gputui.report.comparison import MOST_RUNS, ComparedRun, Comparison, compared_run, comparison_of
 from gputui.report.recorded import Recorded
@@ -50,7 +53,9 @@ class RunFinder(ExitStack):
         found = [each for name in names for each in self._find(name)]
         if not names:
             found = self._last_two(self._usual)
-        elif len(found) < 2:
+        elif len(found) == 1:
+            found = _runs_within(found[0])
+        if len(found) < 2:
             raise BadUsage(f"--compare: {clean(names[0])} is one run. Name another beside it.")
         if len(found) > MOST_RUNS:
             problem = f"--compare: {len(found):,} runs are more than {MOST_RUNS}"
@@ -106,13 +111,21 @@ class RunFinder(ExitStack):
         runs = [each for each in entries(recorded.parts, self._selection) if not each.is_node]
         if not self._selection.query.users:
             runs = list(filter(_is_mine, runs)) or runs
-        if len(runs) < 2:
+        runs.sort(key=lambda entry: entry.start)
+        found = [_Found(recorded, entry) for entry in runs[-2:]]
+        # In an allocation, people try a change by running the same script again.
+        within = _runs_within(found[-1])[-2:] if found else []
+        if (
+            len(within) == 2
+            and len({script_name(each.entry.command or "") for each in within}) == 1
+        ):
+            return within
+        if len(found) < 2 and len(within) < 2:
             problem = (
                 f"--compare needs two runs, and {recorded.place} has {len(runs)} to choose from"
             )
             raise Failure(f"{problem}. `gputui run -- COMMAND` records one.")
-        last_two = sorted(runs, key=lambda entry: entry.start)[-2:]
-        return [_Found(recorded, entry) for entry in last_two]
+        return found if len(found) == 2 else within
 
     def _read(self, found: _Found) -> ComparedRun:
         recorded, entry = found
@@ -122,6 +135,26 @@ class RunFinder(ExitStack):
         if reported is None:
             raise selection.no_match(recorded.place)
         return compared_run(entry.name, entry.command, reported.report, watch.figures())
+
+
+def _runs_within(job: _Found) -> list[_Found]:
+    """The `gputui run`s that followed each other in one job. Tasks that ran side by side are one."""
+    recorded, entry = job
+    runs: list[list[Part]] = []
+    writers: set[str] = set()
+    end = -math.inf
+    for part in sorted(recorded.parts, key=lambda part: part.start):
+        if not (part.header and part.summary and part.header.run_id == entry.id):
+            continue
+        if part.start > end and part.header.writer not in writers:
+            runs.append([])
+        runs[-1].append(part)
+        writers.add(part.header.writer)
+        end = max(end, part.summary.entries[entry.id].end)
+    return [
+        _Found(recorded._replace(parts=parts, asks_slurm=False), entries(parts, Selection())[0])
+        for parts in runs
+    ]
 
 
 def _ids_in(name: str) -> list[str]:

@@ -107,6 +107,17 @@ class StepHistory:
         self.bad_loss_since = (self.bad_loss_since or now) if progress.bad_losses else None
         self.series.add(now, span, _row(progress, steps / span if span else None, gpus))
 
+    def end_at(self, last: Progress) -> None:
+        """Takes the position, but not the rate, from a reading of the log once the program has ended."""
+        seen = self.progress
+        is_same_counter = (last.total, last.is_per_epoch) == (seen.total, seen.is_per_epoch)
+        is_further = (last.epoch or 0, last.step or 0) > (seen.epoch or 0, seen.step or 0)
+        if is_same_counter and is_further:
+            self.moved_at = self.last_seen
+            self.progress = replace(
+                seen, step=last.step, epoch=last.epoch, loss=last.loss, step_age_seconds=0
+            )
+
     def _forget_pace(self) -> None:
         self.best_pace = self._first_advance_at = None
         self._steps_since = self._advances_since = 0

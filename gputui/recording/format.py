@@ -15,6 +15,7 @@ from msgspec.structs import force_setattr
 from gputui.base.errors import Failure
 from gputui.base.secrets import mask_command
 from gputui.model.ending import Ending
+from gputui.model.progress import Progress
 from gputui.model.snapshot import VERSION
 
 FORMAT = "gputui-recording"
@@ -61,12 +62,13 @@ class Header(Struct, frozen=True):
 
 
 class EndingLine(Struct, frozen=True):
-    """A run's header, repeated with this key added.
+    """A run's header, repeated with these keys added.
 
     Readers that know no endings pass over it in silence.
     """
 
     ending: Optional[Ending] = None
+    progress: Optional[Progress] = None  # by its log, which goes on after the last sample
 
 
 def safe_name(text: str) -> str:

@@ -10,6 +10,7 @@ from itertools import count
 from msgspec import Struct
 
 from gputui.model.ending import Ending
+from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
 from gputui.recording.catalog import Part, Warn
 from gputui.recording.endings import Endings
@@ -39,6 +40,7 @@ class Merger:
         self._last_readers: dict[str, Reader | SpoolReader] = {}  # by host
         self._upcoming: list[_Next] = []
         self._arrivals = count()
+        self._last_progress: Progress | None = None
         self._endings: dict[str, Endings] = defaultdict(Endings)  # by run
 
     @property
@@ -51,6 +53,10 @@ class Merger:
             return None
         (endings,) = self._endings.values()
         return endings.of_job()
+
+    def last_progress(self) -> Progress | None:
+        """What its log said in the end, if what was read is one job or run."""
+        return self._last_progress if self.is_one_run else None
 
     def failures(self) -> dict[str, Ending]:
         """By the id of the job or run."""
@@ -112,6 +118,7 @@ class Merger:
             yield scoped
         if end and reader.header and reader.header.run_id:
             ending = reader.ending if reached_its_end else None
+            self._last_progress = reader.last_progress if reached_its_end else None
             self._endings[reader.header.run_id].add_file(reader.header.writer, start, end, ending)
 
     def _take(

@@ -16,6 +16,7 @@ from gputui.base.errors import Failure
 from gputui.base.units import MIB
 from gputui.model import codec
 from gputui.model.ending import Ending
+from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
 from gputui.recording.extent import GZIP_WBITS, Extent, is_gzipped
 from gputui.recording.format import HEADER_START, EndingLine, Header
@@ -111,6 +112,7 @@ class Reader:
             extent = Extent.whole(extent)
         self.header: Header | None = None
         self.ending: Ending | None = None
+        self.last_progress: Progress | None = None
         self._name = extent.name
         self._start = extent.start
         self._lines = _RecordingLines(extent)
@@ -160,7 +162,9 @@ class Reader:
         try:
             if HEADER_START.match(line):
                 self._begin(codec.decode_versioned(line, Header))
-                self.ending = codec.decode(line, EndingLine).ending or self.ending
+                last = codec.decode(line, EndingLine)
+                self.ending = last.ending or self.ending
+                self.last_progress = last.progress or self.last_progress
                 return None
             snapshot = codec.decode_snapshot(line)
         except codec.TooNew as error:
@@ -206,6 +210,7 @@ class SpoolReader:
     ) -> None:
         self.header = header
         self.ending = ending
+        self.last_progress: Progress | None = None
         self.position = 0
         self._snapshots = snapshots
         self._size = size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,7 @@ from gputui.recording.reader import Reader
 
 # A writer that was killed leaves no summary, but none keeps a file for much longer than an hour.
 _ABANDONED_SECONDS = 2 * FILE_SECONDS
+_AS_WRITTEN = re.compile(rf"Z_[0-9a-f]+-\d+{re.escape(SUFFIX)}$")
 
 
 def expire(folder: Path, host: str, keep_seconds: float, say: Callable[[str], None]) -> None:
@@ -61,6 +63,8 @@ def _files_by_run(folder: Path) -> dict[str, list[Path]]:
 
 
 def _is_expired(path: Path, keep_seconds: float) -> bool:
+    if not _AS_WRITTEN.search(path.name):
+        return False  # someone has renamed or copied it, in order to keep it
     try:
         status = path.lstat()
         age = time.time() - status.st_mtime

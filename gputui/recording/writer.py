@@ -17,9 +17,10 @@ from gputui.base.units import MIB
 from gputui.model import codec
 from gputui.model.ending import Ending
 from gputui.model.privacy import public
+from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
 from gputui.recording import retention
-from gputui.recording.format import FILE_SECONDS, Header, file_name, summary_path
+from gputui.recording.format import FILE_SECONDS, EndingLine, Header, file_name, summary_path
 from gputui.recording.summary import Summary
 
 BATCH_SECONDS = 30
@@ -50,7 +51,8 @@ class Writer:
         self._started_at = math.inf
         self._opened_at = 0.0
         self._summary = Summary()
-        self._ending: Ending | None = None
+        self._ending: EndingLine | None = None
+        self._written_ending: tuple[Path, EndingLine] | None = None
         self._batch: list[Snapshot] = []
         self._batch_text = bytearray()
         self._syncing: threading.Thread | None = None
@@ -89,26 +91,28 @@ class Writer:
         self._write_ending()
         self._sync_in_background(path)
 
-    def end(self, ending: Ending) -> None:
+    def end(self, ending: Ending, progress: Progress | None = None) -> None:
         """Replaces any ending given before. It rides on a copy of the header, which older readers pass over."""
         if self._shared:  # others may not be able to read the log, or to see where it is
             ending = replace(ending, error=None, log=None)
-        self._ending = ending
+            progress = progress and replace(progress, loss=None, bad_losses=None)
+        self._ending = EndingLine(ending, progress)
         self.flush()
         self._write_ending()
 
     def _write_ending(self) -> None:
         """With no file open, it waits for the next."""
         ending = self._ending
-        if self._path is None or ending == self._summary.ending:
+        if self._path is None or ending is None or (self._path, ending) == self._written_ending:
             return
-        line = codec.encode({**asdict(self._header), "ending": ending})
+        line = codec.encode({**asdict(self._header), **asdict(ending)})
         try:
             _append(self._path, _member(line))
         except OSError as error:
             self._fail(error)
             return
-        self._summary.ending = ending
+        self._written_ending = (self._path, ending)
+        self._summary.ending = ending.ending
 
     def close(self) -> Path | None:
         """The file that was open. Readers see all of it now; `sync` makes it outlast a crash."""

@@ -20,7 +20,7 @@ from gputui.model.finding import Finding
 from gputui.model.progress import Progress
 from gputui.recording.catalog import Part
 from gputui.recording.summary import Entry
-from gputui.report.figures import GpuSummary, Report, tenths
+from gputui.report.figures import GpuSummary, ProcessSummary, Report, tenths
 from gputui.report.variation import outliers
 
 _MOST_NAMED = 2  # in the outcome; the rows name the rest
@@ -195,14 +195,21 @@ def main_command(report: Report) -> str | None:
 
 def _gpu_memory_peak(report: Report) -> int | None:
     """On its fullest GPU, without what others held there."""
-    own = Counter[tuple[str, int]]()
-    for process in report.processes:
-        own[process.host, process.gpu] += process.gpu_memory_peak_bytes or 0
     peaks = []
     for gpu in report.gpus:
-        held, whole = own[gpu.host, gpu.index], gpu.memory_peak_bytes
+        own = [each for each in report.processes if (each.host, each.gpu) == (gpu.host, gpu.index)]
+        held, whole = _most_at_once(own), gpu.memory_peak_bytes
         peaks.append(min(held, whole or held) if gpu.shared_seconds else whole or held)
     return max(peaks) or None
+
+
+def _most_at_once(processes: Sequence[ProcessSummary]) -> int:
+    """The sum of the memory peaks of those that ran at the same time."""
+    sums = [0]
+    for moment in {each.start for each in processes}:
+        running = [each for each in processes if each.start <= moment <= each.end]
+        sums.append(sum(each.gpu_memory_peak_bytes or 0 for each in running))
+    return max(sums)
 
 
 def array_size(parts: Iterable[Part], job: str) -> int | None:

@@ -22,6 +22,7 @@ from gputui.model import metrics, thresholds
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
 from gputui.model.process import ProcessKey
+from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
 from gputui.pipeline import Pipeline
 from gputui.report.advice import Run, advice
@@ -133,6 +134,11 @@ class ReportBuilder:
 
     def step_histories(self) -> list[StepHistory]:
         return [job.steps for job in self._jobs if job.steps]
+
+    def note_last_progress(self, last: Progress) -> None:
+        """Of a run that has ended, from its log."""
+        if len(histories := self.step_histories()) == 1:
+            histories[0].end_at(last)
 
     def build(self, job: str | None, ending: Ending | None = None) -> Report | None:
         if self._latest is None:

@@ -198,7 +198,8 @@ class Report(Struct, kw_only=True):
     request: Optional[str] = None  # the scheduler's flags for next time
     not_judged: list[str] = []
     stacks: list[StackGroup] = []
-    failed_jobs: dict[str, Ending] = {}  # by id, where it covers several and so has no `ending`
+    # By id, where it covers several and so has no `ending`, or where a job failed after its command.
+    failed_jobs: dict[str, Ending] = {}
 
     @property
     def has_failures(self) -> bool:
@@ -206,6 +207,9 @@ class Report(Struct, kw_only=True):
         return bool(self.failed_jobs) or (self.ending is not None and self.ending.failed)
 
     def failed_jobs_in_words(self) -> str | None:
+        if self.ending and (later := self.failed_jobs.get(self.job or "")):
+            error = f" {later.error_title}: {later.error}" if later.error else ""
+            return f"After that, the job {later.phrase}.{error}"
         each = [f"{job} ({ending.brief or 'error'})" for job, ending in self.failed_jobs.items()]
         return f"{counted(len(each), 'job')} failed: {listed(each)}." if each else None
 

@@ -33,9 +33,7 @@ class FoundEnding(NamedTuple):
 
 
 def ending_from_slurm(seen: Entry, is_a_run: bool) -> FoundEnding:
-    records, accounting_error = _look_up_if_seen(seen.name, seen)
-    own = [each for each in records if not each.array_id or seen.name in (each.id, each.number)]
-    started = [each for each in own if each.start]  # waiting elements have their array's number
+    started, accounting_error = _own_records(seen)
     told = next(iter(reports_of(started, accounting_error)), None)
     if told is None or told.ending is None:
         return FoundEnding()
@@ -45,11 +43,36 @@ def ending_from_slurm(seen: Entry, is_a_run: bool) -> FoundEnding:
     return found
 
 
+def later_failure(seen: Entry) -> Ending | None:
+    """Of a batch job whose recorded command had finished, such as in an evaluation that followed it."""
+    started, accounting_error = _own_records(seen)
+    if not any(map(_has_failed, started)):
+        return None
+    return reports_of(started, accounting_error)[0].ending
+
+
+def _own_records(seen: Entry) -> Remembered:
+    records, accounting_error = _look_up_if_seen(seen.name, seen)
+    own = [each for each in records if not each.array_id or seen.name in (each.id, each.number)]
+    started = [each for each in own if each.start]  # waiting elements have their array's number
+    return Remembered(started, accounting_error)
+
+
+def _has_failed(record: JobRecord) -> bool:
+    """An interactive job is often left to time out, which is no failure."""
+    return record.is_batch and record.ending is not None and record.ending.failed
+
+
 def completed_by_slurm(job_id: str, elements: list[Element], seen: Entry) -> list[Element]:
     """A recorded array's elements with the endings that they lack, and then those not recorded."""
-    ended = {element.job for element in elements if element.ending}
+    endings = {element.job: element.ending for element in elements}
     records, accounting_error = _look_up_if_seen(job_id, seen)
-    open_cases = [each for each in records if each.array_id == job_id and each.id not in ended]
+    open_cases = []
+    for record in records:
+        recorded = endings.get(record.id)
+        failed_later = recorded and not recorded.failed and _has_failed(record)
+        if record.array_id == job_id and (recorded is None or failed_later):
+            open_cases.append(record)
     told = {each.job: as_element(each) for each in reports_of(open_cases, accounting_error)}
     completed = []
     for element in elements:

@@ -25,7 +25,7 @@ from gputui.recording.summary import Entry
 from gputui.recording.writer import BATCH_SECONDS
 from gputui.report.builder import ReportBuilder
 from gputui.report.figures import Report
-from gputui.report.missing_endings import FoundEnding, ending_from_slurm
+from gputui.report.missing_endings import FoundEnding, ending_from_slurm, later_failure
 
 _UNFINISHED = (
     "No ending was recorded: it is still running or was killed, "
@@ -101,12 +101,23 @@ class Recorded(NamedTuple):
             job = selection.chosen.name
         found = FoundEnding(merger.ending())
         may_ask = self.asks_slurm and selection.until == math.inf
-        if found.ending is None and may_ask and selection.chosen:
-            found = ending_from_slurm(selection.chosen, merger.is_one_run)
+        failure = None
+        if may_ask and selection.chosen:
+            if found.ending is None:
+                found = ending_from_slurm(selection.chosen, merger.is_one_run)
+            elif not found.ending.failed:
+                failure = later_failure(selection.chosen)
+        if last_progress := merger.last_progress():
+            builder.note_last_progress(last_progress)
         # Samples that stop long before the job did cannot tell what a whole run takes.
-        report = builder.build(job, found.ending if found.is_seen_to_the_end else None)
+        report = builder.build(
+            job, found.ending if found.is_seen_to_the_end and not failure else None
+        )
         if report is None:
             return None
+        if failure and job:
+            report.ending, report.failed_jobs = found.ending, {job: failure}
+            report.advice[:0] = filter(None, [failure.advice])
         if found.ending and not found.is_seen_to_the_end:
             report.ending = found.ending
             report.advice[:0] = filter(None, [found.ending.advice])

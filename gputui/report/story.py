@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gputui.base import units
 from gputui.base.clock import Instant
 from gputui.findings.bottleneck import Bottleneck, Room, bottleneck, room_beside
@@ -56,6 +58,8 @@ def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: boo
     if verdict and verdict.spell.total.seconds < window.total.seconds / 2:
         verdict = None
     summary, reservation = _summary(tally, window), reserved_by(job, window)
+    if has_succeeded and summary.progress:
+        summary.progress = replace(summary.progress, seconds_left=None)
     summary.bottleneck = _bottleneck(job, window, findings)
     if not reservation:
         summary.room = _room(job, window)

@@ -198,7 +198,9 @@ def _ending(records: Sequence[JobRecord], reading: LogReading) -> Ending | None:
     if not by_slurm.failed:
         # A script's status is that of its last command, which may be an `echo`.
         is_finished = reading.progress is not None and reading.progress.is_finished
-        return failure.ending if failure and _is_fatal(failure) and not is_finished else by_slurm
+        # Many programs crash as they shut down. An exception then is a failed save or evaluation.
+        is_harmless = is_finished and failure is not None and failure.weight < Weight.EXCEPTION
+        return failure.ending if failure and _is_fatal(failure) and not is_harmless else by_slurm
     by_log = failure.ending if failure else Ending()
     cause = by_slurm.cause or by_log.cause
     if failure and by_slurm.cause:
@@ -349,7 +351,11 @@ def array_of(job_id: str, reports: Sequence[UnrecordedReport]) -> ArrayReport:
 
 
 def as_element(report: UnrecordedReport) -> Element:
-    (job,) = report.slurm
+    if not report.slurm:  # it is known only from its log
+        return Element(
+            job=report.job, ending=report.ending, progress=report.progress, is_recorded=False
+        )
+    job = report.slurm[0]
     return Element(
         job=report.job,
         state=None if report.ending else job.state.lower(),

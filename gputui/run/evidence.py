@@ -15,14 +15,14 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from gputui.collect.logs.errors import LogFailure
 from gputui.collect.logs.file import LogFile, NoLog
 from gputui.collect.logs.finder import find_logs
-from gputui.collect.logs.outcome import JobLog, LogEnds, failure_in
+from gputui.collect.logs.outcome import JobLog, LogEnds, failure_in, progress_in
 from gputui.collect.proc import cgroups, jobs
 from gputui.findings import xids
 from gputui.model import ending as causes
 from gputui.model.ending import Ending
+from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
 from gputui.run.tasks import Introduction
 from gputui.slurm.commands import SlurmUnreachable
@@ -32,6 +32,7 @@ from gputui.slurm.squeue import is_ending_at_its_time_limit
 _FAULT_SECONDS = 900  # the other ranks wait ten minutes for the one that a fault has killed
 _RECENT_SECONDS = 120  # torchrun gives the other ranks 30 s to stop
 _CONTAINED_MEMORY_ERROR = 94  # the GPU goes on, but the program is killed
+_LAST_PROGRESS_SECONDS = 0.5
 _MOST_LOGS = 64
 _SUMMARY_SEARCH_BYTES = 2**20
 _LOOKS_FOR_A_WARNING, _BETWEEN_LOOKS_SECONDS = 20, 0.05  # it may have to pass through srun
@@ -110,7 +111,7 @@ class Evidence:
         """Adds the cause and the error to an exit status or a signal."""
         for thread in filter(None, [self._question, *self._searches]):
             thread.join(max(deadline - time.monotonic(), 0))
-        failure = self._logged_failure()
+        failure = failure_in(self._recent_logs())
         ended_itself = ending.failed and not _was_ended_by(ending, _FROM_OUTSIDE)
         ended_itself &= ending.signal != signal.SIGKILL
         logged = Ending()
@@ -176,8 +177,15 @@ class Evidence:
                 self._logs.add(log.path)
                 self._sizes_when_found.setdefault(log.status.st_ino, log.status.st_size)
 
-    def _logged_failure(self) -> LogFailure | None:
-        """By the logs that were written to just now."""
+    def last_progress(self) -> Progress | None:
+        """The steps since the last sample would otherwise be missing. A slow disk is not waited for."""
+        found: list[Progress | None] = [None]
+        if reading := _in_background(lambda: found.append(progress_in(self._recent_logs()))):
+            reading.join(_LAST_PROGRESS_SECONDS)
+        return found[-1]
+
+    def _recent_logs(self) -> list[JobLog]:
+        """Those that were written to just now."""
         most_age = min(time.time() - self._started_at, _RECENT_SECONDS)
         logs = {}
         for path in sorted(self._logs):
@@ -187,7 +195,7 @@ class Evidence:
                     with open(path, "rb") as file:
                         ends = LogEnds.of_file(file, self._start_of(file, log.status.st_ino))
                     logs[log.path] = JobLog(log.path, ends, log.status.st_mtime)
-        return failure_in(list(logs.values()))
+        return list(logs.values())
 
     def _start_of(self, file: BinaryIO, inode: int) -> int:
         """Where this run began to write. A job's steps share a log."""

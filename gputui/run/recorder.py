@@ -220,10 +220,13 @@ class Recorder:
         if self._listener:
             sharing.stop_admitting(self._listener)
         saved = bool(self._writer.files) and not self._writer.failing
+        progress = self._evidence.last_progress() if self._report_builder.step_histories() else None
+        if progress:
+            self._report_builder.note_last_progress(progress)
         if self._speaks and not self._source.failure:
             self._messages.summarize(self._report_builder, self._ending, saved)
         if self._ending:
-            self._writer.end(self._ending)
+            self._writer.end(self._ending, progress)
         path = self._writer.close()
         if self._notifier:
             self._notifier.close(self._last_event())

@@ -232,9 +232,9 @@ def records_of(queued: list[Row], accounted: list[Row]) -> list[JobRecord]:
     steps = defaultdict(list)
     for row in accounted:
         job_id, _, step = row["JobID"].partition(".")
-        if step:
+        if step and not _is_our_watcher(row):
             steps[job_id].append(row)
-        else:
+        elif not step:
             jobs.update(dict.fromkeys(elements(job_id), row))
     for row in queued:
         for job_id in elements(row["JobID"]):
@@ -247,6 +247,11 @@ def records_of(queued: list[Row], accounted: list[Row]) -> list[JobRecord]:
                 jobs[job_id] = {**stored, **row}
     in_order = sorted(jobs, key=lambda job_id: list(map(int, re.findall(r"\d+", job_id))))
     return [_record(job_id, jobs[job_id], steps[job_id]) for job_id in in_order]
+
+
+def _is_our_watcher(step: Row) -> bool:
+    """The name alone does not tell, since `srun gputui run` gives a job's own work the same."""
+    return "--job-name=gputui " in step.get("SubmitLine", "")
 
 
 def elements(job_id: str) -> list[str]:

@@ -80,6 +80,14 @@ def test_printing_never_loads_textual(arguments):
     assert subprocess.run([sys.executable, "-c", script], stdout=subprocess.DEVNULL).returncode == 0
 
 
+@pytest.mark.parametrize("words", ["report", "report --html", "run -- python"])
+def test_bash_still_completes_file_names(words, tmp_path):
+    (tmp_path / "train.py").touch()
+    script = f"""eval "$({GPUTUI} completion bash)"; f=$(complete -p gputui | awk '{{print $(NF-1)}}')
+    COMP_WORDS=(gputui {words} tra); COMP_CWORD={len(words.split()) + 1}; $f; echo ${{COMPREPLY[*]}}"""
+    assert subprocess.run(["bash", "-c", script], capture_output=True, text=True, cwd=tmp_path).stdout == "train.py\n"
+
+
 def test_bash_completes_commands_and_flags():
     script = f"""eval "$({GPUTUI} completion bash)"; f=$(complete -p gputui | awk '{{print $(NF-1)}}')
     COMP_WORDS=(gputui rep); COMP_CWORD=1; $f; echo ${{COMPREPLY[*]}}

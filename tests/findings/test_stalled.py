@@ -239,3 +239,11 @@ def test_gpus_that_spin_with_no_process_need_a_reset(in_container, kind, words):
     assert (found.kind, found.severity) == (kind, "warning")
     assert words in found.advice
     assert ("end the job" in found.advice) == in_container
+
+
+def test_neighbours_that_a_filter_has_left_out_still_share_the_gpu():
+    def at(t):
+        card = (training if t < 100 else resting)(process_count=4)
+        return [card], [process(utilization_percent=card.utilization_percent, **OLD)]
+
+    assert "with 4 sharing the GPU" in only(at).message

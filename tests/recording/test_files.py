@@ -141,6 +141,8 @@ def test_retention_deletes_only_its_own_closed_old_files(tmp_path):
     summary_path(still_open).unlink()
     others = [*record(tmp_path, SAMPLES, Header.new("run")), *record(tmp_path, [snapshot(0, host="gpu02")])]
     others.append(save(tmp_path / "gpu01_node_mine.jsonl.gz", SAMPLES))
+    others.append(old.with_name(old.name.replace(".jsonl", "-KEEP.jsonl")))
+    others[-1].write_bytes(old.read_bytes())
     for path in [old, still_open, *others]:
         os.utime(path, (0, time.time() - (600 if path == still_open else 99_999)))
     retention.expire(tmp_path, "gpu01", 60, lambda _: None)

@@ -2,6 +2,7 @@ import csv
 import io
 
 import pytest
+from msgspec.structs import replace
 
 from gputui.base.units import GIB
 from gputui.model.ending import HOST_MEMORY, TIME_LIMIT, Ending
@@ -191,3 +192,12 @@ def test_an_element_that_died_before_it_used_its_gpu_is_counted(report, tmp_path
     own = report(tmp_path, "--job", "3_1")
     assert own.startswith(" Job 3_1 on gpu01")
     assert "Job 5" not in own
+
+
+def test_programs_that_followed_each_other_on_a_shared_gpu_do_not_add_up(report, tmp_path):
+    for start in (0, 1000):
+        shared = [
+            replace(each, gpus=(gpu(process_count=2),)) for each in samples("4", start=start, gib=2, array_job="3_0")
+        ]
+        run(tmp_path, "4", shared)
+    assert report(tmp_path, "--job", 3, "--json")["elements"][0]["gpu_memory_peak_bytes"] == 2 * GIB

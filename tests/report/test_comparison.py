@@ -188,3 +188,18 @@ def test_it_says_where_the_time_goes_in_the_steady_phase(report, tmp_path):
     assert "its GPUs' time 90% working 100% working 10% starting" in out
     assert "its code's time 75% waiting for input, train.py:61 not sampled 25% waiting for the GPU, train.py:70" in out
     assert "compiling" not in out
+
+
+@pytest.mark.parametrize("names", [[], ["7"]])
+def test_two_runs_in_one_allocation_are_compared(report, tmp_path, names):
+    run(tmp_path, "6", samples("6", rate=1), command=TRAIN)
+    run(tmp_path, "7", samples("7", start=1000, rate=2), command=f"{TRAIN} --workers 2")
+    run(tmp_path, "7", samples("7", start=2000, rate=5), command=f"{TRAIN} --workers 8")
+    assert "B is faster than A: 2.50 times" in report(tmp_path, "--compare", *names)
+
+
+def test_the_stages_of_a_job_are_not_taken_for_its_two_last_runs(report, tmp_path):
+    run(tmp_path, "6", samples("6", rate=1), command=TRAIN)
+    run(tmp_path, "7", samples("7", start=1000, rate=2), command=TRAIN)
+    run(tmp_path, "7", samples("7", 100, start=2000, rate=50), command="python evaluate.py")
+    assert "B is faster than A: 2.00 times" in report(tmp_path, "--compare")

@@ -10,6 +10,7 @@ from gputui.base.units import GIB
 from gputui.recording.format import Header
 from gputui.report import unrecorded
 from gputui.slurm import accounting, commands
+from tests.report.runs import run, samples
 from tests.timelines import START, process, record, snapshot
 
 END = START + 3600
@@ -114,7 +115,8 @@ def test_each_peak_is_that_of_the_step_in_which_it_was_highest(sacct, report):
         ("FAILED", "0:9", STEPS, (None, 9, "killed", None)),
         ("FAILED", "0:11", STEPS, (None, 11, None, None)),
         ("COMPLETED", "0:0", STEPS + TRACEBACK + "done\n", (None, None, None, "KeyError: 'lr'")),
-        ("COMPLETED", "0:0", STEPS + "step 100/100 loss 2\n" + TRACEBACK, (0, None, None, None)),
+        ("COMPLETED", "0:0", STEPS + "step 100/100 loss 2\n" + TRACEBACK, (None, None, None, "KeyError: 'lr'")),
+        ("COMPLETED", "0:0", STEPS + "step 100/100 loss 2\nSegmentation fault (core dumped)\n", (0, None, None, None)),
         (
             "COMPLETED",
             "0:0",
@@ -247,8 +249,8 @@ def test_slurm_does_not_answer_for_named_files_or_a_part_of_a_job(sacct, report,
 def test_a_recording_that_stops_early_gets_the_ending_and_no_shorter_request(sacct, report, tmp_path):
     sacct()
     limits = {"scheduler": "slurm", "time_limit_seconds": 14400}
-    samples = [snapshot(t, processes=[process(**limits, time_left_seconds=14400 - t)]) for t in range(300)]
-    record(tmp_path / "recordings", samples)
+    seen = [snapshot(t, processes=[process(**limits, time_left_seconds=14400 - t)]) for t in range(300)]
+    record(tmp_path / "recordings", seen)
     found = report("--job", 7, "--json")
     assert (found["ending"]["exit_status"], found["request"]) == (0, "--gpus=1 --time=04:00:00")
     assert found["not_judged"] == ["The job went on for 55m01s after its last sample."]
@@ -258,3 +260,34 @@ def test_a_recording_that_stops_early_gets_the_ending_and_no_shorter_request(sac
 def test_the_log_restores_a_status_that_sacct_has_cut(sacct, report, said, status):
     sacct(f"{STEPS}slurm_script: line 4:  4324 {said}      python a.py\n", State="FAILED", ExitCode="11:0")
     assert report("--job", 7, "--json")["ending"]["exit_status"] == status
+
+
+def test_a_job_that_failed_after_its_recorded_command_had_finished(sacct, report, tmp_path):
+    run(tmp_path / "recordings", "7", samples("7"))
+    sacct(STEPS + TRACEBACK, State="FAILED", ExitCode="1:0")
+    text = words(report("--job", 7))
+    assert "finished with exit status 0. After that, the job failed with exit status 1. First error: KeyError" in text
+    assert "No findings" not in text
+    sacct(State="TIMEOUT", steps=[{"JobID": "7.0"}])  # an interactive job
+    assert report("--job", 7, "--json")["failed_jobs"] == {}
+
+
+def test_an_element_that_failed_after_its_recorded_command_had_finished(sacct, report, tmp_path):
+    run(tmp_path / "recordings", "8", samples("8", array_job="7_1"))
+    sacct(JobID="7_1", JobIDRaw=8, State="TIMEOUT", steps=[{"JobID": "7_1.batch"}])
+    assert "1 reached its time limit: 7_1" in words(report("--job", 7))
+
+
+@pytest.mark.parametrize(("ids", "rows"), [("5,7", ["7", "5"]), ("7,9", ["7"])])
+def test_of_several_ids_slurm_tells_of_those_not_recorded(sacct, report, tmp_path, ids, rows):
+    run(tmp_path / "recordings", "5", samples("5"))
+    sacct(State="TIMEOUT")
+    found = report("--job", ids, "--json")
+    assert [each["job"] for each in found["elements"]] == rows
+    assert found["failed_jobs"]["7"]["cause"] == "time_limit"
+
+
+def test_the_step_that_watched_a_job_is_no_part_of_its_use(sacct, report):
+    watcher = {"JobID": "7.0", "SubmitLine": "srun --job-name=gputui --overlap", "TRESUsageInTot": "mem=20G"}
+    sacct(steps=[{}, watcher])
+    assert "RAM peak 8.0G" in words(report("--job", 7))

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 from gputui.model.ending import Ending, most_telling
 from gputui.run.evidence import Evidence
 from gputui.run.tasks import Introduction
-from tests.commands import eventually, json_of
+from tests.commands import GPUTUI, eventually, json_of
 from tests.run.helpers import await_recording, lines_recorded, recorded_ending, running
 from tests.standin.node import Scenario
 from tests.standin.scenarios import working_h100
@@ -127,7 +128,25 @@ def test_the_ending_repeats_the_header_which_is_all_that_the_first_release_passe
     assert list(last.items()) == [
         *header.items(),
         ("ending", {"exit_status": 0, "signal": None, "cause": None, **NO_ERROR}),
+        ("progress", None),
     ]
+
+
+def test_the_steps_after_the_last_sample_count(one_gpu, log, tmp_path):
+    go = tmp_path / "go"
+    program = f"{CLAIM}; seq -f 'step %g/50' 1 9; until [ -e {go} ]; do sleep 0.05; done; seq -f 'step %g/50' 10 50"
+    with log.open("w") as file:
+        child = subprocess.Popen(
+            [GPUTUI, "run", "-n", "0.2", "--", "sh", "-c", program], env=one_gpu, stdout=file, stderr=file
+        )
+    await_recording()
+    try:
+        eventually(lambda: any(each["progress"] for line in lines_recorded() for each in line.get("processes", ())))
+    finally:
+        go.touch()
+    assert child.wait() == 0 and "step 50 of 50 (100%)" in log.read_text()
+    progress = json_of("report", "--last")["per_job"][0]["progress"]
+    assert (progress["step"], progress["seconds_left"]) == (50, None)
 
 
 def test_an_xid_that_kills_the_process_between_samples_is_kept(node, log):

@@ -18,18 +18,18 @@ from gputui.output import console, listing, people, unrecorded
 from gputui.output import report as text
 from gputui.output.array import array_lines
 from gputui.output.tables import csv_bytes
-from gputui.recording.catalog import ShowProgress, entries
+from gputui.recording.catalog import ShowProgress, Warn, entries
 from gputui.recording.inputs import NothingRecorded
 from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry
 from gputui.render.line import DIM, REVERSE, Line
-from gputui.report.array import ArrayReport, array_report, array_size, element_of
+from gputui.report.array import ArrayReport, Element, array_report, array_size, element_of
 from gputui.report.figures import Report
 from gputui.report.log import report_on_logs
 from gputui.report.missing_endings import completed_by_slurm
 from gputui.report.people import report_on_people
 from gputui.report.recorded import Recorded, Reported, title_of
-from gputui.report.unrecorded import array_of, reports_on
+from gputui.report.unrecorded import array_of, as_element, reports_on
 from gputui.slurm.squeue import JOB_ID
 
 _WIDEST = 120
@@ -119,17 +119,21 @@ def _report_on_recordings(options: Options) -> None:
     with options.catalog(warn) as catalog, console.ProgressBar("reading", look) as progress:
         parts = catalog.parts(summarize=not options.all, progress=progress)
         jobs = [] if options.all else entries(parts, selection)
+        others: list[Element] = []
         if jobs and (missing := _not_among(jobs, selection.query.jobs)):
-            warn(f"nothing is recorded of {listed(missing)} in {catalog.inputs}")
+            if _may_ask_slurm(options) and not options.last:
+                others = _told_by_slurm(missing, warn)
+            else:
+                warn(f"nothing is recorded of {listed(missing)} in {catalog.inputs}")
         if jobs and options.last:
             selection, jobs = selection.only(jobs[0]), []
-        elif selection.query.jobs and not _are_several(selection, jobs):
+        elif selection.query.jobs and not (others or _are_several(selection, jobs)):
             selection, jobs = _narrowed(selection, jobs), []
         recorded = Recorded(
             str(catalog.inputs), parts, options.patience, options.every, warn, not options.demo
         )
         if _asks_for_each(recorded, selection, jobs):
-            _report_on_each(options, recorded, selection, jobs, progress)
+            _report_on_each(options, recorded, selection, jobs, others, progress)
         elif options.html is not None:
             _write_pages(options, recorded, selection, jobs, progress)
         elif len(jobs) > 1 and not options.every:
@@ -163,17 +167,21 @@ def _report_on_people(options: Options) -> None:
 
 
 def _report_on_unrecorded(options: Options, nothing: NothingRecorded) -> None:
-    """Slurm is asked only about the whole of a job, and not about files that may be from elsewhere."""
     selection = options.selection()
     job, *others = selection.query.jobs or [""]
     if step := re.fullmatch(r"([\d_+]+)\.(batch|extern|\d+)", job):
         raise Failure(f"{nothing} If {job} is a step of Slurm's, use --job {step[1]}.")
     if not JOB_ID.fullmatch(job) or options.demo:
         raise nothing
-    is_narrowed = selection != Selection(Query(jobs=(job,))) or options.every or options.all
-    if others or is_narrowed or options.named_paths():
+    if not _may_ask_slurm(options):
         raise Failure(f"{nothing} `gputui report --job {job}`, with nothing else, asks Slurm.")
     pages = _pages(options)
+    if others:
+        elements = _told_by_slurm(selection.query.jobs, console.warn)
+        if not elements:
+            raise nothing
+        _print_array(options, array_report(",".join(selection.query.jobs), elements), pages, {})
+        return
     reports = reports_on(job)
     if options.csv:
         console.write(unrecorded.as_csv(reports))
@@ -185,6 +193,23 @@ def _report_on_unrecorded(options: Options, nothing: NothingRecorded) -> None:
         console.write(codec.encode(reports[0]))
     else:
         _print(options, unrecorded.as_lines(reports[0], _width()))
+
+
+def _may_ask_slurm(options: Options) -> bool:
+    """Only about the whole of a job, and not about files that may be from elsewhere."""
+    selection = options.selection()
+    is_whole = selection == Selection(Query(jobs=selection.query.jobs))
+    return is_whole and not (options.every or options.all or options.demo or options.named_paths())
+
+
+def _told_by_slurm(jobs: Sequence[str], warn: Warn) -> list[Element]:
+    elements: list[Element] = []
+    for job in jobs:
+        try:
+            elements += map(as_element, reports_on(job))
+        except Failure as failure:
+            warn(str(failure))
+    return elements
 
 
 def _pages(options: Options) -> Pages | None:
@@ -218,6 +243,7 @@ def _report_on_each(
     recorded: Recorded,
     selection: Selection,
     jobs: Sequence[Entry],
+    unrecorded_jobs: list[Element],
     progress: console.ProgressBar,
 ) -> None:
     pages = _pages(options)
@@ -233,7 +259,7 @@ def _report_on_each(
     if job and selection == Selection(Query(jobs=(job,))):
         size = array_size(recorded.parts, job)
         elements = completed_by_slurm(job, elements, jobs[0])
-    array = array_report(job, elements, reports, size)
+    array = array_report(job, elements + unrecorded_jobs, reports, size)
     progress.clear()
     if options.every and not options.json and not options.csv:
         lines: list[Line] = []

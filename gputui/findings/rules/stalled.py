@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 
 from gputui.base import units
@@ -82,7 +81,7 @@ def _fell_silent(job: JobHistory, window: Window, stop: Stop) -> Finding:
     if load_before < thresholds.RESTING_PERCENT:
         have = agreeing(evidence.gpus, "has", "have")
         message = f"{gpus_named(evidence.gpus)} worked now and then, and {have} stopped"
-    if not evidence.has_worked and (evidence.stepped_at or math.inf) < stop.segment.start:
+    if not evidence.has_worked and evidence.stepped_at:
         message = f"{gpus_that(evidence.gpus, 'is', 'are')} at 0%, and the job's steps have stopped"
     counts = doings(evidence, evidence.gpus)
     if counts:
@@ -143,7 +142,10 @@ def _doings_clause(counts: Counter[str]) -> str:
 
 
 def _company(evidence: JobEvidence) -> str:
-    sharing = max(len(each.processes) + len(each.neighbours) for each in evidence.gpus)
+    sharing = max(
+        each.gpu.process_count or len(each.processes) + len(each.neighbours)
+        for each in evidence.gpus
+    )
     which = agreeing(evidence.gpus, "the", "each")
     if sharing > 1:
         return f"with {sharing} sharing {which} GPU"
