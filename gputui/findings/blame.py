@@ -214,7 +214,9 @@ def _of_the_odd_one(
     is_to_blame = is_telling and _is_to_blame(odd, spent, load)
     if others:
         theirs = _activities(others.shares)[0]
-        said += f" {_capital(_who(finding, others))} spent {theirs.in_words()}."
+        # A launch or a backward pass that never returns is a wait.
+        activity = "waiting" if is_a_stop and theirs.kind == kinds.LAUNCHING else None
+        said += f" {_capital(_who(finding, others))} spent {theirs.in_words(activity)}."
         if is_telling and theirs.kind in _IN_STEP:
             # Equal ranks would hide equal waits for the GPU, unless this one's GPU hangs.
             is_to_blame |= _is_to_blame(odd, spent, 0) and load * 100 < thresholds.SPINNING_PERCENT

@@ -42,6 +42,7 @@ PAGE = REPORT._replace(gpu_samples=8000, ranges=True)
 class ProcessHistory:
     def __init__(self, process: Process, now: float, depth: Depth) -> None:
         self.process = process
+        self.last_read = process  # a sample that falls just after its end has none of its limits
         self.first_seen = self.last_seen = now
         self.grew_at = -math.inf
         self.blocked_share = 0.0  # of its latest samples, in which it waited for I/O
@@ -59,6 +60,8 @@ class ProcessHistory:
             self.blocked_share += (is_blocked - self.blocked_share) / thresholds.BLOCKED_SAMPLES
         span = now - self.last_seen
         self.process = process
+        if not process.error:
+            self.last_read = process
         self.last_seen = now
         self.series.add(now, span if span <= gap_seconds else 0, process)
 

@@ -366,7 +366,9 @@ class JobHistory:
         oldest = max(known(self.latest_processes(), "running_seconds"), default=math.inf)
         first_lines_age = oldest * thresholds.FIRST_LINES_SHARE - thresholds.LOG_SLACK_SECONDS
         written_at = segment.end - log_age
-        if log_age > first_lines_age or written_at >= self.first_seen:
+        steps = self.present_steps
+        has_counted = steps is not None and self._was_found_between_steps(steps)
+        if (log_age > first_lines_age and not has_counted) or written_at >= self.first_seen:
             return None
         return written_at
 

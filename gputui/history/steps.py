@@ -130,9 +130,16 @@ class StepHistory:
         self._steps_since += steps
         self._advances_since += 1
         seconds = now - self._first_advance_at
+        rate = self._steps_since / seconds
+        is_young = seconds < self._patience * thresholds.YOUNG_PATIENCES
+        if (
+            is_young
+            and rate > (self.progress.steps_per_second or rate) * thresholds.SKIPPING_FACTOR
+        ):
+            self._forget_pace()
+            return
         if seconds < self._patience * thresholds.USUAL_PACE_PATIENCES or not self.knows_its_rhythm:
             return
-        rate = self._steps_since / seconds
         if self.best_pace is None or rate >= self.best_pace.steps_per_second:
             self.best_pace = Pace(rate, self._first_advance_at, now)
 

@@ -214,6 +214,7 @@ LEAST_STEPS = 10  # for the log's own rate to count, since the first include the
 OVERRUN_FACTOR = 1.05  # of the time left; estimates waver
 # A job that is this many times further on than its age and pace allow has resumed from a checkpoint.
 RESUMED_FACTOR = 3
+SKIPPING_FACTOR = 10  # steps this much quicker than those after them were skipped, not done
 # Under mixed precision a step or two may overflow. Either of these is more than that.
 MANY_BAD_LOSSES = 20
 LEAST_BAD_LOSSES = 3

@@ -30,6 +30,8 @@ class Event(Struct, frozen=True, kw_only=True):
         place = finding.host
         if finding.job:
             place = f"{finding.host}, job {finding.job}"
+        elif finding.pids:
+            place = f"{finding.host}, PID {finding.pids[0]}"
         return cls(
             event="warning",
             time=Instant(time.time()),

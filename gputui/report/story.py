@@ -11,6 +11,7 @@ from gputui.base.clock import Instant
 from gputui.findings.bottleneck import Bottleneck, Room, bottleneck, room_beside
 from gputui.findings.engine import Occurrence, explained, judge, merged
 from gputui.findings.log import FindingLog
+from gputui.findings.rules.progress import unjudged_silence, with_recovery
 from gputui.findings.rules.underused import ReservedMemory, reserved_by, underuse
 from gputui.findings.window import Means, Window, in_use
 from gputui.history.assignment import Assignment
@@ -51,7 +52,7 @@ def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: boo
     occurrences = judge(job, window, log.of_readings(job))
     if has_succeeded:  # in time after all
         occurrences = [each for each in occurrences if each.finding.kind != "overrun"]
-    findings = list(merged(job, occurrences))
+    findings = [with_recovery(job, each) for each in merged(job, occurrences)]
     verdict = None
     if any(finding.kind == "underused" for finding in findings):
         verdict = underuse(job, window)
@@ -123,7 +124,7 @@ def _room(job: JobHistory, window: Window) -> Room | None:
 def _last_process(job: JobHistory) -> Process | None:
     histories = [each for assignment in job.assignments.values() for each in assignment.processes]
     latest = max(histories, key=lambda each: each.last_seen, default=None)
-    return latest.process if latest else None
+    return latest.last_read if latest else None
 
 
 def _summary(tally: JobTally, window: Window) -> JobSummary:
@@ -193,6 +194,8 @@ def _stoppage(
 def _doubt(job: JobHistory, window: Window) -> str | None:
     """So that the rules' silence is not taken for good news."""
     phases, current = window.phases, window.current
+    if not window.stops and (silence := unjudged_silence(job)):
+        return silence
     if current and phases.starting and phases.starting[-1] is current:
         return "it may still be starting" if job.occupied else None
     pause = phases.undecided[-1] if phases.undecided else None

@@ -179,3 +179,11 @@ def test_a_profile_outlasts_the_join_with_another_recorders_samples():
     overlap.add("record", later := my_ranks(1, [30, 30]), False)
     assert len(overlap.join(later).profiles) == 2
     assert overlap.join(later).profiles == ()
+
+
+def test_ranks_that_never_return_from_a_launch_are_said_to_wait():
+    def spends(t, pid):
+        return [share("python", 200, "fetch", 9, "sleep")] if pid == 100 else [share("launching", 200, "step", 70)]
+
+    finding = found(spends, lambda t: [95 if t < 300 else 0] * 3)
+    assert "Ranks 1 and 2 spent 100% waiting, in step (train.py:70)" in finding.message

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from gputui.base.units import GIB
 from gputui.model.ending import Ending
@@ -238,3 +239,41 @@ def test_a_job_that_is_found_at_rest_between_two_steps_has_stalled_since_the_las
 def test_the_steps_of_an_earlier_run_or_of_a_finished_phase_make_no_stall():
     assert findings(found_at_rest(39, 3600, 10), 200) == []
     assert [each.kind for each in findings(found_at_rest(5000, 600, OLD), 130)] == ["idle"]
+
+
+def test_a_resumed_job_has_not_slowed_once_it_stops_skipping():
+    def at(t):
+        step = min(500 * t, 4980 + 2 * t)
+        rate = step / t if 0 < t < 35 else 2
+        return Progress(step, steps_per_second=rate, steps_seen=step, step_age_seconds=0)
+
+    assert findings(job(at), 1200) == []
+
+
+def test_a_hang_after_a_short_run_is_dated_by_its_log_long_after():
+    def at(t):
+        stopped = Progress(39, 2000, step_age_seconds=30_000 + t)
+        rank = {"running_seconds": 31_000 + t, "log_age_seconds": 30_000 + t, "progress": stopped, "rank_count": 3}
+        return [spinning(0), spinning(1), resting(2)], [process(100 + n, n, rank=n, **rank) for n in range(3)]
+
+    (found,) = watched(samples(at, 6, interval=1)).log.active()
+    assert (found.kind, began(found)) == ("waiting", -30_000)
+    assert "has cost 8h20m" in found.message
+
+
+def test_a_report_says_that_a_loss_recovered():
+    at = job(logged(steady, loss_at=lambda step: None if 400 <= step < 600 else 2.0))
+    (found,) = built(samples(at, 600)).build("7", Ending(0)).findings
+    assert (found.kind, found.severity) == ("diverged", "note") and "then recovered" in found.message
+
+
+def test_steps_that_had_stopped_on_a_shared_gpu_are_not_passed_over():
+    at = job(lambda t: Progress(90, 2000, step_age_seconds=70 + t), lambda t: training(process_count=2))
+    (doubt,) = built(samples(at, 20), patience=3).build(None).not_judged
+    assert "its log has had no step for 1m" in doubt
+
+
+def test_a_sample_just_after_the_end_keeps_the_limits():
+    *seen, last = samples(job(logged(steady, total=5716), limit=400, age=0))
+    ended = replace(last, processes=(process(error="it has just ended"),))
+    assert built([*seen, ended]).build("7", Ending(cause="time_limit")).request.endswith("--time=01:00:00")

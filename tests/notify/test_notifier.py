@@ -3,6 +3,7 @@ import subprocess
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from gputui.base.clock import Instant
 from gputui.model.ending import Ending
@@ -117,3 +118,8 @@ def test_record_tells_of_a_fault(node, inbox):
         finally:
             child.terminate()
     assert [event["finding"]["kind"] for event in inbox.events()] == ["hardware"]
+
+
+def test_a_warning_outside_a_scheduler_names_its_process():
+    warning = replace(finding("a", message="Its loss is NaN."), job=None, pids=(41,))
+    assert Event.of_warning(warning).message.endswith(", PID 41: Its loss is NaN.")

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Hashable
 
 from gputui.collect.logs.shapes import BAR, BATCH, EPOCH, Mention
+from gputui.model.thresholds import SKIPPING_FACTOR
 
 _RISES_TO_BELIEVE_A_FALL = 2
 _LASTING_SECONDS = 60
@@ -15,6 +16,7 @@ _WINDOW_SECONDS = 600
 _LONGEST_WINDOW_SECONDS = 3 * 3600
 _WINDOW_PAUSES = 20  # so a pause leaves the window only when it has become 5% of it
 _POINT_SECONDS = 5
+_STEADY_POINTS = 5
 
 
 class RateWindow:
@@ -41,9 +43,20 @@ class RateWindow:
         if len(points) > 1 and points[-1][0] - points[-2][0] < _POINT_SECONDS:
             points.pop()
         points.append((time, position))
+        self._drop_skipped_steps()
         window = min(_WINDOW_PAUSES * self._longest_pause, _LONGEST_WINDOW_SECONDS)
         while len(points) > 2 and time - points[1][0] >= max(window, _WINDOW_SECONDS):
             points.popleft()
+
+    def _drop_skipped_steps(self) -> None:
+        """A resumed job may race through the steps that it has done before."""
+        if len(self._points) < _STEADY_POINTS + 2:
+            return
+        last = [self._points[place] for place in range(-_STEADY_POINTS - 2, 0)]
+        rates = [(b - a) / max(end - start, 1) for (start, a), (end, b) in zip(last, last[1:])]
+        if max(rates[:2]) > max(rates[2:]) * SKIPPING_FACTOR:
+            self._points.clear()
+            self._points.extend(last[2:])
 
     def rate(self, now: float = 0) -> float | None:
         """A pause that is still going on counts once it is longer than any before."""
@@ -217,6 +230,7 @@ def _outranks_its_like(new: StepCounter, own: StepCounter) -> bool:
         return True
     if own.is_near_its_end and not own.restarts and latest.elapsed is not None:
         return latest.elapsed > min(own.expected_seconds, _LASTING_SECONDS)
-    if old.total and not latest.total and not own.is_near_its_end:
+    is_between_epochs = old.epoch is not None and latest.epoch is None and own.is_near_its_end
+    if is_between_epochs or (old.total and not latest.total and not own.is_near_its_end):
         return new.passes > _MOST_PASSES
     return new.passes > min(max(own.advances, _FEWEST_PASSES), _MOST_PASSES) or own.is_after_a_gap

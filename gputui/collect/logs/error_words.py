@@ -89,7 +89,7 @@ ECHO = _any_of(
     r"ChildFailedError|SignalException|Process(Raised|Exited)Exception|CalledProcessError",
     r"Dist(Backend|Network|Store)Error|Rendezvous\w*Error|NCCL (error|communicator was aborted)",
     r"Connection (closed|reset) by|Broken ?[Pp]ipe|\bEOFError|BrokenProcessPool|CancelledError",
-    r"Engine\w*DeadError|RayActorError|ActorDiedError|RayTaskError|SystemExit",
+    r"Engine\w*DeadError|RayActorError|ActorDiedError|RayTaskError|SystemExit|ExceptionGroup",
     r"(Engine core|WorkerProc) initialization failed|Engine process failed|died unexpectedly",
     r"[Ss]ee (the )?(root cause|stack trace)|exited unexpectedly|is killed by signal",
     r"(failed|exited) with (return|exit) code",

@@ -9,6 +9,7 @@ equals the first.
 from __future__ import annotations
 
 import re
+import signal
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,6 +52,9 @@ _PYTHON_M = "_run_module_as_main"
 _OUTERMOST = ("<module>", _PYTHON_M, "_bootstrap", "_wrap", "_worker_loop")
 _MPI_RANK = re.compile(r"(?:process|invoked on) rank (\d{1,6})")
 _TORCHRUN_RANK = re.compile(r" +rank +: (\d{1,6}) \(local_rank")
+_SPAWNED_RANK = re.compile(r"[Pp]rocess (\d{1,6}) terminated with")
+_SIGNAL_STATUS = re.compile(r"failed \(exitcode: -(\d{1,2})\)")
+_GROUP_MARGIN = re.compile(r"^ {2,12}\| ")  # of the tracebacks in an ExceptionGroup
 _INSET = (" ", "\t", "│")  # quoted code, or the inside of a report or of Rich's box
 # bash begins with the script's path, which under Slurm is a copy's, and fills a narrow column.
 _SHELL_PLACE = re.compile(r"\S+: line (\d+): +(.+)")
@@ -150,6 +154,7 @@ class ErrorFinder:
         self._errors: list[_Error] = []
         self._speakers: dict[int | None, _Speaker] = defaultdict(_Speaker)
         self._torchrun_report: _Error | None = None
+        self._spawned_rank: int | None = None  # whose error `mp.spawn` is about to pass on
         self._steps = 0
         self._lines = 0
 
@@ -159,6 +164,8 @@ class ErrorFinder:
         if len(line) > LONGEST_LINE:
             line = line[: LONGEST_LINE // 2] + " … " + line[-LONGEST_LINE // 2 :]
         rank, fields, text = _parts_of(line)
+        if " terminated with" in text and (named := _SPAWNED_RANK.search(text)):
+            self._spawned_rank = int(named[1])
         speaker = self._speakers[rank]
         unfinished, speaker.unfinished = speaker.unfinished, None
         if not text or text.startswith("gputui") or self._follow_traceback(speaker, text):
@@ -273,6 +280,8 @@ class ErrorFinder:
         if error.cause == causes.DISK_FULL and words.LOOKALIKE.search(speaker.last_file):
             error.cause, error.is_whole = None, True
         error.is_uncaught = speaker.first_frame in _OUTERMOST
+        if rank is None:
+            error.rank, self._spawned_rank = self._spawned_rank, None
         self._speakers[rank] = _Speaker(exception=error, unfinished=error)
         earlier = speaker.exception
         if earlier and speaker.link:
@@ -296,6 +305,7 @@ class ErrorFinder:
 def _parts_of(line: str) -> tuple[int | None, str, str]:
     """The rank, what loggers put first, and the message. A bar that the line is glued to goes."""
     rank, text = split_prefix(line)
+    text = _GROUP_MARGIN.sub("", text)
     if ("/s" in text or "%|" in text or "s/it" in text) and (bar := _BAR.match(text)):
         rank, text = _inner_part(rank, text[bar.end() :])
     fields = ""
@@ -337,7 +347,17 @@ def _first_real(errors: Sequence[_Error]) -> LogFailure | None:
     error = max(errors, key=lambda error: error.weight, default=None)
     if error is None:
         return None
+    if error.weight == Weight.ECHO:
+        error = _silent_culprit(errors) or error
     return LogFailure(error.weight, _ending_of(error), may_be_survived=error.may_be_survived)
+
+
+def _silent_culprit(errors: Sequence[_Error]) -> _Error | None:
+    """The launcher's word on a rank that left without one of its own, as after `sys.exit`."""
+    speakers = {error.rank for error in errors if error.kind != Weight.ECHO}
+    reports = (error for error in errors if error.kind == Weight.ECHO and error.rank is not None)
+    first = next(reports, None)
+    return first if first and first.rank not in speakers and speakers - {None} else None
 
 
 def _ending_of(error: _Error) -> Ending:
@@ -347,6 +367,8 @@ def _ending_of(error: _Error) -> Ending:
 
 def _gist_first(text: str) -> str:
     """As in "Segmentation fault: python a.py (line 4 of the script)"."""
+    if (status := _SIGNAL_STATUS.match(text)) and 0 < int(status[1]) < signal.NSIG:
+        return f"{signal.strsignal(int(status[1]))}: {text}"
     place = _SHELL_PLACE.fullmatch(text)
     if place is None:
         return text

@@ -138,8 +138,11 @@ class ProgressParser:
         if counter is self._own:
             self._lines_since_own = 0
         self._epochs.take(mention, self._own, counter, is_summary=loss is not None)
-        if loss:
-            own = self._own or counter
+        own = self._own or counter
+        is_of_an_evaluation = (
+            counter is not own and not counter.is_of_epochs and self._losses.is_own
+        )
+        if loss and not is_of_an_evaluation:
             place = (own.position, self._epochs.number)
             self._losses.take(loss, place, self._file, is_own=counter is own)
         return has_advanced and counter is self._own
@@ -328,6 +331,7 @@ class _Losses:
     def __init__(self) -> None:
         self.latest: Loss | None = None
         self.bad = 0
+        self.is_own = False  # the latest stood beside the job's own counter
         self.file: Hashable = None
         self._place: Hashable = None
 
@@ -339,7 +343,7 @@ class _Losses:
             self.bad = 0
         elif place != self._place or not self.bad:
             self.bad += 1
-        self.latest, self._place, self.file = loss, place, file
+        self.latest, self._place, self.file, self.is_own = loss, place, file, is_own
 
 
 class _Plans:

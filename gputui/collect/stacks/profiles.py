@@ -197,6 +197,10 @@ def _with_wait(share: Share, shares: Shares, by_state: list[Share], cores_used: 
         is_unexplained = share.kind in _MAY_WAIT_IN_C and not share.waits_on
         if is_mostly_here and (is_unexplained or wait == kinds.SIGNAL):
             return replace(share, waits_on=wait)
+        if is_mostly_here and share.kind == kinds.LAUNCHING:  # that would keep a core busy
+            if wait == kinds.SLEEP:
+                return replace(share, kind=kinds.GPU)
+            return replace(share, kind=kinds.OWN_PYTHON, waits_on=wait)  # such as torch.load
     return share
 
 

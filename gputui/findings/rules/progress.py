@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gputui.base import units
 from gputui.base.text import listed
 from gputui.findings.wording import finding, gpus_that, sentences, stacks_advice
@@ -100,6 +102,16 @@ def diverged(job: JobHistory) -> Finding | None:
     return finding("diverged", "warning", gpus, message, _DIVERGED_ADVICE, steps.bad_loss_since)
 
 
+def with_recovery(job: JobHistory, found: Finding) -> Finding:
+    """For a report, in which the loss may have come back since."""
+    is_finite_now = job.steps is not None and job.steps.progress.bad_losses == 0
+    if found.kind != "diverged" or not is_finite_now or found.since < job.timeline.run_start:
+        return found
+    message = "Its loss was NaN or infinite for a while, and then recovered."
+    advice = "Check that it went back to its earlier level."
+    return replace(found, severity="note", message=message, advice=advice)
+
+
 def _step(progress: Progress, preposition: str) -> str:
     return "" if progress.step is None else f", {preposition} step {progress.step:,}"
 
@@ -183,7 +195,7 @@ def no_steps(job: JobHistory) -> Finding | None:
     gpus = frozen(job.occupied)
     message = f"Its steps stopped {units.age(steps.silence)} ago{_step(steps.progress, 'at')}"
     message += f"; its longest pause before was {units.duration(steps.longest_gap)}."
-    if any(each.activity is Activity.UNKNOWN or each.is_shared for each in job.occupied):
+    if _cannot_be_seen_to_work(job):
         advice = sentences("Check its log.", stacks_advice(job, is_over=False))
         return finding("stalled", "warning", gpus, message, advice, steps.moved_at)
     if steps.silence < job.patience * thresholds.WINDOW_PATIENCES:
@@ -192,3 +204,18 @@ def no_steps(job: JobHistory) -> Finding | None:
     advice = "That may be an evaluation that prints nothing, or an endless loop."
     advice = sentences(advice, stacks_advice(job, is_over=False))
     return finding("stalled", "note", gpus, message, advice, steps.moved_at)
+
+
+def unjudged_silence(job: JobHistory) -> str | None:
+    """Its steps had stopped before it was first seen, so it is unknown how rare they usually are."""
+    steps = job.present_steps
+    if steps is None or job.role is not Role.BATCH or steps.knows_its_rhythm:
+        return None
+    standstill = steps.progress.standstill(utilization_percent=0)
+    if not standstill or not _cannot_be_seen_to_work(job):
+        return None
+    return f"its log has had {standstill}, and its GPUs do not show whether it works"
+
+
+def _cannot_be_seen_to_work(job: JobHistory) -> bool:
+    return any(each.activity is Activity.UNKNOWN or each.is_shared for each in job.occupied)

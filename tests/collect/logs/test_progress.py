@@ -380,3 +380,16 @@ def test_any_text_gives_figures_that_a_recording_can_hold():
                 assert codec.decode(codec.encode(progress), Progress) == progress
                 found += 1
     assert found > 500
+
+
+def test_steps_that_a_resumed_job_races_through_are_no_part_of_its_rate():
+    parser = ProgressParser()
+    for second in range(60):
+        parser.feed(f"step {min(500 * second, 5000 + 2 * (second - 10))}/6000 loss 2.5")
+        parser.note_time(second)
+    assert_has(parser.progress(59), step=5098, steps_per_second=2, seconds_left=451)
+
+
+def test_an_unnamed_evaluation_between_epochs_is_not_the_job():
+    log = lines("Epoch 1 [@/40] loss 1.0", 1, 39, 40) + lines("[@/20] acc 0.5 loss nan", *range(1, 14))
+    assert_has(parsed(log), step=40, total=40, loss=1.0, bad_losses=0)

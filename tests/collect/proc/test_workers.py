@@ -35,7 +35,7 @@ def used_seconds(before, after):
 
 def test_the_cpu_of_children_and_grandchildren_is_added_up(spawn):
     trainer = spawn("sh", "-c", f"{SPIN} & ({SPIN}; true) & sleep 600 & wait")
-    pids = descendants(trainer, "sh", 3) + descendants(trainer, "sleep")
+    pids = descendants(trainer, "sleep") + descendants(trainer, "sh", 3)  # until its exec, sleep is an sh too
     before, then = workers_of(trainer.pid), cpu_seconds(pids)
     time.sleep(0.7)
     after, now = workers_of(trainer.pid), cpu_seconds(pids)

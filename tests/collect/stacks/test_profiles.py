@@ -80,6 +80,12 @@ def test_shares_come_within_ten_points_of_the_truth(script, monkeypatch):
     assert answer.cpu_seconds > 0
 
 
+def test_a_process_that_sleeps_in_a_library_is_not_launching_kernels(script):
+    source = f"import os as torch\nreading, _ = torch.pipe(); {READY}torch.read(reading, 1)\n"
+    (profile,) = answer_for(script(source)).profiles
+    assert [share.kind for share in profile.shares] == ["gpu"]
+
+
 def test_workers_are_sampled_and_helpers_left_out(script):
     answer = answer_for(script(WORKERS))
     (profile,) = answer.profiles
