@@ -167,7 +167,8 @@ def test_check_covers_each_of_your_jobs(cluster, login, loads):
     jobs = [cluster.submit("-w", "gpu01", f"--gres=gpu:{count}", script=WORK) for count in (1, 2)]
     loads[2] = 0  # which the second was given, and does not use
     assert "several jobs are running" in cluster.run(*login("check")).stderr
-    done = cluster.run(*login("check", "-u", "--for", "6", "--json"))
+    # With the usual patience, jobs this young would still count as starting when the check ends.
+    done = cluster.run(*login("check", "-u", "--for", "7", "--patience", "1", "--json"))
     reports = {report["job"]: report for report in map(json.loads, done.stdout.splitlines())}
     idle = [[each["gpus"] for each in reports[job]["findings"] if each["kind"] == "idle"] for job in jobs]
     assert (done.returncode, idle) == (3, [[], [[2]]]), done.stderr
