@@ -30,6 +30,7 @@ class Assignment:
         self.worked_at = -math.inf
         self.shared_at = -math.inf
         self.shared_seconds = 0.0
+        self.drowned_seconds = 0.0  # in which its share read 0 beside a busy neighbour
         self.did_video = False
         self.activity = Activity.UNKNOWN
         self.load: float = 0
@@ -62,7 +63,7 @@ class Assignment:
             return any(each.last_seen > since for each in self.processes)
         return not self.is_vacant
 
-    def read_shared(self) -> float:
+    def read_shared(self, span: float) -> float:
         """Takes the job's part of a GPU's activity and load, and returns its utilization."""
         if self.uses_mps:  # which credits the load to the wrong process
             self.activity = Activity.UNKNOWN
@@ -72,6 +73,8 @@ class Assignment:
                 Activity.IDLE if self.load < thresholds.LOADED_PERCENT else Activity.UNKNOWN
             )
             self.load = 0
+            if self.activity is Activity.UNKNOWN:
+                self.drowned_seconds += span
         own = self.frozen().utilization_percent
         return self.load if own is None else own
 

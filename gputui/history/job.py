@@ -255,7 +255,7 @@ class JobHistory:
             each.activity = each.history.activity
             own = each.load = gpu.utilization_percent or 0
             if each.neighbours or each.uses_mps or (gpu.process_count or 0) > len(each.processes):
-                own = each.read_shared()
+                own = each.read_shared(span)
                 if each.is_shared:
                     each.shared_at = now
                     each.shared_seconds += span

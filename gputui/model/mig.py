@@ -76,12 +76,13 @@ def smaller_gpu(
     needed = peak_bytes * thresholds.HEADROOM
     if needed > total_bytes * thresholds.SMALLER_GPU_SHARE:
         return None
-    compute_share = (utilization or 0) / 100 * thresholds.HEADROOM
+    share_of_the_card = total_bytes / (gpu.memory_total_bytes or total_bytes)  # under 1 on a slice
+    compute_share = (utilization or 0) / 100 * share_of_the_card * thresholds.HEADROOM
     for profile in profiles_of(gpu):
-        holds_it = needed <= profile.memory_bytes < total_bytes * 0.9
+        holds_it = needed <= profile.memory_bytes < total_bytes * thresholds.SMALLER_SLICE_SHARE
         if holds_it and compute_share <= profile.compute_share:
             return f"a {profile.name} MIG slice"
-    return f"a GPU with at least {math.ceil(needed / _GB)} GB"
+    return None if gpu.instances else f"a GPU with at least {math.ceil(needed / _GB)} GB"
 
 
 def profiles_of(gpu: Gpu) -> list[Profile]:

@@ -115,6 +115,7 @@ AT_THE_LIMIT_SHARE = 0.9
 MAIN_TROUBLE_SHARE = 0.2
 # A note that held for less of a job's time than this was about a phase, and is left out of its report.
 PASSING_SHARE = 0.1
+ANOTHER_PHASE_PERCENT = 10  # of utilization, between a part of a job and the whole
 # A finding that hovers around its threshold is held for this long after it last held.
 HELD_PATIENCES = 0.25
 HELD_SAMPLES = 5
@@ -129,6 +130,7 @@ HALF_UTILIZATION_PERCENT = 50
 BURST_PERCENT = 80
 HEADROOM = 1.2
 # The next size of GPU down has about this share of the memory.
+SMALLER_SLICE_SHARE = 0.8  # a slice of the same name has up to 13% less than it says
 SMALLER_GPU_SHARE = 0.6
 NEARLY_FULL_SHARE = 0.95
 # By their manuals, JAX reserves 75% of a GPU's memory, vLLM 90% and TensorFlow nearly all. A context comes on top.

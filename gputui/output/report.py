@@ -116,7 +116,7 @@ def _named(use: GpuSummary, report: Report) -> str:
 
 def _heading(report: Report, title: str, width: int) -> list[Line]:
     hosts = listed(dict.fromkeys(gpu.host for gpu in report.gpus), 4)
-    observed = max(gpu.observed_seconds for gpu in report.gpus)
+    observed = report.observed_seconds
     period = f"{units.date_and_time(report.start)} to {units.time_of_day(report.end, report.start)}"
     lines = [
         [(f" {title} on {hosts}", BOLD)],

@@ -11,6 +11,7 @@ from gputui.model import thresholds
 from gputui.model.ending import Ending
 from gputui.model.job import Role
 from gputui.model.mig import smaller_gpu
+from gputui.report.figures import gpus_at_once
 from gputui.report.story import Story
 from gputui.report.tallies import GpuTally
 
@@ -47,6 +48,14 @@ class Run(NamedTuple):
         of_jobs = {history for story in self.stories for history in story.gpus}
         return [each for each in used if each.history in of_jobs] or used
 
+    @property
+    def used_count(self) -> int:
+        return at_once(self.used_gpus)
+
+
+def at_once(gpus: list[GpuTally]) -> int:
+    return gpus_at_once((each.start, each.end) for each in gpus)
+
 
 def advice(run: Run) -> Iterator[str]:
     observed = max(each.observed for each in run.gpus)
@@ -79,7 +88,7 @@ def advice(run: Run) -> Iterator[str]:
 
 
 def _on_count(run: Run) -> Iterator[str]:
-    used, count = len(run.used_gpus), len(run.gpus)
+    used, count = run.used_count, at_once(run.gpus)
     if used == count or run.is_on_a_workstation:
         return
     spare = count - used
@@ -138,10 +147,12 @@ def _on_size(run: Run, story: Story) -> list[str]:
     total = fullest.own_memory_total
     if not total or run.is_on_a_workstation:
         return [f"{peaked}."]
-    if len(run.used_gpus) > 1:
-        return [_on_several(story, f"{peaked} on the fullest of {len(run.used_gpus)} GPUs")]
+    if run.used_count > 1:
+        return [_on_several(story, f"{peaked} on the fullest of {run.used_count} GPUs")]
     load = story.mean_load
     smaller = smaller_gpu(fullest.gpu, fullest.own_memory_peak, total, load)
+    if smaller is None and fullest.gpu.instances:
+        return [f"{peaked}: no smaller slice would do."]
     if smaller is None:
         return [f"{peaked}: a much smaller GPU would not hold that."]
     if not story.summary.times:

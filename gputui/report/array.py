@@ -169,7 +169,7 @@ def element_of(entry: Entry, report: Report | None) -> Element:
         return element
     element.start, element.end = report.start, report.end
     element.ending = report.ending
-    element.gpu_count = len(report.gpus)
+    element.gpu_count = report.gpu_count
     element.findings = report.findings
     element.request = report.request
     if not report.processes:

@@ -108,7 +108,7 @@ def compared_run(
         start=report.start,
         end=report.end,
         ending=report.ending,
-        gpu_count=len(report.gpus),
+        gpu_count=report.gpu_count,
         gpu_names=sorted({gpu.name for gpu in report.gpus if gpu.name}),
         steady_seconds=round(steady.seconds, 1),
         stopped_seconds=round(steady.stopped_seconds, 1),

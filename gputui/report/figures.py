@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import Optional
 
 from msgspec import Struct
@@ -17,6 +19,8 @@ from gputui.model.progress import Progress
 from gputui.model.snapshot import VERSION
 from gputui.model.stacks import StackGroup
 from gputui.model.thresholds import HALF_UTILIZATION_PERCENT
+
+_BETWEEN_HOSTS_SECONDS = 60  # their samples do not come together
 
 
 class MeanAndPeak(Struct):
@@ -202,6 +206,16 @@ class Report(Struct, kw_only=True):
     failed_jobs: dict[str, Ending] = {}
 
     @property
+    def gpu_count(self) -> int:
+        return gpus_at_once((gpu.start, gpu.end) for gpu in self.gpus)
+
+    @property
+    def observed_seconds(self) -> float:
+        """Those of GPUs that the job had one after another add up."""
+        times = [gpu.observed_seconds for gpu in self.gpus]
+        return max(*times, sum(times) / self.gpu_count)
+
+    @property
     def has_failures(self) -> bool:
         """An all-clear would then mislead."""
         return bool(self.failed_jobs) or (self.ending is not None and self.ending.failed)
@@ -212,6 +226,14 @@ class Report(Struct, kw_only=True):
             return f"After that, the job {later.phrase}.{error}"
         each = [f"{job} ({ending.brief or 'error'})" for job, ending in self.failed_jobs.items()]
         return f"{counted(len(each), 'job')} failed: {listed(each)}." if each else None
+
+
+def gpus_at_once(spans: Iterable[tuple[float, float]]) -> int:
+    """From when each was first and last seen. A job that is requeued gets other GPUs, not more."""
+    changes = []
+    for start, end in spans:
+        changes += [(start, 1), (end + _BETWEEN_HOSTS_SECONDS, -1)]
+    return max(accumulate(change for _, change in sorted(changes)), default=0)
 
 
 def tenths(value: float | None) -> float | None:

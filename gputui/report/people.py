@@ -141,6 +141,8 @@ class PeopleTally:
         watched: _WatchedGpu,
     ) -> None:
         shares = _time_shares(gpu, processes)
+        if _is_only_the_desktop(gpu, processes):
+            activity = Activity.IDLE
         loads = _loads(processes) if len(shares) > 1 and activity is not Activity.IDLE else {}
         for holder, share in shares.items():
             own_activity = activity
@@ -150,6 +152,8 @@ class PeopleTally:
                 energy_share = share / sum(shares.values()) if gpu.instances else share
             if share < 1 and activity is not Activity.IDLE and not loads.get(holder):
                 own_activity = Activity.UNKNOWN  # the load may be all a neighbour's
+            if gpu.instances:
+                own_activity = _activity_on_slices(gpu, holder, processes)
             self._charge(holder, gpu, span * share, span * energy_share, own_activity, watched)
 
     def _charge(
@@ -167,7 +171,7 @@ class PeopleTally:
             spending.metered_seconds += seconds
             spending.joules += gpu.power_watts * powered_seconds
         can_see_spinning = gpu.power_watts is not None or watched.reader.moved_memory
-        if can_see_spinning and activity is not Activity.UNKNOWN:
+        if can_see_spinning and activity is not Activity.UNKNOWN and not gpu.instances:
             spending.spin_seen_seconds += seconds
 
     def report(self, query: Query) -> PeopleReport | None:
@@ -189,6 +193,24 @@ class PeopleTally:
             users=sorted(users, key=lambda each: (-each.gpu_seconds, each.user or "")),
             total=_summary(None, [each for spendings in by_user.values() for each in spendings]),
         )
+
+
+def _is_only_the_desktop(gpu: Gpu, at_work: list[Process]) -> bool:
+    """Whether the little load that the GPU has is that of its other processes."""
+    has_others = (gpu.process_count or 0) > len(at_work)
+    is_light = (
+        gpu.utilization_percent is not None and gpu.utilization_percent < thresholds.LOADED_PERCENT
+    )
+    return has_others and is_light and all(each.utilization_percent == 0 for each in at_work)
+
+
+def _activity_on_slices(gpu: Gpu, holder: _Holder, processes: list[Process]) -> Activity:
+    own = {each.instance for each in processes if _holder_of(each) == holder}
+    of_others = {each.instance for each in processes if _holder_of(each) != holder}
+    loads = [part.utilization_percent for part in gpu.instances if part.index in own]
+    if not loads or None in loads or (any(loads) and own & of_others):
+        return Activity.UNKNOWN
+    return Activity.WORKING if any(loads) else Activity.IDLE
 
 
 def _is_held_whole(gpu: Gpu) -> bool:

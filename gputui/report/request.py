@@ -25,7 +25,7 @@ def request(run: Run) -> str | None:
         return None
     has_failed = run.ending and run.ending.failed and run.ending.cause != causes.TIME_LIMIT
     is_whole = bool(run.used_gpus) and not (story.stoppage or story.doubt or has_failed)
-    gpus = min(len(run.used_gpus), job.gpu_count) if is_whole else job.gpu_count
+    gpus = min(run.used_count, job.gpu_count) if is_whole else job.gpu_count
     flags = [f"--gpus={gpus}"]
     has_overrun = any(finding.kind == "overrun" for finding in story.findings)
     knows_its_time = is_whole and has_overrun
@@ -74,7 +74,9 @@ def _seconds(run: Run, job: JobSummary, is_whole: bool) -> float:
     limit = job.time_limit_seconds or 0
     if not is_whole or job.time_left_seconds is None:
         return limit
-    needed: float = max(limit - job.time_left_seconds, 1)
+    needed: float = max(
+        limit - job.time_left_seconds, sum(job.times.values()), 1
+    )  # it may have been requeued
     is_unfinished = run.ending is None or run.ending.cause == causes.TIME_LIMIT
     still_needed = job.progress.seconds_left if job.progress else None
     if run.ending is None and (still_needed or 0) <= job.time_left_seconds:

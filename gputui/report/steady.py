@@ -6,6 +6,7 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import median
 from typing import NamedTuple
 
 from gputui.history.assignment import frozen
@@ -17,6 +18,7 @@ from gputui.model import metrics
 from gputui.model.job import known
 from gputui.model.profile import Shares, added
 from gputui.model.snapshot import Snapshot
+from gputui.model.thresholds import UNUSUAL_PAUSE_FACTOR
 from gputui.pipeline import Pipeline
 from gputui.report.variation import Measure
 
@@ -116,9 +118,13 @@ class _JobCourse:
         utilization, power, memory = (steady(self.series.stretches(each)) for each in _METRICS)
         advances = steady(advances)
         rows = advances or utilization
-        edges = _edges(rows, at_steps=bool(advances))
-        rates = _tallies(advances, edges)
-        rate = _at_least(_mean(rates), _resolution(advances))
+        # Pauses to evaluate or save count for the rate, but a stretch with one is no sign of noise.
+        stepping, longest_pause = _apart_from_pauses(advances)
+        edges = _edges(stepping or utilization, at_steps=bool(advances))
+        rates = _tallies(stepping, edges)
+        doubt = max(_resolution(advances), longest_pause / (_seconds(rows) or 1))
+        overall = _mean(_tallies(advances, [])).value
+        rate = _at_least(Measure(overall, _mean(rates).variation), doubt)
         if _seconds(power) < _seconds(rows) * _LEAST_KNOWN_SHARE:
             power = []
         energy = _energy(_tallies(power, edges), rates, rate.value)
@@ -131,7 +137,7 @@ class _JobCourse:
                 self.series.total(metrics.MEMORY).peak,
                 [tally.peak or 0 for tally in _tallies(memory, edges).values()],
             ),
-            joules_per_step=_at_least(energy, _resolution(advances)),
+            joules_per_step=_at_least(energy, doubt),
             profile=added(share for each in profiles for share in each.shares),
         )
 
@@ -173,6 +179,19 @@ def _from_step_to_step(rows: list[Stretch]) -> list[Stretch]:
     """The first steps that were seen only start the clock, since their beginning is unknown."""
     moved = [place for place, row in enumerate(rows) if row.integral]
     return rows[moved[0] + 1 : moved[-1] + 1] if moved else []
+
+
+def _apart_from_pauses(advances: Sequence[Stretch]) -> tuple[list[Stretch], float]:
+    """The rows outside unusually long waits for a step, and the longest such wait."""
+    waits: list[list[Stretch]] = [[]]  # each ends with the row that has the step
+    for row in advances:
+        waits[-1].append(row)
+        if row.integral:
+            waits.append([])
+    longest_usual = median(map(_seconds, waits)) * UNUSUAL_PAUSE_FACTOR
+    pauses = [seconds for seconds in map(_seconds, waits) if seconds > longest_usual]
+    stepping = [row for wait in waits if _seconds(wait) <= longest_usual for row in wait]
+    return stepping, max(pauses, default=0)
 
 
 def _edges(rows: Sequence[Stretch], at_steps: bool) -> list[float]:

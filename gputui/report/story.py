@@ -15,13 +15,12 @@ from gputui.findings.rules.progress import unjudged_silence, with_recovery
 from gputui.findings.rules.underused import ReservedMemory, reserved_by, underuse
 from gputui.findings.window import Means, Window, in_use
 from gputui.history.assignment import Assignment
-from gputui.history.gpu import GpuHistory
+from gputui.history.gpu import GpuHistory, ProcessHistory
 from gputui.history.job import JobHistory
 from gputui.history.timeline import State, joined
 from gputui.model import thresholds
 from gputui.model.finding import Finding
 from gputui.model.job import Role
-from gputui.model.process import Process
 from gputui.report.figures import JobSummary, tenths
 from gputui.report.tallies import JobTally
 
@@ -33,7 +32,8 @@ class Story(NamedTuple):
     gpus: set[GpuHistory]
     mean_load: float | None  # of the GPUs in use, while it was at work
     stoppage: Finding | None  # which took so much time that the figures say little about its needs
-    doubt: str | None  # what could not be judged
+    doubt: str | None  # whether it was still at work when last seen
+    blind_spot: str | None  # a part of its time that could not be judged
     is_underused: bool  # for most of its time
     is_starved: bool
     may_be_starved: bool
@@ -52,6 +52,7 @@ def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: boo
     occurrences = judge(job, window, log.of_readings(job))
     if has_succeeded:  # in time after all
         occurrences = [each for each in occurrences if each.finding.kind != "overrun"]
+        occurrences = _forgiven(job, occurrences)
     findings = [with_recovery(job, each) for each in merged(job, occurrences)]
     verdict = None
     if any(finding.kind == "underused" for finding in findings):
@@ -72,7 +73,8 @@ def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: boo
         gpus={
             each.host.gpu(each.gpu.whole.key) or each.history for each in job.assignments.values()
         },
-        mean_load=window.total.mean_load if window.total.load_seconds else None,
+        mean_load=_own_load(job, window, summary),
+        blind_spot=_blind_spot(job),
         stoppage=_stoppage(job, occurrences, has_succeeded),
         doubt=None if has_succeeded else _doubt(job, window),
         is_underused=verdict is not None,
@@ -82,6 +84,33 @@ def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: boo
         workers=tally.workers,
         tasks_per_node=_tasks_per_node(job),
     )
+
+
+def _own_load(job: JobHistory, window: Window, summary: JobSummary) -> float | None:
+    if not window.total.load_seconds:
+        return None
+    if any(each.was_shared_in(window.total) for each in job.assignments.values()):
+        return summary.utilization_mean_percent
+    return window.total.mean_load
+
+
+def _blind_spot(job: JobHistory) -> str | None:
+    seconds = max((each.drowned_seconds for each in job.assignments.values()), default=0)
+    if seconds < max(job.patience, (job.last_seen - job.first_seen) * thresholds.PASSING_SHARE):
+        return None
+    return f"for {units.duration(seconds)} its share of a busy GPU read 0%, which may be a stall or a small share"
+
+
+def _forgiven(job: JobHistory, occurrences: list[Occurrence]) -> list[Occurrence]:
+    """In a job that has finished well, pauses that took little of its time are only notes."""
+    pauses = [each for each in occurrences if each.finding.kind in ("stalled", "idle")]
+    if (
+        sum(each.seconds for each in pauses)
+        > (job.last_seen - job.first_seen) * thresholds.PASSING_SHARE
+    ):
+        return occurrences
+    notes = [each._replace(finding=replace(each.finding, severity="note")) for each in pauses]
+    return [each for each in occurrences if each not in pauses] + notes
 
 
 def _own_gpus(job: JobHistory, window: Window) -> list[Assignment]:
@@ -121,10 +150,9 @@ def _room(job: JobHistory, window: Window) -> Room | None:
     return room_beside(means, only.gpu, peak_bytes, len(only.processes))
 
 
-def _last_process(job: JobHistory) -> Process | None:
+def _last_process(job: JobHistory) -> ProcessHistory | None:
     histories = [each for assignment in job.assignments.values() for each in assignment.processes]
-    latest = max(histories, key=lambda each: each.last_seen, default=None)
-    return latest.last_read if latest else None
+    return max(histories, key=lambda each: each.last_seen, default=None)
 
 
 def _summary(tally: JobTally, window: Window) -> JobSummary:
@@ -144,7 +172,8 @@ def _summary(tally: JobTally, window: Window) -> JobSummary:
     if window.total.seconds:
         mean = window.total.utilization_seconds / window.total.seconds
         summary.utilization_mean_percent = tenths(mean)
-    if process := _last_process(job):
+    if last := _last_process(job):
+        process = last.last_read
         summary.array_job = process.array_job
         summary.scheduler = process.scheduler
         summary.user = process.user
@@ -152,7 +181,10 @@ def _summary(tally: JobTally, window: Window) -> JobSummary:
         summary.cores = process.job_cores
         summary.memory_limit_bytes = process.job_memory_limit_bytes
         summary.time_limit_seconds = process.time_limit_seconds
-        summary.time_left_seconds = process.time_left_seconds
+        if process.time_left_seconds is not None:  # it may have gone on without its GPUs
+            summary.time_left_seconds = max(
+                process.time_left_seconds - int(job.last_seen - last.last_seen), 0
+            )
     return summary
 
 
@@ -213,7 +245,8 @@ def _doubt(job: JobHistory, window: Window) -> str | None:
 
 
 def _tasks_per_node(job: JobHistory) -> int:
-    process = _last_process(job)
+    last = _last_process(job)
+    process = last.last_read if last else None
     if process is None or not process.cores or not process.job_cores:
         return 1
     # A task is bound to its share of the cores, and has a GPU.

@@ -180,3 +180,56 @@ def test_the_cores_in_use_are_those_of_the_busiest_of_several_nodes(busiest):
             builder.pipeline.add(snapshot(second, [gpu()], [process(cpu_percent=cpu_percent)], host=f"n{node}"))
     (use,) = builder.build("7").per_job
     assert (use.gpu_count, use.cores_used_mean) == (7, 2.5)
+
+
+def timed(t, **values):
+    return process(time_limit_seconds=86400, time_left_seconds=86400 - t, running_seconds=9000 + t, **values)
+
+
+def test_the_time_after_its_last_gpu_process_counts_for_the_request():
+    def at(t):
+        return ([training(allocated_to="7")], [timed(t)]) if t < 36_000 else ([empty(allocated_to="7")], [])
+
+    report = built(samples(at, 44_400, 60)).build("7", Ending(0))
+    assert report.request.endswith("--time=14:50:00")
+    assert [each.advice for each in report.findings] == ["If this part needs no GPU, do it in a job without one."]
+
+
+def test_a_requeued_job_had_one_gpu_for_both_its_hours():
+    seen = []
+    for start, host in ((0, "n1"), (20_000, "n2")):
+        seen += [snapshot(start + t, [training()], [timed(t, pid=start + 1)], host, 60) for t in range(0, 3601, 60)]
+    report = built(seen).build("7", Ending(0))
+    assert (report.request, report.observed_seconds) == ("--gpus=1 --time=02:25:00", 7200)
+
+
+def test_a_neighbours_load_is_no_reason_to_keep_the_size():
+    def at(t):
+        return [training(process_count=2)], [process(utilization_percent=10, gpu_memory_bytes=4 * GIB)]
+
+    assert advice(at).endswith("Its share of GPU memory peaked at 4.0G of 80.0G.")
+
+
+def test_time_in_which_a_shared_gpu_hid_the_job_is_not_judged():
+    def at(t):
+        return [training(process_count=2)], [process(utilization_percent=45 * (t <= 200))]
+
+    assert "for 6m40s its share of a busy GPU read 0%" in reported(at, 602)[0].not_judged[0]
+
+
+@pytest.mark.parametrize(("ending", "severity"), [(Ending(0), "note"), (Ending(1), "warning")])
+def test_a_short_stall_of_a_job_that_finished_is_a_note(ending, severity):
+    report, _ = reported(lambda t: [resting() if 1000 < t < 1200 else training()], 3000, ending)
+    assert [(each.kind, each.severity) for each in report.findings] == [("stalled", severity)]
+
+
+def test_an_underused_phase_has_its_own_mean():
+    report, _ = reported(lambda t: [gpu(util=25 if t < 2000 else 96)], 3000)
+    assert "averages 2" in report.findings[0].message
+
+
+@pytest.mark.parametrize(("gib", "said"), [(20, "ask for a 1g.10gb MIG slice"), (10, "no smaller slice would do")])
+def test_a_job_on_a_slice_is_not_told_to_ask_for_the_one_that_it_has(gib, said):
+    part = Instance(0, memory_used_bytes=2 * GIB, memory_total_bytes=gib * GIB, utilization_percent=15)
+    card = gpu(util=None, name="NVIDIA H100 80GB HBM3", mig_mode=True, instances=(part,))
+    assert said in advice(lambda t: ([card], [process(instance=0, gpu_memory_bytes=2 * GIB)]))

@@ -203,3 +203,9 @@ def test_the_stages_of_a_job_are_not_taken_for_its_two_last_runs(report, tmp_pat
     run(tmp_path, "7", samples("7", start=1000, rate=2), command=TRAIN)
     run(tmp_path, "7", samples("7", 100, start=2000, rate=50), command="python evaluate.py")
     assert "B is faster than A: 2.00 times" in report(tmp_path, "--compare")
+
+
+def test_regular_pauses_to_evaluate_do_not_hide_a_gain(report, tmp_path):
+    for job, start, rate, cycle in (("1", 0, 2, 600), ("2", 4000, 3, 430)):
+        run(tmp_path, job, samples(job, 4 * cycle, start, 10, lambda t: rate * (t % cycle < cycle - 80)))  # noqa: B023
+    assert "B is faster than A: 1.4" in report(tmp_path, "--compare")

@@ -160,3 +160,16 @@ def test_one_person_and_a_desktop_are_still_the_node(tmp_path, report):
     desktop = process(9, 1, user="gdm", job=None, type="G", command="Xorg")
     an_hour(tmp_path, [gpu(0), gpu(1, **IDLE)], [of("ada", 1, 0), desktop])
     assert len(report(tmp_path, "--json")["gpus"]) == 2
+
+
+def test_a_desktops_load_is_not_the_work_of_an_idle_notebook(people, tmp_path):
+    desktop = of("root", 9, 0, type="G", utilization_percent=4, gpu_memory_bytes=GIB // 8)
+    an_hour(tmp_path, [gpu(util=4, process_count=2)], [of("ada", 1, 0, utilization_percent=0), desktop])
+    assert people()["ada"][:2] == [1, 1]
+
+
+def test_slices_that_tell_their_load_are_judged(people, tmp_path):
+    parts = tuple(Instance(n, memory_total_bytes=40 * GIB, utilization_percent=60 * n) for n in range(2))
+    processes = [of(user, n + 1, 0, instance=n, utilization_percent=None) for n, user in enumerate(["ada", "bob"])]
+    an_hour(tmp_path, [gpu(util=None, instances=parts)], processes)
+    assert [people()[user][:4] for user in ("ada", "bob")] == [[0.5, 0.5, None, 0], [0.5, 0, None, 0]]

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from gputui.base import units
 from gputui.findings.rules.stalled import holds_more_than_a_desktop, spinning_clause
 from gputui.findings.window import Stop, Window
@@ -39,6 +41,7 @@ _SPINNING_SERVER_ADVICE = (
 _ON_THE_CPU_ADVICE = (
     "It works on the CPU. Check that it uses its GPU, or do this part in a job without one."
 )
+_WITHOUT_A_GPU_ADVICE = "If this part needs no GPU, do it in a job without one."
 _SET_UP_ADVICE = (
     "That was probably set-up. Where you can, prepare the data beforehand, without a GPU."
 )
@@ -53,7 +56,8 @@ def idle(job: JobHistory, window: Window, stop: Stop) -> Finding | None:
     """The whole job. One that was working and should still be is `stalled` instead."""
     evidence, is_over = stop.evidence, stop.until is not None
     if not evidence.gpus:
-        return _given_and_unused(job, evidence.vacant, stop.since, stop.until)
+        found = _given_and_unused(job, evidence.vacant, stop.since, stop.until)
+        return replace(found, advice=_WITHOUT_A_GPU_ADVICE) if window.phases.steady else found
     if evidence.role is Role.BATCH and evidence.is_advancing and not evidence.spinning:
         message = (
             f"{gpus_that(evidence.gpus, 'does', 'do')} no work, though the job's log counts on."

@@ -76,14 +76,17 @@ def underused(job: JobHistory, window: Window) -> Iterator[Finding]:
         return
     spell, gpus = verdict.spell, frozen(verdict.gpus)
     whole = joined([segment for phase in window.phases for segment in phase])
-    mean = f"{spell.total.mean_load:.0f}%" if spell.total.mean_load >= 1 else "under 1%"
+    dated = joined(spell.segments)
+    is_one_phase = spell.total.mean_load - dated.mean_load > thresholds.ANOTHER_PHASE_PERCENT
+    total = dated if is_one_phase else spell.total
+    mean = f"{total.mean_load:.0f}%" if total.mean_load >= 1 else "under 1%"
     message = f"{gpus_that(gpus, 'averages', 'average')} {mean} utilization"
-    if spell.total.peak_load == whole.peak_load:  # any other would contradict the graph
+    if total.peak_load == whole.peak_load:  # any other would contradict the graph
         message += f" (peak {whole.peak_load:.0f}%)"
-    total = gpus[0].gpu.memory_total_bytes
-    if whole.peak_memory_bytes and total:
+    size = gpus[0].gpu.memory_total_bytes
+    if whole.peak_memory_bytes and size:
         peak = units.size(whole.peak_memory_bytes)
-        message += f", and memory peaked at {peak} of {units.size(total)}"
+        message += f", and memory peaked at {peak} of {units.size(size)}"
     message += "."
     advice = _advice(job, window, verdict, whole.peak_memory_bytes)
     if verdict.cause:

@@ -33,6 +33,10 @@ _ELSEWHERE_ADVICE = (
     "Look for work that only some ranks do, such as saving checkpoints or evaluating, "
     "and do it less often, in the background, or on all of them."
 )
+_HANG_ADVICE = (
+    "Unless this is a long checkpoint or evaluation, the job hangs: "
+    "look in the log of the rank that they wait for."
+)
 _SLOWER_ADVICE = (
     "The slowest rank sets the pace. Compare its input, its cores and its share of the work."
 )
@@ -85,6 +89,9 @@ def waiting(job: JobHistory, window: Window) -> Iterator[Finding]:
     message = f"{counted(len(others), 'GPU')} {spend} {share:.0%} of {their} time waiting {whom}"
     message += f", which has cost {units.age(_cost(window))}."
     advice = _advice(laggards, total)
+    ends_in_a_wait = bool(long_waits) and long_waits[-1] is job.timeline.current
+    if ends_in_a_wait and len(long_waits) == 1:
+        advice = _HANG_ADVICE
     if long_waits:
         message = sentences(message, _longest_wait(job, window, long_waits, laggards))
         advice = sentences(advice, stacks_advice(job, is_over=not lasts_now))

@@ -65,7 +65,7 @@ class JobPage(NamedTuple):
         if self.list_address:
             header.append(tag("nav", tag("a", "← All jobs", href=self.list_address)))
         names = sorted({use.name for use in report.gpus if use.name})
-        hardware = counted(len(report.gpus), "GPU")
+        hardware = counted(report.gpu_count, "GPU")
         if names:
             hardware += f" ({listed(names, 3)})"
         hosts = listed(dict.fromkeys(use.host for use in report.gpus), 4)

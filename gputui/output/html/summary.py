@@ -28,7 +28,7 @@ def summary_section(report: Report) -> Element:
         section.extend(_ending(report.ending))
     if failed := report.failed_jobs_in_words():
         section.append(tag("p.ending.critical", failed))
-    section.append(_key_figures(report.gpus))
+    section.append(_key_figures(report))
     return section
 
 
@@ -82,8 +82,9 @@ def _ending(ending: Ending) -> list[Element]:
     return parts
 
 
-def _key_figures(gpus: Sequence[GpuSummary]) -> Element:
-    figures = {"observed": units.duration(max(use.observed_seconds for use in gpus))}
+def _key_figures(report: Report) -> Element:
+    gpus = report.gpus
+    figures = {"observed": units.duration(report.observed_seconds)}
     if (utilization := _mean_utilization(gpus)) is not None:
         figures["mean utilization"] = units.percent(utilization)
     fullest = max(_as_used(gpus), key=lambda use: use.memory_peak_bytes or 0)
