@@ -44,7 +44,7 @@ class ProcessHistory:
         self.process = process
         self.last_read = process  # a sample that falls just after its end has none of its limits
         self.first_seen = self.last_seen = now
-        self.grew_at = -math.inf
+        self.grew_at = self._alive_at = -math.inf
         self.blocked_share = 0.0  # of its latest samples, in which it waited for I/O
         self.ended = False
         # Uneven capacities keep a thousand series from all being thinned on the same tick.
@@ -60,6 +60,8 @@ class ProcessHistory:
             self.blocked_share += (is_blocked - self.blocked_share) / thresholds.BLOCKED_SAMPLES
         span = now - self.last_seen
         self.process = process
+        if process.state != "zombie":
+            self._alive_at = now
         if not process.error:
             self.last_read = process
         self.last_seen = now
@@ -68,7 +70,9 @@ class ProcessHistory:
     def doing(self, seconds: float) -> str | None:
         """In words, over its last `seconds`."""
         process = self.process
-        if process.state in _STATES:
+        # Every process is a zombie for a moment at its end, which explains nothing.
+        has_just_died = process.state == "zombie" and self.last_seen - self._alive_at < seconds
+        if process.state in _STATES and not has_just_died:
             return _STATES[process.state]
         if process.workers_blocked and process.workers_blocked == process.workers_active:
             return "blocked on I/O"

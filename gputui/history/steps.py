@@ -110,7 +110,9 @@ class StepHistory:
     def end_at(self, last: Progress) -> None:
         """Takes the position, but not the rate, from a reading of the log once the program has ended."""
         seen = self.progress
-        is_same_counter = (last.total, last.is_per_epoch) == (seen.total, seen.is_per_epoch)
+        is_same_counter = (
+            last.total in (None, seen.total) and last.is_per_epoch == seen.is_per_epoch
+        )
         is_further = (last.epoch or 0, last.step or 0) > (seen.epoch or 0, seen.step or 0)
         if is_same_counter and is_further:
             self.moved_at = self.last_seen

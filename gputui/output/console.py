@@ -26,6 +26,12 @@ def width(otherwise: int) -> int:
     return shutil.get_terminal_size((otherwise, 24)).columns
 
 
+def width_of_stderr(otherwise: int) -> int:
+    with suppress(OSError):
+        return os.get_terminal_size(2).columns or otherwise
+    return width(otherwise)
+
+
 def rendered(lines: Iterable[Line], look: TerminalStyle, styled: bool) -> str:
     as_text = escaped if styled else text_of
     return "".join(as_text(look.apply(line)).rstrip() + "\n" for line in lines)

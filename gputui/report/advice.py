@@ -62,6 +62,10 @@ def advice(run: Run) -> Iterator[str]:
     if observed < thresholds.RELIABLE_SECONDS:
         yield f"Only {units.duration(observed)} was observed, so a longer run may need more than this one."
     story = run.story
+    stoppage = story.stoppage if story else None
+    if run.ending and run.ending.cause == causes.CANCELLED and stoppage and stoppage.is_trouble:
+        yield f"Deal with the {stoppage.kind} finding first: {_SAY_LITTLE}."
+        return
     if run.ending and run.ending.advice:
         yield run.ending.advice
         if run.ending.cause != causes.TIME_LIMIT:

@@ -137,8 +137,14 @@ class ReportBuilder:
 
     def note_last_progress(self, last: Progress) -> None:
         """Of a run that has ended, from its log."""
-        if len(histories := self.step_histories()) == 1:
-            histories[0].end_at(last)
+        jobs = [job for job in self._jobs if job.steps]
+        job = max(jobs, key=lambda job: job.last_seen, default=None)
+        if job is None or job.steps is None:
+            return
+        if last == Progress() and not job.steps.progress.steps_seen:
+            job.steps = None  # they were those of an earlier run, in the same log
+        else:
+            job.steps.end_at(last)
 
     def build(self, job: str | None, ending: Ending | None = None) -> Report | None:
         if self._latest is None:

@@ -149,7 +149,7 @@ class JobSummary(Struct, kw_only=True):
         total = sum(self.times.values())
         parts = []
         for activity, seconds in self.times.items():
-            if seconds:
+            if round(seconds) or seconds == total:
                 parts.append(f"{activity} {units.duration(seconds)} ({seconds / total:.0%})")
         spent = ", ".join(parts)
         mean = self.utilization_mean_percent

@@ -33,6 +33,7 @@ _FAULT_SECONDS = 900  # the other ranks wait ten minutes for the one that a faul
 _RECENT_SECONDS = 120  # torchrun gives the other ranks 30 s to stop
 _CONTAINED_MEMORY_ERROR = 94  # the GPU goes on, but the program is killed
 _LAST_PROGRESS_SECONDS = 0.5
+_LAST_STEPS_BYTES = 2**15
 _MOST_LOGS = 64
 _SUMMARY_SEARCH_BYTES = 2**20
 _LOOKS_FOR_A_WARNING, _BETWEEN_LOOKS_SECONDS = 20, 0.05  # it may have to pass through srun
@@ -178,13 +179,22 @@ class Evidence:
                 self._sizes_when_found.setdefault(log.status.st_ino, log.status.st_size)
 
     def last_progress(self) -> Progress | None:
-        """The steps since the last sample would otherwise be missing. A slow disk is not waited for."""
+        """The steps since the last sample would otherwise be missing. A slow disk is not waited for.
+
+        It is empty if this run wrote none, though a log that is appended to may have those of others.
+        """
         found: list[Progress | None] = [None]
-        if reading := _in_background(lambda: found.append(progress_in(self._recent_logs()))):
+
+        def read() -> None:
+            if logs := self._recent_logs(_LAST_STEPS_BYTES):
+                is_all = all(len(log.ends.tail) < _LAST_STEPS_BYTES for log in logs)
+                found.append(progress_in(logs) or (Progress() if is_all else None))
+
+        if reading := _in_background(read):
             reading.join(_LAST_PROGRESS_SECONDS)
         return found[-1]
 
-    def _recent_logs(self) -> list[JobLog]:
+    def _recent_logs(self, last_bytes: int | None = None) -> list[JobLog]:
         """Those that were written to just now."""
         most_age = min(time.time() - self._started_at, _RECENT_SECONDS)
         logs = {}
@@ -194,6 +204,8 @@ class Evidence:
                 if log.path not in logs and log.age_seconds() <= most_age:
                     with open(path, "rb") as file:
                         ends = LogEnds.of_file(file, self._start_of(file, log.status.st_ino))
+                    if last_bytes:
+                        ends = LogEnds(b"", ends.tail[-last_bytes:])
                     logs[log.path] = JobLog(log.path, ends, log.status.st_mtime)
         return list(logs.values())
 

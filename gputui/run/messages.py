@@ -65,7 +65,7 @@ class Messages:
         title = f"gputui summary of {name}"
         if self._header.job:
             title = f"gputui summary of job {name}"
-        width = min(console.width(_WIDEST), _WIDEST)
+        width = min(console.width_of_stderr(_WIDEST), _WIDEST)
         lines = [[], *summary_lines(report, title, width), *advice_lines(report, width)]
         lines += self._missing_lines(report.start, report.end)
         if saved:

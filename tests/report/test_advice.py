@@ -3,6 +3,7 @@ import pytest
 from gputui.base.units import GIB
 from gputui.model.ending import Ending
 from gputui.model.gpu import Gpu, Instance
+from gputui.model.progress import Progress
 from gputui.output.report import report_lines, summary_lines
 from gputui.render.line import text_of
 from tests.findings.stories import alone, checkpointing, empty, ranks, resting, samples, spinning, training
@@ -233,3 +234,23 @@ def test_a_job_on_a_slice_is_not_told_to_ask_for_the_one_that_it_has(gib, said):
     part = Instance(0, memory_used_bytes=2 * GIB, memory_total_bytes=gib * GIB, utilization_percent=15)
     card = gpu(util=None, name="NVIDIA H100 80GB HBM3", mig_mode=True, instances=(part,))
     assert said in advice(lambda t: ([card], [process(instance=0, gpu_memory_bytes=2 * GIB)]))
+
+
+def test_a_hang_that_was_cancelled_is_not_called_no_bug():
+    said = advice(lambda t: [training() if t < 100 else resting()], Ending(signal=15, cause="cancelled"))
+    assert "Deal with the stalled finding first" in said and "no bug" not in said
+
+
+def test_a_process_that_dies_at_the_end_of_a_stall_was_asleep_in_it():
+    def at(t):
+        state = "zombie" if t > 360 else "sleeping"
+        return [training() if t < 100 else resting()], [process(state=state, cpu_percent=0.0, running_seconds=9000)]
+
+    for seconds in range(362, 380, 2):
+        assert "1 process is asleep" in reported(at, seconds)[0].findings[0].message
+
+
+def test_the_steps_of_an_earlier_run_in_the_same_log_are_not_this_ones():
+    builder = built(samples(lambda t: ([training()], [process(progress=Progress(70, 70))]), 20))
+    builder.note_last_progress(Progress())
+    assert builder.build("7", Ending(1)).per_job[0].progress is None

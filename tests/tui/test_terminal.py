@@ -9,7 +9,7 @@ import termios
 import psutil
 import pytest
 
-from tests.commands import GPUTUI, expect, gputui, live
+from tests.commands import GPUTUI, eventually, expect, gputui, live
 from tests.standin.node import Scenario
 from tests.standin.scenarios import SCENARIOS, trainer, working_h100
 from tests.standin.terminal import Terminal
@@ -184,3 +184,18 @@ def test_replay_follows_a_growing_recording(node):
 def test_the_overview_names_the_line_at_80_columns():
     with live("--demo", size=(80, 24)) as terminal:
         expect(terminal, "The others wait for rank 0.", "(finetune.py:88)", timeout=60)
+
+
+def test_ctrl_z_during_the_first_frame_does_not_leave_the_shell_on_our_screen():
+    with live("--demo") as terminal:
+        while b"\x1b[?1049h" not in terminal.output:
+            terminal.read(1)
+        terminal.process.send_signal(signal.SIGTSTP)
+        process = psutil.Process(terminal.process.pid)
+
+        def has_gone_on_or_left():
+            terminal.read(0.05)
+            is_stopped = process.status() == psutil.STATUS_STOPPED
+            return b"\x1b[?1049l" in terminal.output if is_stopped else b"quit" in terminal.output
+
+        eventually(has_gone_on_or_left)

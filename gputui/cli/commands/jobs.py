@@ -18,14 +18,19 @@ from gputui.cli.options.common import (
     add_profile_option,
 )
 from gputui.cli.options.source import ListOptions, add_filter_options, add_source_options
+from gputui.model.listed_job import RUNNING, JobRow
 from gputui.model.table import Order
 from gputui.notify.event import Event
 from gputui.output import console
 from gputui.output.jobs import jobs_csv, jobs_json, jobs_lines
 from gputui.render.job_table import JOB_COLUMNS, in_order
+from gputui.render.line import DIM, paragraph
 from gputui.sources.jobs.slurm import SQUEUE_SECONDS
 from gputui.sources.jobs.source import JobList
 
+_ONE_LOOK = (
+    "One look cannot find a stall in a job that is not recorded. `gputui check -u` watches them."
+)
 _PIPE_WIDTH = 200
 _POLL_SECONDS = 0.05
 _GIVE_UP_SECONDS = 60  # without any further job's answer
@@ -121,6 +126,11 @@ def _await_figures(jobs: JobList, options: Options, stopped: threading.Event) ->
         raise Failure(jobs.notice or f"gave up waiting for {jobs.waiting_for}.")
 
 
+def _was_seen_once(row: JobRow) -> bool:
+    samples = sum(value is not None for value in row.utilization)
+    return (row.job.state == RUNNING and samples <= 1) or any(map(_was_seen_once, row.elements))
+
+
 def _print(jobs: JobList, options: Options, is_first: bool) -> None:
     rows = jobs.rows
     if options.json:
@@ -129,7 +139,10 @@ def _print(jobs: JobList, options: Options, is_first: bool) -> None:
         console.write(jobs_csv(in_order(rows, options.order), with_header=is_first))
     else:
         title = f"{jobs.label} {jobs.title}".strip()
-        lines = jobs_lines(title, rows, options.order, console.width(_PIPE_WIDTH), jobs.if_empty)
+        width = console.width(_PIPE_WIDTH)
+        lines = jobs_lines(title, rows, options.order, width, jobs.if_empty)
+        if not (options.follow or options.notify) and any(map(_was_seen_once, rows)):
+            lines += [[], *paragraph(_ONE_LOOK, width, style=DIM)]
         console.print_lines([*lines, []] if options.follow else lines, options.look())
     jobs.tell_notice(console.warn)
     if jobs.remark and is_first:

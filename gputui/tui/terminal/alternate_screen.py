@@ -28,6 +28,8 @@ def showing(lines: list[Line], width: int, look: TerminalStyle) -> Iterator[None
     picture = Painter().update({y: sized(look.apply(line), width) for y, line in enumerate(lines)})
     for number in (signal.SIGTERM, signal.SIGQUIT):
         signal.signal(number, _exit)
+    # Until Textual takes over Ctrl-Z, it would leave the shell on our screen.
+    signal.signal(signal.SIGTSTP, lambda *_: None)
     try:
         _enter(picture)
         yield
