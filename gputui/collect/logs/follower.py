@@ -10,15 +10,17 @@ from collections import deque
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from gputui.base.background import BackgroundCalls
 from gputui.base.units import MIB
 from gputui.collect.logs.file import NoLog, age_of
 from gputui.collect.logs.finder import LogPlace
-from gputui.collect.logs.prefixes import split_prefix
-from gputui.collect.logs.progress import LONGEST_LINE, ProgressParser
+from gputui.collect.logs.prefixes import LONGEST_LINE, split_prefix
 from gputui.model.progress import Progress
+
+if TYPE_CHECKING:
+    from gputui.collect.logs.progress import ProgressParser
 
 K = TypeVar("K", bound=Hashable)
 
@@ -205,6 +207,10 @@ class LogFollower:
             tail.most_bytes = min(max(_ROUND_BYTES // len(places), _FEWEST_BYTES), _MOST_BYTES)
 
     def _new_parser(self, files: tuple[FileId, ...]) -> ProgressParser:
+        from gputui.collect.logs.progress import (
+            ProgressParser,  # its patterns would hold up the first frame
+        )
+
         parser = ProgressParser()
         for file in filter(self._tails.__contains__, files):  # others have had its start
             parser.turn_to(file)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+LONGEST_LINE = 1500  # that is read for progress
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _PREFIX = re.compile(
     r"""

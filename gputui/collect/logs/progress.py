@@ -9,11 +9,10 @@ from collections.abc import Hashable
 from msgspec.structs import replace
 
 from gputui.collect.logs.counters import RateWindow, StepCounter, takes_over
-from gputui.collect.logs.prefixes import split_prefix
+from gputui.collect.logs.prefixes import LONGEST_LINE, split_prefix
 from gputui.collect.logs.shapes import BAR, EPOCH, Loss, Mention, loss_in, mentions_in, plans_in
 from gputui.model.progress import Progress
 
-LONGEST_LINE = 1500
 _LINE_END = re.compile(r"[\r\n]+")
 _WORTH_READING = re.compile(r"[0-9]|oss|OSS")
 _UP = "\x1b[A"  # tqdm goes back up after it has drawn a bar below another
