@@ -115,10 +115,8 @@ class RunFinder(ExitStack):
         found = [_Found(recorded, entry) for entry in runs[-2:]]
         # In an allocation, people try a change by running the same script again.
         within = _runs_within(found[-1])[-2:] if found else []
-        if (
-            len(within) == 2
-            and len({script_name(each.entry.command or "") for each in within}) == 1
-        ):
+        scripts = {script_name(each.entry.command or "") for each in within}
+        if len(within) == 2 and len(scripts) == 1:
             return within
         if len(found) < 2 and len(within) < 2:
             problem = (

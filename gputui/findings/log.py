@@ -61,17 +61,11 @@ class _Judge:
         evidence = current.evidence if current else None
         awaits_a_verdict = evidence and not any(each.is_of_a_stop for each in self._verdicts)
         # It has just begun to work, or may be hovering around a threshold.
-        is_unsettled = (
-            now - max(job.work_start or job.first_seen, self._changed_at) < job.patience + 2 * grain
-        )
+        last_change = max(job.work_start or job.first_seen, self._changed_at)
+        is_unsettled = now - last_change < job.patience + 2 * grain
         resting = [each for each in job.occupied if now - each.worked_at > grain]
-        grounds = (
-            evidence and evidence.time,
-            job.processes,
-            job.occupied,
-            resting,
-            _troubles(of_readings),
-        )
+        evidence_time = evidence.time if evidence else None
+        grounds = evidence_time, job.processes, job.occupied, resting, _troubles(of_readings)
         is_outdated = grounds != self._grounds or now - self._judged_at >= grain
         if awaits_a_verdict or is_unsettled or is_outdated:
             verdicts = judge(job, Window(job, is_whole=False), of_readings)[len(of_readings) :]

@@ -110,9 +110,8 @@ class Recorded(NamedTuple):
         if last_progress := merger.last_progress():
             builder.note_last_progress(last_progress)
         # Samples that stop long before the job did cannot tell what a whole run takes.
-        report = builder.build(
-            job, found.ending if found.is_seen_to_the_end and not failure else None
-        )
+        is_whole = found.is_seen_to_the_end and not failure
+        report = builder.build(job, found.ending if is_whole else None)
         if report is None:
             return None
         if failure and job:

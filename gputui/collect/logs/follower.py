@@ -207,9 +207,8 @@ class LogFollower:
             tail.most_bytes = min(max(_ROUND_BYTES // len(places), _FEWEST_BYTES), _MOST_BYTES)
 
     def _new_parser(self, files: tuple[FileId, ...]) -> ProgressParser:
-        from gputui.collect.logs.progress import (
-            ProgressParser,  # its patterns would hold up the first frame
-        )
+        # Late, since compiling its patterns would hold up the first frame.
+        from gputui.collect.logs.progress import ProgressParser
 
         parser = ProgressParser()
         for file in filter(self._tails.__contains__, files):  # others have had its start
