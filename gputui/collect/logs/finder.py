@@ -216,14 +216,19 @@ class LogFinder:
             return None
         sruns = self.sruns_of(uid)
         process = read_stat(task)
+        cluster = None  # a host may serve several, which number their jobs alike
         if sruns and process and process.state != BLOCKED:
-            launcher = srun.launcher_of(environment_of(task), sruns)
+            environment = environment_of(task)
+            cluster = environment.get("SLURM_CLUSTER_NAME")
+            launcher = srun.launcher_of(environment, sruns)
             if launcher:
                 return self.written_by_srun(launcher, stream, uid)
         # Otherwise it is one of the job script's, which will do if they all write to one file.
         places = {}
         for pid in sruns:
-            if environment_of(pid).get("SLURM_JOB_ID") == job:
+            its = environment_of(pid)
+            is_of_its_cluster = cluster in (None, its.get("SLURM_CLUSTER_NAME", cluster))
+            if is_of_its_cluster and its.get("SLURM_JOB_ID") == job:
                 place = self.written_by_srun(pid, stream, uid)
                 places[place and read_link(place.path)] = place
         if len(places) != 1:
