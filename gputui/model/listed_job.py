@@ -83,6 +83,11 @@ class JobRow(NamedTuple):
     is_lost: bool = False  # none of its nodes answers
     is_provisional: bool = False  # its log is yet to be read for how it ended
 
+    @property
+    def has_a_graph(self) -> bool:
+        """One sample makes none."""
+        return sum(value is not None for value in self.utilization) > 1
+
 
 def state_after(ending: Ending) -> str:
     if ending.cause == causes.CANCELLED:

@@ -11,6 +11,7 @@ import re
 from msgspec.structs import replace
 
 from gputui.model.process import Process
+from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
 
 _JOB_NUMBER = re.compile(r"\d+([_.-]\d+|\[\d+\])?|s[0-9A-Z]{13}")
@@ -23,6 +24,10 @@ def public(snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, processes=processes, findings=(), jobs=(), profiles=())
 
 
+def public_progress(progress: Progress | None) -> Progress | None:
+    return progress and replace(progress, loss=None, bad_losses=None)
+
+
 def _public(process: Process, hidepid: bool) -> Process:
     process = replace(
         process,
@@ -33,7 +38,7 @@ def _public(process: Process, hidepid: bool) -> Process:
         job_name=None,
         notebook=None,
         stacks_readable=None,
-        progress=process.progress and replace(process.progress, loss=None, bad_losses=None),
+        progress=public_progress(process.progress),
     )
     if not hidepid:
         return process

@@ -130,8 +130,8 @@ HALF_UTILIZATION_PERCENT = 50
 BURST_PERCENT = 80
 HEADROOM = 1.2
 # The next size of GPU down has about this share of the memory.
-SMALLER_SLICE_SHARE = 0.8  # a slice of the same name has up to 13% less than it says
 SMALLER_GPU_SHARE = 0.6
+SMALLER_SLICE_SHARE = 0.8  # a slice of the same name has up to 13% less than it says
 NEARLY_FULL_SHARE = 0.95
 # By their manuals, JAX reserves 75% of a GPU's memory, vLLM 90% and TensorFlow nearly all. A context comes on top.
 JAX_SHARES = (0.74, 0.78)

@@ -35,8 +35,7 @@ def jobs_lines(
     if not rows:
         return [heading, [(f" {if_empty}", DIM)]]
     shown = arranged(rows, order)
-    # One sample makes no graph.
-    has_graphs = any(sum(value is not None for value in row.utilization) > 1 for row in rows)
+    has_graphs = any(row.has_a_graph for row in rows)
     table = JobTable(shown, TableSettings(order), width, has_graphs)
     lines = [heading, table.titles(), *map(table.line, range(len(shown)))]
     for row in list(filter(_needs_explaining, shown))[:_MOST_EXPLAINED]:

@@ -40,9 +40,7 @@ class Header(Struct, frozen=True):
     user: Optional[str] = None
     array_job: Optional[str] = None  # as in 123_4, for an element that may die before it uses a GPU
     array_size: Optional[Annotated[int, Meta(ge=0, le=10**9)]] = None
-    patience_seconds: Optional[Annotated[float, Meta(gt=0, le=10**9)]] = (
-        None  # that it was judged with
-    )
+    patience_seconds: Optional[Annotated[float, Meta(gt=0, le=10**9)]] = None
 
     def __post_init__(self) -> None:
         """Older recordings hold commands as they were typed."""

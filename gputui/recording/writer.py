@@ -16,7 +16,7 @@ from gputui.base.errors import Failure
 from gputui.base.units import MIB
 from gputui.model import codec
 from gputui.model.ending import Ending
-from gputui.model.privacy import public
+from gputui.model.privacy import public, public_progress
 from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
 from gputui.recording import retention
@@ -95,7 +95,7 @@ class Writer:
         """Replaces any ending given before. It rides on a copy of the header, which older readers pass over."""
         if self._shared:  # others may not be able to read the log, or to see where it is
             ending = replace(ending, error=None, log=None)
-            progress = progress and replace(progress, loss=None, bad_losses=None)
+            progress = public_progress(progress)
         self._ending = EndingLine(ending, progress)
         self.flush()
         self._write_ending()

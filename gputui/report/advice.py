@@ -9,6 +9,7 @@ from gputui.base import units
 from gputui.model import ending as causes
 from gputui.model import thresholds
 from gputui.model.ending import Ending
+from gputui.model.finding import Finding
 from gputui.model.job import Role
 from gputui.model.mig import smaller_gpu
 from gputui.report.figures import gpus_at_once
@@ -64,7 +65,7 @@ def advice(run: Run) -> Iterator[str]:
     story = run.story
     stoppage = story.stoppage if story else None
     if run.ending and run.ending.cause == causes.CANCELLED and stoppage and stoppage.is_trouble:
-        yield f"Deal with the {stoppage.kind} finding first: {_SAY_LITTLE}."
+        yield _deal_with(stoppage)
         return
     if run.ending and run.ending.advice:
         yield run.ending.advice
@@ -80,7 +81,7 @@ def advice(run: Run) -> Iterator[str]:
         yield "No GPU did any work in the time observed. Check that the program uses one."
     elif story and story.stoppage:
         if story.stoppage.is_trouble or story.stoppage.kind == "waiting":
-            yield f"Deal with the {story.stoppage.kind} finding first: {_SAY_LITTLE}."
+            yield _deal_with(story.stoppage)
         else:
             yield f"Given the {story.stoppage.kind} finding, {_SAY_LITTLE}."
         yield from _if_nearly_full(run)
@@ -89,6 +90,10 @@ def advice(run: Run) -> Iterator[str]:
     elif story and run.used_gpus:
         yield from _on_count(run)
         yield from _on_size(run, story)
+
+
+def _deal_with(stoppage: Finding) -> str:
+    return f"Deal with the {stoppage.kind} finding first: {_SAY_LITTLE}."
 
 
 def _on_count(run: Run) -> Iterator[str]:

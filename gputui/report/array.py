@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +21,7 @@ from gputui.model.finding import Finding
 from gputui.model.progress import Progress
 from gputui.recording.catalog import Part
 from gputui.recording.summary import Entry
-from gputui.report.figures import GpuSummary, ProcessSummary, Report, tenths
+from gputui.report.figures import GpuSummary, ProcessSummary, Report, most_at_once, tenths
 from gputui.report.variation import outliers
 
 _MOST_NAMED = 2  # in the outcome; the rows name the rest
@@ -198,18 +199,18 @@ def _gpu_memory_peak(report: Report) -> int | None:
     peaks = []
     for gpu in report.gpus:
         own = [each for each in report.processes if (each.host, each.gpu) == (gpu.host, gpu.index)]
-        held, whole = _most_at_once(own), gpu.memory_peak_bytes
+        held, whole = _memory_at_once(own), gpu.memory_peak_bytes
         peaks.append(min(held, whole or held) if gpu.shared_seconds else whole or held)
     return max(peaks) or None
 
 
-def _most_at_once(processes: Sequence[ProcessSummary]) -> int:
+def _memory_at_once(processes: Sequence[ProcessSummary]) -> int:
     """The sum of the memory peaks of those that ran at the same time."""
-    sums = [0]
-    for moment in {each.start for each in processes}:
-        running = [each for each in processes if each.start <= moment <= each.end]
-        sums.append(sum(each.gpu_memory_peak_bytes or 0 for each in running))
-    return max(sums)
+    holdings = []
+    for each in processes:
+        just_after_its_end = math.nextafter(each.end, math.inf)
+        holdings.append((each.start, just_after_its_end, each.gpu_memory_peak_bytes or 0))
+    return most_at_once(holdings)
 
 
 def array_size(parts: Iterable[Part], job: str) -> int | None:

@@ -152,8 +152,9 @@ class ReportBuilder:
         gpus = self._sorted_gpus()
         stories = [*self._stories, *(self._story(each, ending) for each in self._jobs.values())]
         stories.sort(key=lambda story: story.summary.start)
+        most_gpus = at_once(gpus)
         for story in stories:
-            story.summary.gpu_count = min(story.summary.gpu_count, at_once(gpus))
+            story.summary.gpu_count = min(story.summary.gpu_count, most_gpus)
         if job and len(stories) == 1 and re.fullmatch(r"\d+_\d+", job):
             stories[0].summary.array_job = job  # it may have had no process to say so
         is_scheduled = any(story.summary.job for story in stories)

@@ -230,9 +230,14 @@ class Report(Struct, kw_only=True):
 
 def gpus_at_once(spans: Iterable[tuple[float, float]]) -> int:
     """From when each was first and last seen. A job that is requeued gets other GPUs, not more."""
+    return most_at_once((start, end + _BETWEEN_HOSTS_SECONDS, 1) for start, end in spans)
+
+
+def most_at_once(holdings: Iterable[tuple[float, float, int]]) -> int:
+    """The largest sum of amounts, each of which is held from one time until just before another."""
     changes = []
-    for start, end in spans:
-        changes += [(start, 1), (end + _BETWEEN_HOSTS_SECONDS, -1)]
+    for start, end, amount in holdings:
+        changes += [(start, amount), (end, -amount)]
     return max(accumulate(change for _, change in sorted(changes)), default=0)
 
 

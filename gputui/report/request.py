@@ -74,9 +74,8 @@ def _seconds(run: Run, job: JobSummary, is_whole: bool) -> float:
     limit = job.time_limit_seconds or 0
     if not is_whole or job.time_left_seconds is None:
         return limit
-    needed: float = max(
-        limit - job.time_left_seconds, sum(job.times.values()), 1
-    )  # it may have been requeued
+    in_all_attempts = sum(job.times.values())  # it may have been requeued
+    needed: float = max(limit - job.time_left_seconds, in_all_attempts, 1)
     is_unfinished = run.ending is None or run.ending.cause == causes.TIME_LIMIT
     still_needed = job.progress.seconds_left if job.progress else None
     if run.ending is None and (still_needed or 0) <= job.time_left_seconds:

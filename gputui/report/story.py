@@ -104,10 +104,8 @@ def _blind_spot(job: JobHistory) -> str | None:
 def _forgiven(job: JobHistory, occurrences: list[Occurrence]) -> list[Occurrence]:
     """In a job that has finished well, pauses that took little of its time are only notes."""
     pauses = [each for each in occurrences if each.finding.kind in ("stalled", "idle")]
-    if (
-        sum(each.seconds for each in pauses)
-        > (job.last_seen - job.first_seen) * thresholds.PASSING_SHARE
-    ):
+    most_seconds = (job.last_seen - job.first_seen) * thresholds.PASSING_SHARE
+    if sum(each.seconds for each in pauses) > most_seconds:
         return occurrences
     notes = [each._replace(finding=replace(each.finding, severity="note")) for each in pauses]
     return [each for each in occurrences if each not in pauses] + notes

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from gputui.base.text import clean
 from gputui.model import ending as causes
 from gputui.model.ending import Ending
-from gputui.slurm.commands import TIMEOUT_SECONDS, SlurmUnreachable, ask
+from gputui.slurm.commands import TIMEOUT_SECONDS, WATCHER_NAME, SlurmUnreachable, ask
 from gputui.slurm.squeue import FINAL_STATES, JOB_ID, parse_duration
 
 Row = dict[str, str]  # by sacct's names for the fields
@@ -251,7 +251,7 @@ def records_of(queued: list[Row], accounted: list[Row]) -> list[JobRecord]:
 
 def _is_our_watcher(step: Row) -> bool:
     """The name alone does not tell, since `srun gputui run` gives a job's own work the same."""
-    return "--job-name=gputui " in step.get("SubmitLine", "")
+    return f"{WATCHER_NAME} " in step.get("SubmitLine", "")
 
 
 def elements(job_id: str) -> list[str]:

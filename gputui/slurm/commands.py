@@ -9,6 +9,7 @@ import subprocess
 from gputui.base.errors import Failure
 from gputui.base.text import clean
 
+WATCHER_NAME = "--job-name=gputui"  # of the step that we start in a job
 TIMEOUT_SECONDS = 10.0
 BRIEF_SECONDS = 3.0  # for an answer that we can do without
 _FLAG_PREFIXES = ("SLURM_", "SRUN_", "SQUEUE_", "SCONTROL_", "SACCT_", "SINFO_")

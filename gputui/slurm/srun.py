@@ -11,6 +11,7 @@ from typing import NamedTuple
 import psutil
 
 from gputui.slurm import commands
+from gputui.slurm.commands import WATCHER_NAME
 from gputui.slurm.facts import NodeShare
 from gputui.slurm.squeue import SlurmJob
 
@@ -67,7 +68,7 @@ def step_commands(node: str, job: SlurmJob, share: NodeShare) -> list[list[str]]
     srun = ["srun", f"--jobid={job.number}", "--overlap", "-N1", "-n1", f"--nodelist={node}"]
     if share.component.het_group is not None:
         srun.append(f"--het-group={share.component.het_group}")
-    srun += ["--job-name=gputui", f"--immediate={_BUSY_SECONDS}", "--export=ALL"]
+    srun += [WATCHER_NAME, f"--immediate={_BUSY_SECONDS}", "--export=ALL"]
     if not share.gpu_count:
         return [srun]
     return [[*srun, request] for request in _gpu_requests(share.gpu_count, known.release)]

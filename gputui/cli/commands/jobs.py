@@ -127,8 +127,8 @@ def _await_figures(jobs: JobList, options: Options, stopped: threading.Event) ->
 
 
 def _was_seen_once(row: JobRow) -> bool:
-    samples = sum(value is not None for value in row.utilization)
-    return (row.job.state == RUNNING and samples <= 1) or any(map(_was_seen_once, row.elements))
+    is_unwatched = row.job.state == RUNNING and not row.has_a_graph
+    return is_unwatched or any(map(_was_seen_once, row.elements))
 
 
 def _print(jobs: JobList, options: Options, is_first: bool) -> None:

@@ -122,9 +122,8 @@ def _is_all_visible(job: SlurmJob, shares: dict[str, NodeShare], here: Snapshot)
 def _the_one(jobs: Sequence[SlurmJob], doing: str) -> SlurmJob:
     if len(jobs) == 1 and "[" not in jobs[0].id:
         return jobs[0]
-    ids = listed(
-        job.id for job in sorted(jobs, key=lambda job: int(job.number))
-    )  # squeue goes by priority
+    by_number = sorted(jobs, key=lambda job: int(job.number))  # squeue goes by priority
+    ids = listed(job.id for job in by_number)
     advice = "Choose one with --job, or see them all with `gputui jobs`."
     raise SeveralJobs(f"several jobs are {doing}: {ids}. {advice}")
 
