@@ -31,7 +31,7 @@ class GpuClient(Protocol):
 
 
 def is_usable(gpu: Gpu) -> bool:
-    return not (gpu.has_memory_fault or gpu.needs_recovery or gpu.compute_mode == "prohibited")
+    return not gpu.has_fault and gpu.compute_mode != "prohibited"
 
 
 def gpu_is_free(gpu: Gpu, clients: Sequence[GpuClient]) -> bool:

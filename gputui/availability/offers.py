@@ -149,7 +149,7 @@ def _fault(gpu: Gpu) -> str | None:
         return "uncorrected ECC errors"
     if gpu.remap_failed:
         return "a faulty memory row could not be remapped"
-    if gpu.has_memory_fault:
+    if gpu.remap_pending or gpu.retirement_pending:
         return "faulty memory, which awaits a reset"
     if gpu.needs_recovery:
         return "the driver asks for a recovery"

@@ -138,13 +138,15 @@ class FindingLog:
     def _is_due(self, host: HostHistory) -> bool:
         """Goes by the snapshots' own time, so that a replay agrees with the live view."""
         snapshot = host.snapshot
-        by_samples = (_JUDGED_EVERY_SAMPLES - 1 / 2) * (snapshot.interval_seconds or 1)
-        pause = min(by_samples, self.patience / _JUDGEMENTS_IN_A_PATIENCE)
+        pause = host.now - self._judged_at.get(host, -math.inf)
+        is_due = (
+            pause >= (_JUDGED_EVERY_SAMPLES - 1 / 2) * (snapshot.interval_seconds or 1)
+            or pause >= self.patience / _JUDGEMENTS_IN_A_PATIENCE
+        )
         is_new = host.samples <= 2 * thresholds.LEAST_SAMPLES or not host.samples_since_change
-        is_new |= bool(snapshot.profiles)
-        if not is_new and snapshot.time - self._judged_at.get(host, -math.inf) < pause:
+        if not (is_due or is_new or snapshot.profiles):
             return False
-        self._judged_at[host] = snapshot.time
+        self._judged_at[host] = host.now
         return True
 
     def _judge(self, history: History, host: HostHistory) -> None:

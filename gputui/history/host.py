@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from operator import attrgetter
 from typing import NamedTuple
 
 from gputui.history.activity import ActivityReader, PowerRange
@@ -14,7 +13,6 @@ from gputui.model.process import Process, ProcessKey, process_key
 from gputui.model.snapshot import Snapshot
 
 _ENDED_KEPT = 200
-_which_gpu = attrgetter("index", "uuid")
 
 
 class ProcessEvent(NamedTuple):
@@ -28,6 +26,7 @@ class HostHistory:
     def __init__(self, snapshot: Snapshot, depth: Depth, events: deque[ProcessEvent]) -> None:
         self.name = snapshot.host
         self.snapshot = snapshot
+        self.now = self.gap_seconds = 0.0  # the snapshot's, as plain numbers, which are quicker
         self.samples = 0
         self.samples_since_change = 0  # since a GPU or a process last came or went
         self.gpus: list[GpuHistory] = []  # those of the latest snapshot
@@ -59,13 +58,14 @@ class HostHistory:
 
     def add(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+        now = self.now = float(snapshot.time)
+        gap_seconds = self.gap_seconds = snapshot.gap_seconds
         if snapshot.error:
             for lost in self.gpus:
                 lost.lose_sight()
             return
         self.samples_since_change += 1
-        now, gap_seconds = float(snapshot.time), snapshot.gap_seconds
-        gpu_keys = list(map(_which_gpu, snapshot.gpus))
+        gpu_keys = [(gpu.index, gpu.uuid) for gpu in snapshot.gpus]
         has_other_gpus = gpu_keys != self._gpu_keys
         if has_other_gpus:
             self._gpu_keys = gpu_keys

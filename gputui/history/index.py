@@ -44,11 +44,12 @@ class History:
         if host is None:
             host = self.hosts[snapshot.host] = HostHistory(snapshot, self._depth, self.events)
             self.start = min(self.start, snapshot.time)
-        elif snapshot.time <= host.snapshot.time:
+        elif snapshot.time <= host.now:
             return None
         host.add(snapshot)
         self.jobs.add(host)
-        self.now = max(self.now, snapshot.time)
+        if host.now > self.now:
+            self.now = host.now
         return host
 
 
@@ -82,8 +83,7 @@ class JobIndex:
         return self._hosts[host].unlisted_use[gpu]
 
     def add(self, host: HostHistory) -> None:
-        state = self._hosts[host]
-        now = float(host.snapshot.time)
+        state, now = self._hosts[host], host.now
         if host.snapshot.profiles:
             for job in state.jobs:  # first, since it may just have ended
                 job.add_profiles(host)
@@ -166,7 +166,7 @@ class JobIndex:
         return job.last_seen - job.work_start < self._patience * thresholds.JOINING_PATIENCES
 
     def _begin(self, key: JobKey, host: HostHistory, gpu: GpuHistory) -> JobHistory:
-        now = float(host.snapshot.time)
+        now = host.now
         job = self._ended.pop(key, None)
         if job:
             job.start_another_run(now)

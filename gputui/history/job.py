@@ -118,14 +118,13 @@ class JobHistory:
     def assignment(self, host: HostHistory, history: GpuHistory) -> Assignment:
         found = self.assignments.get((host.name, history.gpu.place))
         if found is None or found.history is not history:
-            since = host.snapshot.time if self.assignments else self.first_seen
-            found = Assignment(host, history, float(since))
+            found = Assignment(host, history, host.now if self.assignments else self.first_seen)
             self.assignments[found.key] = found
         return found
 
     def assign_gpus(self, host: HostHistory, assignments: list[Assignment]) -> None:
         """Replaces those that it has on one host."""
-        now = float(host.snapshot.time)
+        now = host.now
         layout = [(each, each.is_vacant, each.processes) for each in assignments]
         if layout and layout == self._layouts.get(host) and host is not self.pacer:
             return  # what follows covers the whole job, so a job on many hosts leaves it to one
@@ -202,7 +201,7 @@ class JobHistory:
 
     def advance(self, host: HostHistory) -> None:
         """Takes the latest sample of each of its GPUs, if it is this host's turn to ask."""
-        now, gap_seconds = float(host.snapshot.time), host.snapshot.gap_seconds
+        now, gap_seconds = host.now, host.gap_seconds
         span = now - self.last_seen
         if self.pacer is not host and self.pacer is not None and span < gap_seconds / 2:
             return
@@ -224,9 +223,12 @@ class JobHistory:
 
     def _follow_steps(self, now: float, span: float) -> None:
         if self._logger is None or self._logger.ended:
-            self._logger = next((each for each in self.processes if each.process.progress), None)
-            if self._logger and self._logger.process.progress:
-                self.steps = StepHistory(self._logger.process.progress, now, self.patience)
+            self._logger = None
+            for each in self.processes:
+                if each.process.progress:
+                    self._logger = each
+                    self.steps = StepHistory(each.process.progress, now, self.patience)
+                    break
         if self.steps and self._logger and (progress := self._logger.process.progress):
             self.steps.add(progress, now, span, self.occupied)
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from operator import attrgetter, mul, truediv
-from struct import pack
-from typing import Any, NamedTuple
+from itertools import compress, starmap
+from operator import mul, truediv
+from struct import Struct
+from typing import NamedTuple
 
 from gputui.model.metrics import Metric
 
-_MISSING = -1.0  # every metric is non-negative, so max() passes over this by itself
-_UNPACKED_ROWS = 16
+_MISSING = -math.inf  # max() passes over it by itself, and it shows in any sum
 _SLACK_SECONDS = 1e-4  # against rounding, where a time has to include the sample taken at it
 
 
@@ -55,59 +55,94 @@ class Stretch(NamedTuple):
         return self.integral / self.seconds
 
 
-class _Rows:
-    """Some rows of one metric, to be summed up. The loops run in C, since they are most of a report's cost."""
+class _Ranges(NamedTuple):
+    """The lowest and the highest sample behind each row."""
 
-    def __init__(self, values: array[float], spans: list[float]) -> None:
+    lows: array[float]
+    highs: array[float]
+
+
+class _Groups:
+    """Rows in groups, each of which is to become one value. All metrics can share this."""
+
+    def __init__(self, spans: list[float], slices: Sequence[slice]) -> None:
+        self.slices = slices
+        self.spans = list(map(spans.__getitem__, slices))
+        self.seconds = list(map(sum, self.spans))
+
+
+class _Column:
+    """One metric of some grouped rows. The loops run in C, since they are much of a report's cost."""
+
+    def __init__(self, values: array[float], groups: _Groups) -> None:
         # Bytes are compared many times as fast as numbers.
         packed = values.tobytes()
         self._is_constant = packed == packed[: values.itemsize] * len(values)
-        self._spans = spans
+        self._seconds = groups.seconds
         if self._is_constant:
-            self._values = values[:1].tolist()
+            self._values = values[:1]
             return
-        self._values = values.tolist()
-        if _MISSING in self._values:
-            self._spans = [span if value >= 0 else 0 for span, value in zip(spans, self._values)]
-        self._integrals = list(map(mul, self._spans, self._values))
+        self._values = values
+        self._parts = list(map(values.__getitem__, groups.slices))
+        self._integrals = list(map(_integral, groups.spans, self._parts))
+        if not math.isfinite(sum(self._integrals)):
+            known = list(map(_known, groups.spans, self._parts))
+            self._seconds = [sum(spans) for spans, _ in known]
+            self._integrals = list(starmap(_integral, known))
 
-    def tally(self, first: int = 0) -> Tally:
-        peak = max(self._values if self._is_constant else self._values[first:], default=_MISSING)
+    def tally(self) -> Tally:
+        """Of all the groups together."""
+        peak = max(self._values, default=_MISSING)
         if peak < 0:
             return Tally()
-        seconds = sum(self._spans[first:])
-        if self._is_constant:
-            return Tally(seconds, seconds * peak, peak)
-        return Tally(seconds, sum(self._integrals[first:]), peak)
+        seconds = sum(self._seconds)
+        return Tally(seconds, seconds * peak if self._is_constant else sum(self._integrals), peak)
 
-    def summed_up(self, groups: Sequence[slice], is_peak: bool) -> list[float]:
+    def summed_up(self, is_peak: bool) -> list[float]:
         """The one value that stands for each group."""
         if self._is_constant:
-            return self._values * len(groups)
+            return self._values.tolist() * len(self._seconds)
         if is_peak:
-            return list(map(max, map(self._values.__getitem__, groups)))
-        integrals = map(sum, map(self._integrals.__getitem__, groups))
-        seconds = list(map(sum, map(self._spans.__getitem__, groups)))
-        if all(seconds):
-            return list(map(truediv, integrals, seconds))
+            return list(map(max, self._parts))
+        if all(self._seconds):
+            return list(map(truediv, self._integrals, self._seconds))
         # A first sample stands for no time.
-        means = []
-        for integral, duration, group in zip(integrals, seconds, groups):
-            if duration:
-                means.append(integral / duration)
-            else:
-                means.append(max(self._values[group]))
-        return means
+        groups = zip(self._integrals, self._seconds, self._parts)
+        return [integral / seconds if seconds else max(part) for integral, seconds, part in groups]
+
+
+def _tally(spans: Sequence[float], values: Sequence[float]) -> Tally:
+    peak = max(values, default=_MISSING)
+    if peak < 0:
+        return Tally()
+    integral = _integral(spans, values)
+    if not math.isfinite(integral):
+        return _tally(*_known(spans, values))
+    return Tally(sum(spans), integral, peak)
+
+
+def _integral(spans: Iterable[float], values: Iterable[float]) -> float:
+    integral: float = sum(map(mul, spans, values))
+    return integral
+
+
+def _known(spans: Sequence[float], values: Sequence[float]) -> tuple[list[float], list[float]]:
+    is_known = [value >= 0 for value in values]
+    return list(compress(spans, is_known)), list(compress(values, is_known))
 
 
 @cache
-def _layout(metrics: tuple[Metric, ...]) -> tuple[dict[Metric, int], Callable[[object], Any]]:
-    """Each metric's place in a row, and what reads a row from a GPU or a process."""
+def _layout(
+    metrics: tuple[Metric, ...], typecode: str
+) -> tuple[dict[Metric, int], Callable[[object], bytes]]:
+    """Each metric's place in a row, and what packs a row from a GPU or a process.
+
+    That is compiled, as a namedtuple's methods are, since a loop would take twice as long.
+    """
     places = {metric: place for place, metric in enumerate(metrics)}
-    read = attrgetter(*(metric.key for metric in metrics))
-    if len(metrics) == 1:
-        return places, lambda subject: (read(subject),)
-    return places, read
+    values = [f"missing if (value := subject.{each.key}) is None else value" for each in metrics]
+    names = {"pack": Struct(f"{len(metrics)}{typecode}").pack, "missing": _MISSING}
+    return places, eval(f"lambda subject: pack({', '.join(values)})", names)
 
 
 class Series:
@@ -122,54 +157,41 @@ class Series:
         ranges: bool = False,
     ) -> None:
         self.metrics = metrics
-        self._places, self._read = _layout(metrics)
         self._capacity = capacity
         self._horizon = horizon
         self._ends = array("d")
         self._spans = array("d")
         self._values: array[float] = array("d") if exact else array("f")
-        self._unpacked: list[float | None] = []  # the newest rows
-        self._room = min(_UNPACKED_ROWS, capacity)  # in rows, until it must be tidied
+        self._places, self._pack = _layout(metrics, self._values.typecode)
         self._thinned_rows = 0  # at the front
-        self._thinned_seconds = 0.0  # that each of them stands for
         self._thinned_totals: dict[Metric, Tally] = {}  # their true sums and peaks
         # The lowest and highest sample behind each of them, if `ranges` asks for that.
-        self._thinned_ranges: dict[Metric, list[tuple[float, float]]] | None = None
+        self._thinned_ranges: dict[Metric, _Ranges] | None = None
         if ranges:
-            self._thinned_ranges = {metric: [] for metric in metrics}
+            self._thinned_ranges = {
+                metric: _Ranges(self._array(), self._array()) for metric in metrics
+            }
 
     def __len__(self) -> int:
         return len(self._ends)
+
+    def _array(self, values: Iterable[float] = ()) -> array[float]:
+        return array(self._values.typecode, values)
 
     def add(self, end: float, span: float, subject: object) -> None:
         """Takes each metric from the attribute of `subject` that its key names."""
         self._ends.append(end)
         self._spans.append(span)
-        self._unpacked += self._read(subject)
-        self._room -= 1
-        if self._room <= 0:
-            self._tidy()
-
-    def _tidy(self) -> None:
-        self._pack()
+        self._values.frombytes(self._pack(subject))
         if len(self._ends) > self._capacity:
             self._thin()
-        self._room = min(_UNPACKED_ROWS, self._capacity + 1 - len(self._ends))
-
-    def _pack(self) -> None:
-        """Several rows at once cost half as much as each on its own."""
-        values = [_MISSING if value is None else value for value in self._unpacked]
-        self._values.frombytes(pack(f"{len(values)}{self._values.typecode}", *values))
-        self._unpacked.clear()
 
     def _slice(self, metric: Metric, first: int, stop: int) -> array[float]:
-        if self._unpacked:
-            self._pack()
         width = len(self.metrics)
         return self._values[first * width + self._places[metric] : stop * width : width]
 
     def _tally_rows(self, metric: Metric, first: int, stop: int) -> Tally:
-        return _Rows(self._slice(metric, first, stop), self._spans[first:stop].tolist()).tally()
+        return _tally(self._spans[first:stop], self._slice(metric, first, stop))
 
     def total(self, metric: Metric) -> Tally:
         whole_rows = self._tally_rows(metric, self._thinned_rows, len(self))
@@ -189,17 +211,19 @@ class Series:
             return None
         return self._ends[row], value
 
-    def _ranges(self, metric: Metric, first: int, stop: int) -> list[tuple[float, float]]:
+    def _ranges(self, metric: Metric, first: int, stop: int) -> _Ranges:
         values = self._slice(metric, first, stop)
-        thinned = (self._thinned_ranges or {}).get(metric, [])[first:]
-        rest = values[len(thinned) :]
-        return [*thinned, *zip(rest, rest)]
+        if self._thinned_ranges is None:
+            return _Ranges(values, values)
+        lows, highs = self._thinned_ranges[metric]
+        whole = values[len(lows) - first :]
+        return _Ranges(lows[first:] + whole, highs[first:] + whole)
 
     def stretches(self, metric: Metric, step: float = 0) -> list[Stretch]:
         """The rows in which it is known. With a `step`, at most one for each that many seconds."""
-        rows = zip(self._ends, self._spans, self._slice(metric, 0, len(self)))
+        values, ranges = self._slice(metric, 0, len(self)), self._ranges(metric, 0, len(self))
         stretches: list[Stretch] = []
-        for (end, span, value), (low, high) in zip(rows, self._ranges(metric, 0, len(self))):
+        for end, span, value, low, high in zip(self._ends, self._spans, values, *ranges):
             if value < 0:
                 continue
             stretch = Stretch(end - span, end, span, span * value, low, high)
@@ -234,8 +258,8 @@ class Series:
         columns: list[float | None] = [None] * count
         if not groups:
             return columns
-        rows = _Rows(self._slice(metric, base, last + 1), spans[base : last + 1].tolist())
-        summed_up = rows.summed_up(list(groups.values()), metric.is_peak)
+        grouped = _Groups(spans[base : last + 1].tolist(), list(groups.values()))
+        summed_up = _Column(self._slice(metric, base, last + 1), grouped).summed_up(metric.is_peak)
         for column, value in zip(groups, summed_up):
             if value >= 0:
                 columns[column] = value
@@ -246,41 +270,47 @@ class Series:
         oldest_kept = min(self._ends[-1] - self._horizon, self._ends[old - 1])
         seconds = self._ends[old - 1] - self._ends[bisect_left(self._ends, oldest_kept)]
         step = _even_step(seconds, self._capacity / 8)
-        # Unless the step has grown, only the last of the thinned rows can take in more.
-        first = 0 if step > self._thinned_seconds else self._thinned_rows - 1
-        self._merge(first, old, _buckets(self._ends[first:old], step))
-        self._thinned_seconds = step
+        for metric, tally in self._merge(self._thinned_rows, old, step).items():
+            self._thinned_totals[metric] = tally.plus(self._thinned_totals.get(metric, Tally()))
+        if self._thinned_rows > self._capacity / 4:
+            self._merge(0, self._thinned_rows, step)
         self._drop(bisect_left(self._ends, oldest_kept))
 
-    def _merge(self, first: int, stop: int, buckets: list[slice]) -> None:
-        """Makes one row of each bucket of these rows. Those not thinned before join the totals."""
-        ends, spans = self._ends[first:stop], self._spans[first:stop].tolist()
+    def _merge(self, first: int, stop: int, step: float) -> dict[Metric, Tally]:
+        """Makes one row of these for each `step`, and returns what they added up to."""
+        ends = self._ends[first:stop]
+        buckets = _buckets(ends, step)
+        groups = _Groups(self._spans[first:stop].tolist(), buckets)
         width = len(self.metrics)
-        merged: array[float] = array(self._values.typecode, [0.0]) * (len(buckets) * width)
+        merged = self._array([0.0]) * (len(buckets) * width)
+        tallies = {}
         for metric, place in self._places.items():
-            rows = _Rows(self._slice(metric, first, stop), spans)
-            earlier = self._thinned_totals.get(metric, Tally())
-            self._thinned_totals[metric] = rows.tally(self._thinned_rows - first).plus(earlier)
-            merged[place::width] = array(merged.typecode, rows.summed_up(buckets, metric.is_peak))
+            column = _Column(self._slice(metric, first, stop), groups)
+            tallies[metric] = column.tally()
+            merged[place::width] = self._array(column.summed_up(metric.is_peak))
             if self._thinned_ranges:
-                ranges = self._ranges(metric, first, stop)
-                self._thinned_ranges[metric][first:] = [_widest(ranges[each]) for each in buckets]
+                lows, highs = self._ranges(metric, first, stop)
+                kept = self._thinned_ranges[metric]
+                kept.lows[first:] = self._array(_lowest(lows[each]) for each in buckets)
+                kept.highs[first:] = self._array(max(highs[each]) for each in buckets)
         self._thinned_rows = first + len(buckets)
         self._values[first * width : stop * width] = merged
-        self._spans[first:stop] = array("d", map(sum, map(spans.__getitem__, buckets)))
+        self._spans[first:stop] = array("d", groups.seconds)
         self._ends[first:stop] = array("d", [ends[bucket.stop - 1] for bucket in buckets])
+        return tallies
 
     def _drop(self, rows: int) -> None:
         """Of the thinned ones."""
         self._thinned_rows -= rows
         del self._ends[:rows], self._spans[:rows], self._values[: rows * len(self.metrics)]
         for ranges in (self._thinned_ranges or {}).values():
-            del ranges[:rows]
+            del ranges.lows[:rows], ranges.highs[:rows]
 
 
-def _widest(ranges: list[tuple[float, float]]) -> tuple[float, float]:
-    lows, highs = zip(*ranges)
-    return min((low for low in lows if low >= 0), default=_MISSING), max(highs)
+def _lowest(values: Sequence[float]) -> float:
+    if (lowest := min(values)) >= 0:
+        return lowest
+    return min((value for value in values if value >= 0), default=_MISSING)
 
 
 def _even_step(seconds: float, most: float) -> float:

@@ -27,10 +27,10 @@ class _Row(Struct, gc=False):
     steps_per_second: float | None
     loss: float | None
     advance: float | None
-    clock_mhz: float | None = None
-    neighbours: int = 0
-    blocked: int = 0
-    load: float | None = None
+    clock_mhz: float | None
+    neighbours: int
+    blocked: int
+    load: float | None
 
 
 class Pace(NamedTuple):
@@ -148,20 +148,23 @@ class StepHistory:
 
 def _row(progress: Progress, advance: float | None, gpus: Sequence[Assignment]) -> _Row:
     loss = progress.loss if (progress.loss or 0) >= 0 else None  # graphs begin at 0
-    row = _Row(progress.steps_per_second, loss, advance)
-    loads = []
+    lowest_clock = None
+    total_load: float = 0
+    loads = neighbours = blocked = 0
     for each in gpus:
         gpu = each.gpu
         if gpu.utilization_percent is not None:
-            loads.append(gpu.utilization_percent)
-        if gpu.clock_mhz is not None and (row.clock_mhz is None or gpu.clock_mhz < row.clock_mhz):
-            row.clock_mhz = gpu.clock_mhz
+            total_load += gpu.utilization_percent
+            loads += 1
+        if gpu.clock_mhz is not None and (lowest_clock is None or gpu.clock_mhz < lowest_clock):
+            lowest_clock = gpu.clock_mhz
         if each.neighbours or gpu.process_count != len(each.processes):
             unlisted = (gpu.process_count or 0) - len(each.processes)
-            row.neighbours += max(unlisted, len(each.neighbours))
+            neighbours += max(unlisted, len(each.neighbours))
         for history in each.processes:
-            process = history.process
-            row.blocked += (process.workers_blocked or 0) + (process.state == "disk-sleep")
-    if loads:
-        row.load = sum(loads) / len(loads)
-    return row
+            if history.process.workers_blocked:
+                blocked += history.process.workers_blocked
+            if history.process.state == "disk-sleep":
+                blocked += 1
+    load = total_load / loads if loads else None
+    return _Row(progress.steps_per_second, loss, advance, lowest_clock, neighbours, blocked, load)

@@ -18,6 +18,8 @@ NOT_RESPONDING = "not responding"  # while other GPUs answer
 DRIVER_NOT_RESPONDING = "driver not responding"  # for any GPU
 NO_PERMISSION = "no permission"
 
+_NO_RECOVERY = (None, "none")
+
 # Real cards overshoot their limit by a fifth. Broken sensors read 588 W on a 35 W laptop.
 _MOST_TIMES_THE_POWER_LIMIT = 3
 _MOST_LAPTOP_WATTS = 300
@@ -201,13 +203,15 @@ class Gpu(Struct, frozen=True, gc=False):
         return bool(self.stale_seconds) and not self.error
 
     @property
-    def has_memory_fault(self) -> bool:
-        awaits_reset = self.remap_pending or self.retirement_pending
-        return bool(self.ecc_uncorrected or self.remap_failed or awaits_reset)
+    def has_fault(self) -> bool:
+        """Of its memory, or one for which the driver asks for a recovery."""
+        if self.ecc_uncorrected or self.remap_failed or self.remap_pending:
+            return True
+        return self.retirement_pending or self.recovery_action not in _NO_RECOVERY
 
     @property
     def needs_recovery(self) -> bool:
-        return self.recovery_action not in (None, "none")
+        return self.recovery_action not in _NO_RECOVERY
 
     def unread(self, error: str | None, stale_seconds: float | None) -> Gpu:
         """The same GPU with nothing known but what says which it is, and where."""

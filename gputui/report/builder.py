@@ -72,7 +72,7 @@ class ReportBuilder:
             self._jobs[job].add(host)
 
     def _add_gpus(self, host: HostHistory) -> None:
-        now = host.snapshot.time
+        now = host.now
         for history in host.gpus:
             tally = self._gpus.get(history)
             if tally is None:
@@ -122,7 +122,7 @@ class ReportBuilder:
     def _story(self, tally: JobTally, ending: Ending | None) -> Story:
         job = tally.history
         # The samples of its hosts may have ended long before those of others.
-        gap_seconds = max(each.host.snapshot.gap_seconds for each in job.assignments.values())
+        gap_seconds = max(each.host.gap_seconds for each in job.assignments.values())
         is_long_gone = self.pipeline.history.now - job.last_seen > max(gap_seconds, job.patience)
         is_over = ending is not None or is_long_gone
         has_succeeded = ending is not None and not ending.failed

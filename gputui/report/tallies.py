@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 
 from msgspec.structs import asdict
 
@@ -48,18 +48,19 @@ class GpuTally:
         """Takes the latest sample of its history."""
         history = self.history
         gpu = self.gpu = history.gpu
+        span, activity = history.span, history.activity
         self.end = history.last_seen
-        self.observed += history.span
-        if history.activity is IDLE:
-            self.idle += history.span
-        elif history.activity is SPINNING:
-            self.spinning += history.span
+        self.observed += span
+        if activity is IDLE:
+            self.idle += span
+        elif activity is SPINNING:
+            self.spinning += span
         if gpu.clock_mhz:
             self._clock_sum += gpu.clock_mhz
             self._clock_samples += 1
         is_shared = (gpu.process_count or 0) > len(history.processes)
         if is_shared:
-            self.shared += history.span
+            self.shared += span
         if is_shared or gpu.instances:
             self._add_memory_by_process()
         elif (gpu.memory_used_bytes or 0) > self.own_memory_peak:
@@ -157,7 +158,7 @@ class JobTally:
         self.memory_peak: int | None = None
         self.oom_kills: int | None = None
         self._cores_used: dict[HostHistory, Tally] = {}
-        self._samples: Counter[HostHistory] = Counter()
+        self._samples: dict[HostHistory, int] = defaultdict(int)
 
     @property
     def cores_used(self) -> float | None:
@@ -176,10 +177,11 @@ class JobTally:
             self._add_totals(host, weight)
 
     def _add_limits(self, process: Process) -> None:
-        if process.job_memory_bytes is not None:
-            self.memory_peak = max(self.memory_peak or 0, process.job_memory_bytes)
-        if process.oom_kills is not None:
-            self.oom_kills = max(self.oom_kills or 0, process.oom_kills)
+        memory, kills = process.job_memory_bytes, process.oom_kills
+        if memory is not None and memory >= (self.memory_peak or 0):
+            self.memory_peak = memory
+        if kills is not None and kills >= (self.oom_kills or 0):
+            self.oom_kills = kills
 
     def _add_totals(self, host: HostHistory, weight: int) -> None:
         occupied = [each for each in self.history.on(host) if not each.is_vacant]

@@ -93,7 +93,7 @@ def hardware(host: HostHistory) -> Iterator[_Subject]:
     # A GPU that a filter has dropped, since its process died, still has its Xids.
     for history in host.every_gpu():
         gpu = history.gpu
-        if history.incident_count or gpu.error or gpu.has_memory_fault or gpu.needs_recovery:
+        if history.incident_count or gpu.error or gpu.has_fault:
             faults = []
             if history in host.gpus and history not in stuck:
                 faults = list(_faults(history))

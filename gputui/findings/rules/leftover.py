@@ -71,7 +71,7 @@ def stuck_kernel(job: JobHistory, window: Window, stop: Stop) -> Finding | None:
 
 def unowned_memory(jobs: JobIndex, host: HostHistory, patience: float) -> Iterator[Finding]:
     held = []
-    since = now = float(host.snapshot.time)
+    since = now = host.now
     for gpu in host.gpus:
         use = None if gpu.processes else jobs.unlisted_use(host, gpu)
         if use is None or not use.held_since:

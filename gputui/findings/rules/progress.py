@@ -36,11 +36,13 @@ _DIVERGED_ADVICE = (
 
 def overrun(job: JobHistory) -> Finding | None:
     steps = job.present_steps
-    left: int | None = min(known(job.latest_processes(), "time_left_seconds"), default=None)
-    if steps is None or left is None or not _is_under_way(job, steps):
+    if steps is None:
         return None
     rate, needed = steps.progress.steps_per_second, steps.progress.seconds_left
-    if not rate or needed is None or needed <= left * thresholds.OVERRUN_FACTOR:
+    left: int | None = min(known(job.latest_processes(), "time_left_seconds"), default=None)
+    if not rate or needed is None or left is None:
+        return None
+    if needed <= left * thresholds.OVERRUN_FACTOR or not _is_under_way(job, steps):
         return None
     # After a slow start, or a long evaluation, the latest rate is the one to go by.
     latest = _mean(
