@@ -36,7 +36,8 @@ def parts_by_job(
         spools: dict[str, Spool[Snapshot]] = {job: Spool(scratch) for job in wanted}
         for job, snapshot in _around_each_job(part.reader(warn).read()):
             if job in wanted:
-                spools[job].append(selections[job].scope(snapshot, run_id=None))
+                scope = selections[job].scope_on(snapshot.host, run_id=None)
+                spools[job].append(scope(snapshot))
         for job, spool in spools.items():
             spool.flush()
             dealt[job].append(part._replace(spooled=spool))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from gputui.model.ending import Ending, most_telling
+from gputui.model.progress import Progress
+from gputui.recording.format import EndingLine, Header
 
 
 class _Run(NamedTuple):
@@ -38,3 +41,36 @@ class Endings:
         if ending and some_may_be_running and not ending.failed:
             return None
         return ending
+
+
+class Runs:
+    """The endings of the jobs and runs that were read."""
+
+    def __init__(self) -> None:
+        self._endings: dict[str, Endings] = defaultdict(Endings)  # by the id of the job or run
+        self._last_progress: Progress | None = None
+
+    def add_file(self, header: Header, start: float, end: float, last: EndingLine) -> None:
+        if header.run_id:
+            self._last_progress = last.progress
+            self._endings[header.run_id].add_file(header.writer, start, end, last.ending)
+
+    @property
+    def is_one(self) -> bool:
+        return len(self._endings) == 1
+
+    def ending(self) -> Ending | None:
+        """If they are one job or run."""
+        if not self.is_one:
+            return None
+        (endings,) = self._endings.values()
+        return endings.of_job()
+
+    def last_progress(self) -> Progress | None:
+        """What its log said in the end, if they are one job or run."""
+        return self._last_progress if self.is_one else None
+
+    def failures(self) -> dict[str, Ending]:
+        """By the id of the job or run."""
+        endings = {run: each.of_job() for run, each in self._endings.items()}
+        return {run: ending for run, ending in endings.items() if ending and ending.failed}

@@ -9,12 +9,11 @@ from itertools import count
 
 from msgspec import Struct
 
-from gputui.model.ending import Ending
-from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
 from gputui.recording.catalog import Part, Warn
-from gputui.recording.endings import Endings
+from gputui.recording.endings import Runs
 from gputui.recording.extent import Extent
+from gputui.recording.format import EndingLine
 from gputui.recording.overlap import Overlap
 from gputui.recording.reader import Reader, SpoolReader
 from gputui.recording.selection import Selection
@@ -32,7 +31,8 @@ class _Next(Struct, order=True):
 
 class Merger:
     def __init__(self, selection: Selection, warn: Warn) -> None:
-        self.share_read = 0.0
+        self.runs = Runs()
+        self._read_bytes, self._total_bytes = 0, 1
         self._selection = selection
         self._warn = warn
         self._readers: dict[Extent, Reader | SpoolReader] = {}
@@ -40,34 +40,16 @@ class Merger:
         self._last_readers: dict[str, Reader | SpoolReader] = {}  # by host
         self._upcoming: list[_Next] = []
         self._arrivals = count()
-        self._last_progress: Progress | None = None
-        self._endings: dict[str, Endings] = defaultdict(Endings)  # by run
 
     @property
-    def is_one_run(self) -> bool:
-        return len(self._endings) == 1
-
-    def ending(self) -> Ending | None:
-        """If what was read is one job or run."""
-        if not self.is_one_run:
-            return None
-        (endings,) = self._endings.values()
-        return endings.of_job()
-
-    def last_progress(self) -> Progress | None:
-        """What its log said in the end, if what was read is one job or run."""
-        return self._last_progress if self.is_one_run else None
-
-    def failures(self) -> dict[str, Ending]:
-        """By the id of the job or run."""
-        endings = {run: each.of_job() for run, each in self._endings.items()}
-        return {run: ending for run, ending in endings.items() if ending and ending.failed}
+    def share_read(self) -> float:
+        return min(self._read_bytes / self._total_bytes, 1)
 
     def read(self, parts: Iterable[Part]) -> Iterator[Snapshot]:
         """What is new in these files. Each is opened only when its time comes."""
         wanted = [part for part in parts if part.may_hold(self._selection)]
         waiting = deque(sorted(wanted, key=lambda part: part.start))
-        total_bytes = sum(part.size for part in wanted) or 1
+        self._total_bytes = sum(part.size for part in wanted) or 1
         done_bytes = 0
         files_left = Counter(part.header for part in wanted)
         upcoming = self._upcoming = []
@@ -77,24 +59,27 @@ class Merger:
                 if not self._open(part):
                     files_left[part.header] -= 1
                 continue
-            first = heapq.heappop(upcoming)
-            reader = first.reader
-            self.share_read = min((done_bytes + reader.position) / total_bytes, 1)
+            first = upcoming[0]
+            sample, reader = first.sample, first.reader
+            self._read_bytes = done_bytes + reader.position
             is_last = False
-            if not self._queue(reader, first.rest):
+            if following := next(first.rest, None):
+                first.time, first.arrival = following.time, next(self._arrivals)
+                first.sample = following
+                heapq.heapreplace(upcoming, first)
+            else:
+                heapq.heappop(upcoming)
                 done_bytes += reader.position
                 files_left[reader.header] -= 1
                 is_last = reader.header is None or files_left[reader.header] <= 0
-            if snapshot := self._take(first.sample, reader, is_last):
+            if snapshot := self._take(sample, reader, is_last):
                 yield snapshot
 
     def _open(self, part: Part) -> bool:
         reader = part.reader(self._warn)
         if not part.spooled:  # a file that has grown is read on from where it ended
             reader = self._readers.setdefault(part.extent, reader)
-        return self._queue(reader, self._selected(reader))
-
-    def _queue(self, reader: Reader | SpoolReader, samples: Iterator[Snapshot]) -> bool:
+        samples = self._selected(reader)
         sample = next(samples, None)
         if sample is None:
             return False
@@ -106,31 +91,38 @@ class Merger:
         selection = self._selection
         start = end = 0.0  # of the samples that hold something of what was asked for
         reached_its_end = True
+        host = None
         for snapshot in reader.read():
             if snapshot.time > selection.until:
                 reached_its_end = False
                 break
             if snapshot.time < selection.since:
                 continue
-            scoped = selection.scope(snapshot, _run_id(reader))
+            if snapshot.host != host:  # by now the header has been read
+                host = snapshot.host
+                scope = selection.scope_on(host, reader.header.run_id if reader.header else None)
+            scoped = scope(snapshot)
             if scoped.gpus:
                 start, end = start or scoped.time, scoped.time
             yield scoped
-        if end and reader.header and reader.header.run_id:
-            ending = reader.ending if reached_its_end else None
-            self._last_progress = reader.last_progress if reached_its_end else None
-            self._endings[reader.header.run_id].add_file(reader.header.writer, start, end, ending)
+        if end and reader.header:
+            last = EndingLine(reader.ending, reader.last_progress)
+            self.runs.add_file(reader.header, start, end, last if reached_its_end else EndingLine())
 
     def _take(
         self, sample: Snapshot, reader: Reader | SpoolReader, is_last: bool
     ) -> Snapshot | None:
         overlap = self._overlaps[sample.host]
+        has_twin = self._has_twin(sample)
+        writer = reader.header or reader
+        if not (is_last or has_twin) and overlap.goes_on_alone(writer, sample):
+            return sample
         previous = self._last_readers.get(sample.host, reader)
         self._last_readers[sample.host] = reader
         if not overlap.is_watched and previous.header != reader.header:
             overlap.note_break()
-        overlap.add(reader.header or reader, sample, is_last)
-        if self._has_twin(sample) or not overlap.is_due(sample):
+        overlap.add(writer, sample, is_last)
+        if has_twin or not overlap.is_due(sample):
             return None
         return overlap.join(sample)
 
@@ -140,9 +132,3 @@ class Merger:
             return False
         following = self._upcoming[0].sample
         return following.time == sample.time and following.host == sample.host
-
-
-def _run_id(reader: Reader | SpoolReader) -> str | None:
-    if reader.header is None:
-        return None
-    return reader.header.run_id

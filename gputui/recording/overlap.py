@@ -26,12 +26,22 @@ class Overlap:
         self._joined_at = -math.inf
         self._indices: dict[str, int] = {}  # by UUID
         self._after_break = False
+        self._lone_writer: Hashable = None  # whose last sample needed no join
 
     def note_break(self) -> None:
         """However soon a new writer follows the last, nobody observed the time between them."""
         self._after_break = True
 
+    def goes_on_alone(self, writer: Hashable, sample: Snapshot) -> bool:
+        """Takes the sample if there is still nothing to join it with, as in most recordings."""
+        if writer is not self._lone_writer:
+            return False
+        self._latest[writer] = sample
+        self._joined_at = sample.time
+        return True
+
     def add(self, writer: Hashable, sample: Snapshot, is_last: bool) -> None:
+        self._lone_writer = None
         self._latest.pop(writer, None)
         self._latest[writer] = sample
         self._writing.add(writer)
@@ -60,6 +70,8 @@ class Overlap:
             newest, self._profiles = replace(newest, profiles=self._profiles), ()
         if self._after_break:
             newest, self._after_break = newest.after_break(), False
+        if len(samples) == len(self._latest) == 1 and not self._indices:
+            (self._lone_writer,) = self._latest
         if len(samples) == 1 and self._keeps_its_indices(newest):
             return newest
         gpus: dict[int, Gpu] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -46,17 +47,26 @@ class Selection(Struct, frozen=True):
     def admits(self, entry: Entry) -> bool:
         return entry.start <= self.until and entry.end >= self.since and entry.matches(self.query)
 
-    def scope(self, snapshot: Snapshot, run_id: str | None) -> Snapshot:
+    def scope_on(self, host: str, run_id: str | None) -> Callable[[Snapshot], Snapshot]:
         """A run and a node are taken whole; a job is cut out of its node's samples."""
         query = self.query
         is_the_run = run_id in query.jobs or (self.chosen is not None and run_id == self.chosen.id)
-        if is_the_run or f"node:{snapshot.host}" in query.jobs:
-            query = replace(query, jobs=())
-        elif self._is_all_of(snapshot):
-            return snapshot
-        elif any(job.startswith("node:") for job in query.jobs):
-            return self._with_people(snapshot)
-        return query.scope(snapshot)
+        if is_the_run or f"node:{host}" in query.jobs:
+            return replace(query, jobs=()).scope
+        if any(job.startswith("node:") for job in query.jobs):
+            return self._with_people
+        if query.jobs and query == Query(jobs=query.jobs):
+            return self._cut_out_jobs
+        return query.scope
+
+    def _cut_out_jobs(self, snapshot: Snapshot) -> Snapshot:
+        """A job that fills its node is the usual case of a long report, and needs no cutting."""
+        jobs, used = self.query.jobs, set()
+        for process in snapshot.processes:
+            if process.job not in jobs:
+                return self.query.scope(snapshot)
+            used.add(process.gpu)
+        return snapshot if len(used) == len(snapshot.gpus) else self.query.scope(snapshot)
 
     def _with_people(self, snapshot: Snapshot) -> Snapshot:
         """A person's work outside jobs is cut out like a job."""
@@ -68,11 +78,3 @@ class Selection(Struct, frozen=True):
             replace(snapshot, processes=tuple(chosen)), {each.gpu for each in chosen}
         )
         return replace(self.query, jobs=()).scope(theirs)
-
-    def _is_all_of(self, snapshot: Snapshot) -> bool:
-        """A job that fills its node is the usual case of a long report, and needs no cutting."""
-        jobs = self.query.jobs
-        if self.query != Query(jobs=jobs):
-            return False
-        used = {process.gpu for process in snapshot.processes if process.job in jobs}
-        return len(used) == len(snapshot.gpus) == len(snapshot.processes)

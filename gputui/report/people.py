@@ -21,8 +21,8 @@ from gputui.model.job import computes, is_stray_context, known, largest_holdings
 from gputui.model.process import Process
 from gputui.model.query import Query
 from gputui.model.snapshot import VERSION, Snapshot
+from gputui.recording.batches import BatchReader
 from gputui.recording.catalog import Part, ShowProgress, Warn
-from gputui.recording.merge import Merger
 from gputui.recording.selection import Selection
 
 _MPS_SERVER = "nvidia-cuda-mps-server"
@@ -82,10 +82,8 @@ def report_on_people(
         if part.header and part.header.run_id and part.header.user:
             tally.owners[part.header.run_id] = part.header.user
     everyone = Selection(Query(gpus=selection.query.gpus), selection.since, selection.until)
-    merger = Merger(everyone, warn)
-    for snapshot in merger.read(parts):
+    for snapshot in BatchReader(everyone, warn, progress).read(parts):
         tally.add(snapshot)
-        progress(merger.share_read)
     return tally.report(selection.query)
 
 

@@ -16,9 +16,9 @@ from gputui.model import metrics
 from gputui.model.job import Job
 from gputui.model.snapshot import Snapshot
 from gputui.pipeline import Pipeline
+from gputui.recording.batches import BatchReader
 from gputui.recording.by_job import parts_by_job
 from gputui.recording.catalog import Part, ShowProgress, Warn, recorded_patience
-from gputui.recording.merge import Merger
 from gputui.recording.selection import Selection
 from gputui.recording.spool import scratch_file
 from gputui.recording.summary import Entry
@@ -91,23 +91,23 @@ class Recorded(NamedTuple):
             pipeline.sinks.append(lambda snapshot: hosts[snapshot.host].add(snapshot))
         if watch:
             watch(pipeline)
-        merger = Merger(selection, self.warn)
-        for snapshot in merger.read(self.parts):
+        reader = BatchReader(selection, self.warn, progress)
+        for snapshot in reader.read(self.parts):
             pipeline.add(snapshot)
-            progress(merger.share_read)
+        runs = reader.runs
         names = [name for name in selection.query.jobs if not name.startswith("node:")]
         job = ",".join(names) or None
         if job and selection.chosen:
             job = selection.chosen.name
-        found = FoundEnding(merger.ending())
+        found = FoundEnding(runs.ending())
         may_ask = self.asks_slurm and selection.until == math.inf
         failure = None
         if may_ask and selection.chosen:
             if found.ending is None:
-                found = ending_from_slurm(selection.chosen, merger.is_one_run)
+                found = ending_from_slurm(selection.chosen, runs.is_one)
             elif not found.ending.failed:
                 failure = later_failure(selection.chosen)
-        if last_progress := merger.last_progress():
+        if last_progress := runs.last_progress():
             builder.note_last_progress(last_progress)
         # Samples that stop long before the job did cannot tell what a whole run takes.
         is_whole = found.is_seen_to_the_end and not failure
@@ -122,11 +122,11 @@ class Recorded(NamedTuple):
             report.advice[:0] = filter(None, [found.ending.advice])
             unseen = units.duration(found.unseen_seconds)
             report.not_judged.append(f"The job went on for {unseen} after its last sample.")
-        if merger.is_one_run and report.ending is None and selection.until == math.inf:
+        if runs.is_one and report.ending is None and selection.until == math.inf:
             report.not_judged.append(_UNFINISHED)
         if report.ending is None:
             names_by_id = {each.job: each.array_job for each in report.per_job}
-            for run, ending in merger.failures().items():
+            for run, ending in runs.failures().items():
                 report.failed_jobs[names_by_id.get(run) or run] = ending
         title = title_of(job)
         if selection.chosen and selection.chosen.is_person:
