@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 from array import array
 from bisect import bisect_left, bisect_right
 from typing import IO, NamedTuple
@@ -11,12 +10,14 @@ from typing import IO, NamedTuple
 from zlib_ng import zlib_ng
 
 from gputui.base.units import MIB
+from gputui.model import packing
 from gputui.model.snapshot import Snapshot
 
-_BUDGET_BYTES = 9 * MIB
+_BUDGET_BYTES = 6 * MIB
 _MOST_SHARES = 12  # with more hosts than this, the budget grows
 # GPUs and processes: enough to compress well, and few enough to unpack on a key press.
 _BLOCK_ROWS = 600
+_LEAST_BLOCK_ROWS = 120  # many hosts get smaller blocks, since each has one that is not yet packed
 _LEVEL = 5  # packs 23% tighter than 2, in 17% more time
 
 
@@ -25,32 +26,27 @@ class _Spooled(NamedTuple):
     length: int
 
 
-# Each snapshot is pickled as it comes, since as objects those of hundreds of hosts take three times the room.
-_Block = list[tuple[float, bytes]]
-
-
 class _HostArchive:
     def __init__(self, spool: IO[bytes] | None) -> None:
         self.packed_bytes = 0
         self._spool = spool
         self._starts = array("d")  # of each block, and then of the open one
         self._blocks: list[bytes | _Spooled] = []
-        self._open: _Block = []
+        self._open: list[Snapshot] = []
         self._open_rows = 0
         self._unpacked_block: object = None
-        self._unpacked: _Block = []
-        self._last_shown: Snapshot | None = None
+        self._unpacked: list[Snapshot] = []
 
-    def add(self, snapshot: Snapshot) -> None:
-        if self._open_rows >= _BLOCK_ROWS:
+    def add(self, snapshot: Snapshot, block_rows: int) -> None:
+        if self._open_rows >= block_rows:
             self._pack()
         if not self._open:
             self._starts.append(snapshot.time)
-        self._open.append((float(snapshot.time), pickle.dumps(snapshot, pickle.HIGHEST_PROTOCOL)))
-        self._open_rows += 1 + len(snapshot.gpus) + len(snapshot.processes)
+        self._open.append(snapshot)
+        self._open_rows += packing.row_count(snapshot)
 
     def _pack(self) -> None:
-        data = zlib_ng.compress(pickle.dumps(self._open, pickle.HIGHEST_PROTOCOL), _LEVEL)
+        data = zlib_ng.compress(packing.pack(self._open), _LEVEL)
         if self._spool:
             self._blocks.append(_Spooled(self._spool.tell(), len(data)))
             self._spool.write(data)
@@ -68,7 +64,7 @@ class _HostArchive:
         del self._blocks[older]
         del self._starts[older]
 
-    def _block(self, number: int) -> _Block:
+    def _block(self, number: int) -> list[Snapshot]:
         if number < 0:
             return []
         if number == len(self._blocks):
@@ -76,7 +72,7 @@ class _HostArchive:
         block = self._blocks[number]
         if block is not self._unpacked_block:
             self._unpacked_block = block
-            self._unpacked = pickle.loads(zlib_ng.decompress(self._data_of(block)))
+            self._unpacked = packing.unpack(zlib_ng.decompress(self._data_of(block)))
         return self._unpacked
 
     def _data_of(self, block: bytes | _Spooled) -> bytes:
@@ -86,27 +82,24 @@ class _HostArchive:
         return os.pread(self._spool.fileno(), block.length, block.offset)
 
     def at(self, moment: float) -> Snapshot | None:
-        for time, pickled in reversed(self._block(bisect_right(self._starts, moment) - 1)):
-            if time > moment:
-                continue
-            if self._last_shown is None or self._last_shown.time != time:
-                self._last_shown = pickle.loads(pickled)
-            return self._last_shown
+        for snapshot in reversed(self._block(bisect_right(self._starts, moment) - 1)):
+            if snapshot.time <= moment:
+                return snapshot
         return None
 
     def after(self, moment: float) -> float | None:
         following = bisect_right(self._starts, moment)
-        for time, _ in self._block(following - 1):
-            if time > moment:
-                return time
+        for snapshot in self._block(following - 1):
+            if snapshot.time > moment:
+                return snapshot.time
         if following < len(self._starts):
             return self._starts[following]
         return None
 
     def before(self, moment: float) -> float | None:
-        for time, _ in reversed(self._block(bisect_left(self._starts, moment) - 1)):
-            if time < moment:
-                return time
+        for snapshot in reversed(self._block(bisect_left(self._starts, moment) - 1)):
+            if snapshot.time < moment:
+                return snapshot.time
         return None
 
 
@@ -121,7 +114,7 @@ class Archive:
         if snapshot.host not in self._hosts:
             self._hosts[snapshot.host] = _HostArchive(self._spool)
         host = self._hosts[snapshot.host]
-        host.add(snapshot)
+        host.add(snapshot, max(_BLOCK_ROWS // len(self._hosts), _LEAST_BLOCK_ROWS))
         if host.packed_bytes > _BUDGET_BYTES / min(len(self._hosts), _MOST_SHARES):
             host.thin()
 

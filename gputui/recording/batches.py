@@ -2,77 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, repeat
-from typing import Any, NamedTuple, TypeVar
-
-from msgspec import Struct
-from msgspec.structs import astuple, replace
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from gputui.base.errors import Failure
 from gputui.base.second_process import in_a_second_process
 from gputui.base.units import MIB
-from gputui.model.gpu import Gpu
-from gputui.model.process import Process
+from gputui.model import packing
 from gputui.model.snapshot import Snapshot
 from gputui.recording.catalog import Part, ShowProgress, Warn
 from gputui.recording.endings import Runs
 from gputui.recording.merge import Merger
 from gputui.recording.selection import Selection
 
-# Of GPUs and processes. Reading and judging each run faster while they have the CPU's caches to themselves.
+# Reading and judging each run faster while they have the CPU's caches to themselves.
 _BATCH_ROWS = 1000
 _WORTH_A_PROCESS_BYTES = MIB // 2  # about an hour of a node
 
-_Column = tuple[object, ...]
-_Row = TypeVar("_Row", Gpu, Process)
-
 
 class _Snapshots(list[Snapshot]):
-    """They are pickled by the column, which takes half the time, since most fields never change."""
+    """They are packed only if they have to cross to the other process."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        gpus = _columns(gpu for snapshot in self for gpu in snapshot.gpus)
-        processes = _columns(process for snapshot in self for process in snapshot.processes)
-        counts = [(len(snapshot.gpus), len(snapshot.processes)) for snapshot in self]
-        bare = [replace(snapshot, gpus=(), processes=()) for snapshot in self]
-        return _from_columns, (bare, counts, gpus, processes)
-
-
-def _columns(rows: Iterable[Struct]) -> list[_Column]:
-    return list(map(_without_repeats, zip(*map(astuple, rows))))
-
-
-def _without_repeats(column: _Column) -> _Column:
-    """Only the first value if all are alike. Otherwise equal values become one object."""
-    first = column[:1]
-    if column == first * len(column):
-        return first
-    if isinstance(column[0], (int, float)):
-        return column  # pickle shares no numbers
-    seen: dict[object, object] = {}
-    return tuple(map(seen.setdefault, column, column))
-
-
-def _rows(kind: Callable[..., _Row], columns: list[_Column]) -> Iterator[_Row]:
-    if not columns:
-        return iter(())
-    return map(kind, *(repeat(each[0]) if len(each) == 1 else each for each in columns))
-
-
-def _from_columns(
-    bare: list[Snapshot],
-    counts: list[tuple[int, int]],
-    gpu_columns: list[_Column],
-    process_columns: list[_Column],
-) -> list[Snapshot]:
-    gpus, processes = _rows(Gpu, gpu_columns), _rows(Process, process_columns)
-    snapshots = []
-    for snapshot, (gpu_count, process_count) in zip(bare, counts):
-        own_gpus = tuple(islice(gpus, gpu_count))
-        own_processes = tuple(islice(processes, process_count))
-        snapshots.append(replace(snapshot, gpus=own_gpus, processes=own_processes))
-    return snapshots
+        return packing.unpack, (packing.pack(self),)
 
 
 class _Batch(NamedTuple):
@@ -111,7 +63,7 @@ def _batches(parts: Sequence[Part], selection: Selection) -> Iterator[_Batch]:
     try:
         for snapshot in merger.read(parts):
             snapshots.append(snapshot)
-            rows += 1 + len(snapshot.gpus) + len(snapshot.processes)
+            rows += packing.row_count(snapshot)
             if rows >= _BATCH_ROWS:
                 yield _Batch(snapshots, merger.share_read, warnings.copy())
                 snapshots, rows = _Snapshots(), 0
