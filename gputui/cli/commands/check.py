@@ -17,10 +17,10 @@ from gputui.base.errors import NEGATIVE_ANSWER, Failure
 from gputui.check import Check
 from gputui.cli import values
 from gputui.cli.options.common import (
-    PATIENCE_HELP,
     LookOptions,
     ProfileOptions,
     add_look_options,
+    add_patience_option,
     add_profile_option,
 )
 from gputui.cli.options.source import (
@@ -76,12 +76,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
     add_source_options(parser)
-    parser.add_argument(
-        "--patience",
-        metavar="DURATION",
-        type=values.duration,
-        help=f"{PATIENCE_HELP} (default a third of --for)",
-    )
+    add_patience_option(parser, "a third of --for")
     add_profile_option(parser)
     add_look_options(parser)
     add_filter_options(parser)

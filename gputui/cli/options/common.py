@@ -28,20 +28,19 @@ def add_look_options(parser: ArgumentParser) -> None:
     parser.add_argument("--no-color", action="store_true", help="no colours, as with NO_COLOR")
 
 
-PATIENCE_HELP = "how long a condition must last to be a finding"
-
-
 class PatienceOptions:
     patience: float
 
 
-def add_patience_option(parser: ArgumentParser) -> None:
+def add_patience_option(parser: ArgumentParser, worked_out: str | None = None) -> None:
+    """`worked_out` says how the command chooses its own default. The option is then None."""
+    default = worked_out or units.duration(PATIENCE_SECONDS)
     parser.add_argument(
         "--patience",
         metavar="DURATION",
         type=values.duration,
-        default=PATIENCE_SECONDS,
-        help=f"{PATIENCE_HELP} (default {units.duration(PATIENCE_SECONDS)})",
+        default=None if worked_out else PATIENCE_SECONDS,
+        help=f"how long a condition must last to be a finding (default {default})",
     )
 
 

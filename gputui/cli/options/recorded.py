@@ -15,7 +15,7 @@ from gputui.base.errors import BadUsage
 from gputui.base.text import listed
 from gputui.base.times import parse_end, parse_time
 from gputui.cli import values
-from gputui.cli.options.common import PATIENCE_HELP
+from gputui.cli.options.common import add_patience_option
 from gputui.cli.options.source import FilterOptions, add_filter_options
 from gputui.model.thresholds import PATIENCE_SECONDS
 from gputui.recording.catalog import Catalog
@@ -88,12 +88,7 @@ def add_recorded_options(parser: ArgumentParser) -> None:
     add("--until", metavar="TIME", type=values.moment, help="likewise")
     add("--demo", action="store_true", help="use a simulated recording")
     usual = units.duration(PATIENCE_SECONDS)
-    add(
-        "--patience",
-        metavar="DURATION",
-        type=values.duration,
-        help=f"{PATIENCE_HELP} (default: as the run was recorded, or {usual})",
-    )
+    add_patience_option(parser, f"as the run was recorded, or {usual}")
     add_filter_options(parser)
     add = parser.add_argument_group("for nvidia-smi's logs").add_argument
     add("--query-gpu", metavar="FIELDS", type=_fields, help="the columns of a CSV with no header")
