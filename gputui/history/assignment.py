@@ -26,6 +26,7 @@ class Assignment:
         self.is_vacant = False  # given to the job, which runs nothing on it
         self.uses_mps = False
         self.since = since
+        self.left_at: float | None = None
         self.rank_ended_at: float | None = None  # while the job's other ranks went on
         self.worked_at = -math.inf
         self.shared_at = -math.inf
@@ -34,6 +35,11 @@ class Assignment:
         self.did_video = False
         self.activity = Activity.UNKNOWN
         self.load: float = 0
+
+    @property
+    def until(self) -> float:
+        """When the job was last known to have it."""
+        return self.host.now if self.left_at is None else self.left_at
 
     def frozen(self) -> JobGpu:
         processes = [each.process for each in self.processes]

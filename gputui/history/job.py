@@ -21,6 +21,7 @@ from gputui.model.job import (
     JobGpu,
     JobKey,
     Role,
+    gpus_at_once,
     is_scheduled,
     job_name,
     known,
@@ -80,8 +81,13 @@ class JobHistory:
 
     @property
     def gpu_count(self) -> int:
-        """Of all that it ever had. Slices of one GPU count as one."""
-        return len({(each.host, each.gpu.index) for each in self.assignments.values()})
+        """The most that it had at once. Slices of one GPU count as one."""
+        spans: dict[tuple[str, int], tuple[float, float]] = {}
+        for each in self.assignments.values():
+            whole = each.host.name, each.gpu.index
+            since, until = spans.get(whole, (math.inf, -math.inf))
+            spans[whole] = min(since, each.since), max(until, each.until)
+        return gpus_at_once(spans.values())
 
     @property
     def standstill_start(self) -> float:
@@ -129,6 +135,10 @@ class JobHistory:
         if layout and layout == self._layouts.get(host) and host is not self.pacer:
             return  # what follows covers the whole job, so a job on many hosts leaves it to one
         self._layouts[host] = layout
+        for assignment in self.on(host):
+            assignment.left_at = now
+        for assignment in assignments:
+            assignment.left_at = None
         self._on_host[host] = assignments
         if not assignments:
             del self._on_host[host]

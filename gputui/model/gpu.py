@@ -175,6 +175,8 @@ class Gpu(Struct, frozen=True, gc=False):
         return self
 
     def slices(self) -> list[GpuSlice]:
+        if not self.instances:
+            return []
         of_the_card = {field: getattr(self, field) for field in _SHARED_WITH_SLICES}
         slices = []
         for part in self.instances:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from functools import lru_cache
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple, Optional
 
@@ -233,6 +234,19 @@ def _without_stray_contexts(gpus: Sequence[JobGpu], rows: list[Process]) -> Sequ
         if each.gpu.allocated_to or not each.processes or not is_stray:
             held.append(each)
     return held or gpus
+
+
+def gpus_at_once(spans: Iterable[tuple[float, float]]) -> int:
+    """From when each was first and last held. A job that is requeued gets other GPUs, not more."""
+    return most_at_once((start, end + thresholds.GPU_CHANGE_SECONDS, 1) for start, end in spans)
+
+
+def most_at_once(holdings: Iterable[tuple[float, float, int]]) -> int:
+    """The largest sum of amounts, each of which is held from one time until just before another."""
+    changes = []
+    for start, end, amount in holdings:
+        changes += [(start, amount), (end, -amount)]
+    return max(accumulate(change for _, change in sorted(changes)), default=0)
 
 
 def known(subjects: Iterable[object], field: str) -> list[Any]:

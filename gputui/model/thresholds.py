@@ -55,6 +55,8 @@ JOINING_PATIENCES = 0.5  # within which GPUs that come into use are one job
 REASSIGN_PATIENCES = 0.25  # between two looks, while no process comes or goes
 # Hosts' samples arrive a little apart, and their clocks differ.
 LATE_HOST_SECONDS = 30
+# A GPU that a job gets within this of leaving another is a further one, and not that one's successor.
+GPU_CHANGE_SECONDS = 60
 
 # Start-up. Lengths are in patiences, so that `check` can judge in half a minute.
 

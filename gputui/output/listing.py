@@ -39,7 +39,7 @@ def _text_row(job: Entry, with_ending: bool) -> list[object]:
         shorten(",".join(sorted(job.users)), 16) or None,
         units.date_and_time(job.start)[:16],
         units.age(job.end - job.start),
-        len(job.gpus),
+        job.gpu_count,
         units.percent(job.utilization_mean),
         units.size(job.memory_peak_bytes),
     ]
@@ -74,7 +74,7 @@ def _fields(job: Entry) -> dict[str, object]:
         "hosts": sorted(job.hosts),
         "start": job.start,
         "end": job.end,
-        "gpu_count": len(job.gpus),
+        "gpu_count": job.gpu_count,
         "utilization_mean_percent": job.utilization_mean and round(job.utilization_mean, 1),
         "memory_peak_bytes": job.memory_peak_bytes,
         "command": job.command,

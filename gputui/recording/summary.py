@@ -14,7 +14,7 @@ from gputui.base.clock import Instant
 from gputui.base.secrets import mask_command
 from gputui.model.ending import Ending
 from gputui.model.gpu import Gpu
-from gputui.model.job import JobGpu, computes
+from gputui.model.job import JobGpu, computes, gpus_at_once
 from gputui.model.process import Process
 from gputui.model.query import Query
 from gputui.model.snapshot import VERSION, Snapshot
@@ -50,6 +50,7 @@ class Entry(Struct):
     users: dict[str, Optional[int]] = {}  # with their uids
     hosts: set[str] = set()
     gpus: dict[str, tuple[int, Optional[str]]] = {}  # by UUID: index and bus id
+    gpu_times: dict[str, tuple[float, float]] = {}  # by UUID: first and last held
     pids: set[int] = set()
     gpu_seconds: _Sum = 0.0
     utilization_integral: _Sum = 0.0
@@ -57,8 +58,10 @@ class Entry(Struct):
     ending: Optional[Ending] = None  # worked out from all its files, for the list
 
     def __post_init__(self) -> None:
-        """Older summaries hold commands as they were typed."""
+        """Older summaries hold commands as they were typed, and no times for each GPU."""
         self.command = mask_command(self.command)
+        for key in self.gpus:
+            self.gpu_times.setdefault(key, (self.start, self.end))
 
     @property
     def name(self) -> str:
@@ -77,6 +80,10 @@ class Entry(Struct):
     @property
     def is_person(self) -> bool:
         return self.is_node and self.id in self.people
+
+    @property
+    def gpu_count(self) -> int:
+        return gpus_at_once(self.gpu_times.values())
 
     @property
     def utilization_mean(self) -> float | None:
@@ -104,6 +111,9 @@ class Entry(Struct):
         self.users.update(other.users)
         self.hosts |= other.hosts
         self.gpus.update(other.gpus)
+        for key, (first, last) in other.gpu_times.items():
+            known_first, known_last = self.gpu_times.get(key, (first, last))
+            self.gpu_times[key] = min(first, known_first), max(last, known_last)
         self.gpu_seconds += other.gpu_seconds
         self.utilization_integral += other.utilization_integral
         self.note_memory(other.memory_peak_bytes)
@@ -119,21 +129,23 @@ class Entry(Struct):
     def note_gpu(self, gpu: Gpu, span: float, processes: Sequence[Process]) -> None:
         """Of a split or a shared GPU, only the part of its own `processes` counts."""
         self.gpus[gpu.key] = (gpu.index, gpu.bus_id)
-        held = {process.instance for process in processes}
-        if slices := [part for part in gpu.instances if part.index in held]:
-            for part in slices:
-                self._note_use(span, part.utilization_percent, part.memory_used_bytes)
-            return
-        utilization, memory = gpu.utilization_percent, gpu.memory_used_bytes
-        is_shared = 0 < len(processes) < (gpu.process_count or 0)
+        now = float(self.end)
+        first, _ = self.gpu_times.get(gpu.key, (now, now))
+        self.gpu_times[gpu.key] = first, now
+        by_slice = []
+        for part in gpu.slices():
+            if own := [each for each in processes if each.instance == part.part.index]:
+                by_slice.append(JobGpu("", part, own))
+        for share in by_slice or [JobGpu("", gpu, processes)]:
+            self._note_use(share, span)
+
+    def _note_use(self, share: JobGpu, span: float) -> None:
+        utilization, memory = share.gpu.utilization_percent, share.gpu.memory_used_bytes
+        is_shared = 0 < len(share.processes) < (share.gpu.process_count or 0)
         if is_shared and (self.is_person or not self.is_node):  # a node is reported whole
-            share = JobGpu("", gpu, processes)
             memory = share.memory_bytes or memory
             if share.utilization_percent is not None:
                 utilization = share.utilization_percent
-        self._note_use(span, utilization, memory)
-
-    def _note_use(self, span: float, utilization: float | None, memory: int | None) -> None:
         self.note_memory(memory)
         if utilization is not None:
             self.gpu_seconds += span

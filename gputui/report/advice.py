@@ -10,9 +10,8 @@ from gputui.model import ending as causes
 from gputui.model import thresholds
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
-from gputui.model.job import Role
+from gputui.model.job import Role, gpus_at_once
 from gputui.model.mig import smaller_gpu
-from gputui.report.figures import gpus_at_once
 from gputui.report.story import Story
 from gputui.report.tallies import GpuTally
 
@@ -51,10 +50,10 @@ class Run(NamedTuple):
 
     @property
     def used_count(self) -> int:
-        return at_once(self.used_gpus)
+        return _at_once(self.used_gpus)
 
 
-def at_once(gpus: list[GpuTally]) -> int:
+def _at_once(gpus: list[GpuTally]) -> int:
     return gpus_at_once((each.start, each.end) for each in gpus)
 
 
@@ -97,7 +96,7 @@ def _deal_with(stoppage: Finding) -> str:
 
 
 def _on_count(run: Run) -> Iterator[str]:
-    used, count = run.used_count, at_once(run.gpus)
+    used, count = run.used_count, _at_once(run.gpus)
     if used == count or run.is_on_a_workstation:
         return
     spare = count - used

@@ -18,10 +18,11 @@ from gputui.model import ending as causes
 from gputui.model.command import is_pool_worker, script_name, without_folder
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
+from gputui.model.job import most_at_once
 from gputui.model.progress import Progress
 from gputui.recording.catalog import Part
 from gputui.recording.summary import Entry
-from gputui.report.figures import GpuSummary, ProcessSummary, Report, most_at_once, tenths
+from gputui.report.figures import GpuSummary, ProcessSummary, Report, tenths
 from gputui.report.variation import outliers
 
 _MOST_NAMED = 2  # in the outcome; the rows name the rest

@@ -25,7 +25,7 @@ from gputui.model.process import ProcessKey
 from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
 from gputui.pipeline import Pipeline
-from gputui.report.advice import Run, advice, at_once
+from gputui.report.advice import Run, advice
 from gputui.report.figures import GpuSummary, ProcessSummary, Report
 from gputui.report.request import request, request_sentence
 from gputui.report.story import Story, story_of
@@ -152,9 +152,6 @@ class ReportBuilder:
         gpus = self._sorted_gpus()
         stories = [*self._stories, *(self._story(each, ending) for each in self._jobs.values())]
         stories.sort(key=lambda story: story.summary.start)
-        most_gpus = at_once(gpus)
-        for story in stories:
-            story.summary.gpu_count = min(story.summary.gpu_count, most_gpus)
         if job and len(stories) == 1 and re.fullmatch(r"\d+_\d+", job):
             stories[0].summary.array_job = job  # it may have had no process to say so
         is_scheduled = any(story.summary.job for story in stories)

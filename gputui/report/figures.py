@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from itertools import accumulate
 from typing import Optional
 
 from msgspec import Struct
@@ -15,12 +13,11 @@ from gputui.base.text import counted, listed
 from gputui.findings.bottleneck import Bottleneck, Room
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
+from gputui.model.job import gpus_at_once
 from gputui.model.progress import Progress
 from gputui.model.snapshot import VERSION
 from gputui.model.stacks import StackGroup
 from gputui.model.thresholds import HALF_UTILIZATION_PERCENT
-
-_BETWEEN_HOSTS_SECONDS = 60  # their samples do not come together
 
 
 class MeanAndPeak(Struct):
@@ -226,19 +223,6 @@ class Report(Struct, kw_only=True):
             return f"After that, the job {later.phrase}.{error}"
         each = [f"{job} ({ending.brief or 'error'})" for job, ending in self.failed_jobs.items()]
         return f"{counted(len(each), 'job')} failed: {listed(each)}." if each else None
-
-
-def gpus_at_once(spans: Iterable[tuple[float, float]]) -> int:
-    """From when each was first and last seen. A job that is requeued gets other GPUs, not more."""
-    return most_at_once((start, end + _BETWEEN_HOSTS_SECONDS, 1) for start, end in spans)
-
-
-def most_at_once(holdings: Iterable[tuple[float, float, int]]) -> int:
-    """The largest sum of amounts, each of which is held from one time until just before another."""
-    changes = []
-    for start, end, amount in holdings:
-        changes += [(start, amount), (end, -amount)]
-    return max(accumulate(change for _, change in sorted(changes)), default=0)
 
 
 def tenths(value: float | None) -> float | None:

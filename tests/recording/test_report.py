@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from gputui.base.units import MIB
+from gputui.model.gpu import Instance
 from gputui.recording.format import Header
 from tests.reports import figures
 from tests.timelines import gpu, process, record, save, snapshot
@@ -56,6 +57,45 @@ def test_the_list_gives_a_job_its_own_share_of_a_gpu_as_its_report_does(report, 
     listed = {job["job"]: job for job in report(tmp_path, "--json")["jobs"]}
     assert (listed["7"]["utilization_mean_percent"], listed["7"]["memory_peak_bytes"]) == (15, 4096 * MIB)
     assert report(tmp_path, "--job", "7", "--json")["per_job"][0]["utilization_mean_percent"] == 15
+
+
+def test_the_list_gives_a_job_its_own_share_of_a_slice(report, tmp_path):
+    part = Instance(0, process_count=2, utilization_percent=90, memory_used_bytes=900 * MIB)
+    split = gpu(util=None, process_count=2, instances=(part,))
+    jobs = [
+        process(pid, job=str(pid), instance=0, utilization_percent=load, gpu_memory_bytes=10 * load * MIB)
+        for pid, load in ((1, 10), (2, 80))
+    ]
+    record(tmp_path, [snapshot(t, [split], jobs) for t in range(30)])
+    listed = {job["job"]: job for job in report(tmp_path, "--json")["jobs"]}
+    assert (listed["1"]["utilization_mean_percent"], listed["1"]["memory_peak_bytes"]) == (10, 100 * MIB)
+
+
+def requeued_on_its_node():
+    """It has two of four GPUs for five minutes, and after five more the other two."""
+    for t in range(0, 900, 5):
+        held = {0: (0, 1), 1: (), 2: (2, 3)}[t // 300]
+        gpus = [gpu(index, 90 * (index in held), process_count=int(index in held)) for index in range(4)]
+        yield snapshot(t, gpus, [process(100 + index, index) for index in held], interval=5)
+
+
+def on_two_nodes(second_starts_at):
+    for host, start in (("n1", 0), ("n2", second_starts_at)):
+        gpus = [gpu(index, uuid=f"GPU-{host}{index}") for index in range(2)]
+        yield [snapshot(start + t, gpus, None, host, 5) for t in range(0, 300, 5)]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "count"),
+    [([list(requeued_on_its_node())], 2), (list(on_two_nodes(9000)), 2), (list(on_two_nodes(3)), 4)],
+    ids=["requeued on its node", "requeued elsewhere", "on two nodes at once"],
+)
+def test_a_job_has_as_many_gpus_as_it_held_at_once_wherever_it_is_told_of(report, tmp_path, nodes, count):
+    for samples in [*nodes, [snapshot(0, processes=[process(job="8")], host="other")]]:
+        record(tmp_path, samples)
+    for flags, key in (([], "jobs"), (["--job", 7], "per_job"), (["--all"], "per_job")):
+        told = report(tmp_path, *flags, "--json")[key]
+        assert [job["gpu_count"] for job in told if job["job"] == "7"] == [count]
 
 
 def test_a_job_that_rests_beside_a_busy_one_is_not_said_to_work(report, tmp_path):

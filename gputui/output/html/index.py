@@ -49,7 +49,7 @@ def _row(job: Listed, command: Content | None) -> list[Content | None]:
         shorten(", ".join(sorted(entry.users)), 24) or None,
         units.date_and_time(entry.start)[:16],
         units.age(entry.end - entry.start),
-        str(len(entry.gpus)),
+        str(entry.gpu_count),
         units.percent(entry.utilization_mean),
         units.size(entry.memory_peak_bytes),
         entry.ending.brief if entry.ending else None,

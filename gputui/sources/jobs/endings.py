@@ -33,7 +33,7 @@ def row_of_run(run: Entry, ending: Ending) -> JobRow:
         start=run.start,
         end=run.end,
         hosts=tuple(sorted(run.hosts)),
-        gpu_count=len(run.gpus),
+        gpu_count=run.gpu_count,
         pids=tuple(sorted(run.pids)),
         command=run.command,
     )
