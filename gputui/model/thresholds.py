@@ -207,7 +207,7 @@ GROWTH_PARTS = 4
 GROWTH_EVENNESS = 0.4
 GROWTH_SEEN_SHARE = 0.99  # of the window, since memory may have jumped in a gap
 GROWTH_LEAST_BYTES = 16 * MIB
-GROWTH_FULL_WITHIN_SECONDS = 2 * 86400
+GROWTH_FULL_WITHIN_SECONDS = 2 * 86400  # or doubled, where the size of the GPU is unknown
 
 # Progress
 

@@ -232,11 +232,17 @@ def _blind_spot(tally: GpuTally, patience: float) -> str | None:
         return "under MPS, load cannot be told by job, so stalls and idle time go unseen"
     if gpu.processes_error:
         return f"the processes could not be listed ({gpu.processes_error})"
-    has_no_power = tally.series.total(metrics.POWER).peak is None
-    if (
-        has_no_power
-        and utilization >= thresholds.SPINNING_PERCENT
-        and not history.reader.moved_memory
-    ):
+    if _may_have_spun_unseen(tally, patience):
         return "with no power reading, 100% may be work or waiting"
     return None
+
+
+def _may_have_spun_unseen(tally: GpuTally, patience: float) -> bool:
+    series = tally.series
+    if series.total(metrics.POWER).peak is not None:
+        return False
+    if (series.total(metrics.MEMORY_BUSY).peak or 0) > thresholds.STILL_MEMORY_PERCENT:
+        return False  # traffic that stops would have told
+    stretches = series.stretches(metrics.UTILIZATION)
+    full = sum(each.seconds for each in stretches if each.mean >= thresholds.SPINNING_PERCENT)
+    return full >= max(patience, tally.observed * thresholds.PASSING_SHARE)

@@ -47,6 +47,11 @@ def test_set_up_that_work_follows_is_dropped_or_a_note():
     assert (found.severity, found.message) == ("note", "The job had its GPUs for 15m before it began to work.")
 
 
+def test_a_long_idle_time_stays_on_record_though_loading_follows_at_the_very_end():
+    found = only(lambda t: [gpu(util=0, memory_used_bytes=(20 if t < 890 else 37) * GIB)], 902)
+    assert (found.severity, found.message) == ("note", "The job had its GPUs for 15m without beginning to work.")
+
+
 def test_an_old_job_that_was_idle_stays_on_record():
     assert kinds(lambda t: ([gpu(util=90 * (t > 300))], [process(**OLD)]), 500) == [("idle", "warning")]
 

@@ -97,6 +97,15 @@ def test_heat_that_comes_and_goes_is_one_finding():
     assert len(only(lambda t: [gpu(**(HOT if t % 200 < 50 else {}))], 1000).periods) == 5
 
 
+@pytest.mark.parametrize(("mib_a_minute", "kinds"), [(0.5, []), (20, ["memory"])])
+def test_on_a_gpu_of_unknown_size_a_leak_must_be_fast_enough_to_double(mib_a_minute, kinds):
+    def at(t):
+        size = int((25_000 + mib_a_minute * t / 60) * MIB)
+        return [gpu(memory_used_bytes=size, memory_total_bytes=None)], [process(gpu_memory_bytes=size)]
+
+    assert [found.kind for found in findings(at, 7200, 30)] == kinds
+
+
 def test_a_leak_once_an_epoch_is_found():
     assert only(growing(lambda t: 1000 + 500 * (t // 100)), 1000).kind == "memory"
 

@@ -161,6 +161,7 @@ def test_limits_and_the_ending_are_printed():
         (lambda t: [gpu(0), gpu(1, util=None, mig_mode=True)], 400, "GPU 1: MIG gives no utilization"),
         (lambda t: ([Gpu(0, error="no permission")], []), 400, "GPU 0: never read: no permission"),
         (lambda t: [gpu(util=100, power_watts=None)], 400, "100% may be work or waiting"),
+        (lambda t: [gpu(util=100 * (t > 200), power_watts=None)], 400, "100% may be work or waiting"),
         (lambda t: [(training if t < 300 else spinning)()], 400, "read 100% but only waited for its last 1m40s"),
         (lambda t: [gpu()], 20, "seen too briefly"),
         (lambda t: [resting()], 200, "Job 7 (train.py): it may still be starting"),
@@ -194,6 +195,15 @@ def test_the_time_after_its_last_gpu_process_counts_for_the_request():
     report = built(samples(at, 44_400, 60)).build("7", Ending(0))
     assert report.request.endswith("--time=14:50:00")
     assert [each.advice for each in report.findings] == ["If this part needs no GPU, do it in a job without one."]
+
+
+def test_memory_traffic_stands_in_for_power_even_if_the_gpu_is_empty_in_the_end():
+    def at(t):
+        if t < 380:
+            return [gpu(util=100, power_watts=None, memory_bandwidth_percent=40)]
+        return [gpu(util=0, power_watts=None, memory_bandwidth_percent=0, memory_used_bytes=0)], []
+
+    assert reported(at, 400)[0].not_judged == []
 
 
 def test_a_requeued_job_had_one_gpu_for_both_its_hours():

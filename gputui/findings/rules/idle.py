@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -103,19 +104,17 @@ def _given_and_unused(
 
 
 def long_set_up(job: JobHistory, window: Window) -> Iterator[Finding]:
-    """The live view could not know that work would follow, and called it idle."""
-    if not window.is_whole or not window.steady:
+    """The live view could not know that work or loading would follow, and called it idle."""
+    if not window.is_whole:
         return
-    first_work = window.steady[0].start
+    first_work = window.steady[0].start if window.steady else math.inf
     set_up = joined([each for each in window.phases.starting if each.end < first_work])
-    if set_up.seconds >= job.patience * thresholds.LONG_SET_UP_PATIENCES:
-        gpus = [each for each in job.assignments.values() if each.since <= first_work]
-        message = (
-            f"The job had its GPUs for {units.duration(set_up.seconds)} before it began to work."
-        )
-        yield finding(
-            "idle", "note", frozen(gpus), message, _SET_UP_ADVICE, set_up.start, set_up.end
-        )
+    if set_up.seconds < job.patience * thresholds.LONG_SET_UP_PATIENCES:
+        return
+    gpus = frozen([each for each in job.assignments.values() if each.since <= first_work])
+    outcome = "before it began to work" if window.steady else "without beginning to work"
+    message = f"The job had its GPUs for {units.duration(set_up.seconds)} {outcome}."
+    yield finding("idle", "note", gpus, message, _SET_UP_ADVICE, set_up.start, set_up.end)
 
 
 def unused_gpus(job: JobHistory, window: Window) -> Iterator[Finding]:

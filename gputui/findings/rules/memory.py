@@ -56,12 +56,12 @@ def _leak(assignment: Assignment, history: ProcessHistory, patience: float) -> _
         if not rate or _may_be_loading(assignment.history, seconds, patience):
             continue
         room = assignment.history.gpu.memory_free_bytes
-        if room is None:
-            return _Leak(assignment, history.process.pid, history.last_seen - seconds, rate, None)
-        if room / rate <= thresholds.GROWTH_FULL_WITHIN_SECONDS:
-            return _Leak(
-                assignment, history.process.pid, history.last_seen - seconds, rate, room / rate
-            )
+        seconds_left = None if room is None else room / rate
+        seconds_to_double = (history.process.gpu_memory_bytes or 0) / rate
+        deadline = seconds_to_double if seconds_left is None else seconds_left
+        if deadline <= thresholds.GROWTH_FULL_WITHIN_SECONDS:
+            since = history.last_seen - seconds
+            return _Leak(assignment, history.process.pid, since, rate, seconds_left)
     return None
 
 
