@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import closing
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -19,6 +20,7 @@ class BackgroundCalls(Generic[K, V]):
     """Runs `work(key)` on daemon threads: one while all is well, and more while they are slow.
 
     A key is never in flight twice, so a call that hangs costs one thread for good and no more.
+    Its threads stay until it is closed.
     """
 
     def __init__(self, work: Callable[[K], V], most_threads: int = 8) -> None:
@@ -33,6 +35,14 @@ class BackgroundCalls(Generic[K, V]):
         self._results: dict[K, V] = {}
         self._bug: Exception | None = None
         self._threads = self._idle = 0
+        self._is_closed = False
+
+    def close(self) -> None:
+        """Drops what has not begun, and ends each thread as soon as its call returns."""
+        with self._work_waiting:
+            self._is_closed = True
+            self._queue.clear()
+            self._work_waiting.notify_all()
 
     @property
     def is_done(self) -> bool:
@@ -87,6 +97,8 @@ class BackgroundCalls(Generic[K, V]):
         while True:
             with self._work_waiting:
                 while not self._queue:
+                    if self._is_closed:
+                        return
                     self._idle += 1
                     self._work_waiting.wait()
                     self._idle -= 1
@@ -104,3 +116,11 @@ class BackgroundCalls(Generic[K, V]):
                 self._awaited.discard(key)
                 if not self._awaited:
                     self._all_done.notify()
+
+
+def call_for_each(
+    work: Callable[[K], V], keys: Iterable[K], timeout: float, most_threads: int = 8
+) -> dict[K, V]:
+    """The results that come in time."""
+    with closing(BackgroundCalls(work, most_threads)) as calls:
+        return calls.gather(keys, timeout)

@@ -9,7 +9,7 @@ from typing import Optional
 
 from msgspec import Struct
 
-from gputui.base.background import BackgroundCalls
+from gputui.base.background import call_for_each
 from gputui.base.errors import Failure
 from gputui.collect.node import Node
 from gputui.collect.nvml import on_demand
@@ -99,7 +99,7 @@ def examine() -> tuple[Diagnosis, Failure | None]:
     """What was learnt, and what cut it short."""
     examination = _Examination()
     try:
-        if not BackgroundCalls(_Examination.run).gather([examination], _GIVE_UP_SECONDS):
+        if not call_for_each(_Examination.run, [examination], _GIVE_UP_SECONDS):
             message = f"gave up after {_GIVE_UP_SECONDS:.0f} s. The driver may be hung."
             examination.failure = Failure(message)
     except Failure as failure:

@@ -7,6 +7,7 @@ import os
 import signal
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from typing import NamedTuple, Optional
 
 from msgspec import Struct
@@ -166,12 +167,13 @@ def _without_forecast(progress: Progress | None) -> Progress | None:
 
 
 def _read_logs_of(records: Sequence[JobRecord]) -> list[LogReading]:
-    calls: BackgroundCalls[int, LogReading] = BackgroundCalls(
-        lambda place: _read(log_files(records[place]))
-    )
-    readings = calls.gather(range(len(records)), _LOG_SECONDS)
-    while len(readings) < len(records) and (more := calls.wait(_LOG_SECONDS)):
-        readings.update(more)
+    def read(place: int) -> LogReading:
+        return _read(log_files(records[place]))
+
+    with closing(BackgroundCalls(read)) as calls:
+        readings = calls.gather(range(len(records)), _LOG_SECONDS)
+        while len(readings) < len(records) and (more := calls.wait(_LOG_SECONDS)):
+            readings.update(more)
     too_slow = LogReading(problem=f"Its log could not be read within {_LOG_SECONDS:.0f} s.")
     return [readings.get(place, too_slow) for place in range(len(records))]
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import threading
 import time
 
 import pytest
@@ -10,6 +11,7 @@ from gputui.base.units import GIB
 from gputui.recording.format import Header
 from gputui.report import unrecorded
 from gputui.slurm import accounting, commands
+from tests.commands import eventually
 from tests.report.runs import run, samples
 from tests.timelines import START, process, record, snapshot
 
@@ -136,6 +138,13 @@ def test_a_step_that_ran_out_of_ram_is_the_cause_only_if_it_was_the_last(sacct, 
     assert report("--job", 7, "--json")["ending"]["cause"] == "host_memory"
     sacct(State="FAILED", ExitCode="1:0", steps=[{}, killed, later])
     assert report("--job", 7, "--json")["ending"]["cause"] is None
+
+
+def test_reading_a_jobs_log_leaves_no_thread_behind(sacct, report):
+    sacct(STEPS + TRACEBACK, State="FAILED", ExitCode="1:0")
+    before = set(threading.enumerate())
+    assert report("--job", 7, "--json")["ending"]["error"] == "KeyError: 'lr'"
+    assert eventually(lambda: before.issuperset(threading.enumerate()), 5)
 
 
 def test_a_running_job_whose_log_ends_in_an_error(sacct, report):

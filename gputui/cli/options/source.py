@@ -7,7 +7,7 @@ import pwd
 from argparse import ArgumentParser
 from contextlib import suppress
 
-from gputui.base.background import BackgroundCalls
+from gputui.base.background import call_for_each
 from gputui.base.errors import BadUsage
 from gputui.cli import values
 from gputui.cli.options.common import LookOptions, NotifyOptions, PatienceOptions, ProfileOptions
@@ -91,7 +91,7 @@ def _check_users(query: Query, snapshot: Snapshot) -> None:
     for name in query.users:
         if not name.isdecimal() and name.lower() not in map(str.lower, present):
             absent.append(name)
-    answers = BackgroundCalls(_is_account).gather(absent, _LOOK_UP_SECONDS)
+    answers = call_for_each(_is_account, absent, _LOOK_UP_SECONDS)
     for name, exists in answers.items():
         if not exists:
             names = ", ".join(present) or "nobody"

@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
-from gputui.base.background import BackgroundCalls
+from gputui.base.background import call_for_each
 from gputui.base.clock import Instant
 from gputui.collect.nvml import fields, library
 from gputui.collect.nvml.calls import Calls, CallTimer, GpuFailed, as_text
@@ -90,7 +90,7 @@ def earlier_snapshots(first: Snapshot, devices: list[Device]) -> list[Snapshot]:
     for gpu in first.gpus:
         if not gpu.error and not gpu.stale_seconds:
             answering.append(devices[gpu.index])
-    histories = BackgroundCalls(read_recent, _MOST_THREADS).gather(answering, _WAIT_SECONDS)
+    histories = call_for_each(read_recent, answering, _WAIT_SECONDS, _MOST_THREADS)
     gpus_at: dict[int, list[Gpu]] = defaultdict(list)  # by seconds before `first`
     for gpu in first.gpus:
         if recent := histories.get(devices[gpu.index]):
