@@ -100,17 +100,18 @@ class Profiling:
         self._with_stacks = with_stacks
         self._profiled: list[Profiled] = []
         self._rounds: list[int] = []
+        self._is_stopped = False
         self._changed: Callable[[], object] = lambda: None
 
     def start(self, rounds: Iterable[int], changed: Callable[[], object]) -> None:
         """`rounds` are in seconds, and `changed` follows each."""
-        self._rounds = list(rounds)
+        self._rounds, self._is_stopped = list(rounds), False
         self._changed = changed
         self._begin_round()
 
     def stop(self) -> None:
-        """After the present round."""
-        self._rounds = []
+        """After the present round. Any thread may call this."""
+        self._is_stopped = True
 
     def _begin_round(self) -> None:
         seconds, *self._rounds = self._rounds
@@ -130,7 +131,7 @@ class Profiling:
                 self.folded.update({(host, pid, stack): count for stack, count in stacks.items()})
         self.groups = profile_groups(self._profiled)
         has_samples = any(each.shares for _, _, answer in replies for each in answer.profiles)
-        if has_samples and self._rounds:
+        if has_samples and self._rounds and not self._is_stopped:
             self._changed()
             self._begin_round()
         else:

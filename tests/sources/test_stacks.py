@@ -55,6 +55,15 @@ class Sampler(Source):
         self.replies.append(lambda: reply(Answer(profiles=profiles)))
 
 
+def test_it_can_be_stopped_between_two_rounds():
+    source = Sampler()
+    profiling = Profiling(source, [Row("gpu01", process(), True)])
+    profiling.start([2, 3, 5], profiling.stop)
+    while source.replies:
+        source.replies.pop()()
+    assert (profiling.is_done, profiling.groups[0].samples) == (True, 200)
+
+
 def test_shares_firm_up_with_each_round_until_it_is_stopped():
     source, seen = Sampler(), []
     profiling = Profiling(source, [Row("gpu01", process(), True)])
