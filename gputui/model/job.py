@@ -80,19 +80,27 @@ class JobGpu(NamedTuple):
         """The GPU's own figure where the job has it to itself, since that needs no second sample."""
         if self.gpu.instances:
             return self._utilization_of_slices()
-        is_shared = self.neighbours or (self.gpu.process_count or 0) > len(self.processes)
-        if not is_shared:
+        if not self.is_shared:
             return self.gpu.utilization_percent
         total: float | None = _sum(self.processes, "utilization_percent")
         return None if total is None else min(total, 100)
 
-    def _utilization_of_slices(self) -> float | None:
-        loads = []
+    @property
+    def is_shared(self) -> bool:
+        return bool(self.neighbours) or (self.gpu.process_count or 0) > len(self.processes)
+
+    def slices(self) -> list[JobGpu]:
+        """Of a GPU that MIG has split, those that the job is on."""
+        slices = []
         for part in self.gpu.slices():
             if own := [each for each in self.processes if each.instance == part.part.index]:
-                loads.append(JobGpu(self.host, part, own))
-        total: float | None = _sum(loads, "utilization_percent")
-        return total / len(loads) if loads and total is not None else None
+                slices.append(JobGpu(self.host, part, own))
+        return slices
+
+    def _utilization_of_slices(self) -> float | None:
+        slices = self.slices()
+        total: float | None = _sum(slices, "utilization_percent")
+        return total / len(slices) if slices and total is not None else None
 
 
 class Job(Struct, frozen=True, gc=False, kw_only=True):
@@ -139,6 +147,12 @@ class Job(Struct, frozen=True, gc=False, kw_only=True):
 
 
 def jobs_on(host: str, gpus: Sequence[Gpu], processes: Sequence[Process]) -> tuple[Job, ...]:
+    return tuple(map(summed, gpus_by_job(host, gpus, processes).values()))
+
+
+def gpus_by_job(
+    host: str, gpus: Sequence[Gpu], processes: Sequence[Process]
+) -> dict[JobKey, list[JobGpu]]:
     """The jobs of one snapshot. A desktop's programs are none."""
     by_index = {gpu.index: gpu for gpu in gpus}
     members: dict[JobKey, list[Process]] = defaultdict(list)
@@ -149,11 +163,11 @@ def jobs_on(host: str, gpus: Sequence[Gpu], processes: Sequence[Process]) -> tup
     for gpu in gpus:
         if gpu.allocated_to:
             members.setdefault(JobKey("scheduler", gpu.allocated_to), [])
-    jobs = []
+    jobs = {}
     for key, own in members.items():
         given_to = key.name if key.tie == "scheduler" else None
-        jobs.append(summed(job_gpus(host, gpus, processes, own, given_to)))
-    return tuple(jobs)
+        jobs[key] = job_gpus(host, gpus, processes, own, given_to)
+    return jobs
 
 
 def job_gpus(

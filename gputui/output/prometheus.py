@@ -24,7 +24,7 @@ from gputui.base.errors import BadUsage, Failure
 from gputui.model import metrics
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu
-from gputui.model.job import Job, job_gpus, summed
+from gputui.model.job import Job, gpus_by_job, job_gpus, summed
 from gputui.model.metrics import Metric
 from gputui.model.privacy import public
 from gputui.model.process import Process
@@ -151,8 +151,9 @@ def _owner_of(process: Process) -> Owner:
 def _jobs_by_owner(snapshot: Snapshot) -> dict[Owner, Job]:
     """Labels have no room for commands, so a user's jobs outside a scheduler are added up."""
     members: dict[Owner, list[Process]] = defaultdict(list)
-    for process in snapshot.processes:
-        members[_owner_of(process)].append(process)
+    for gpus in gpus_by_job(snapshot.host, snapshot.gpus, snapshot.processes).values():
+        for process in (process for each in gpus for process in each.processes):
+            members[_owner_of(process)].append(process)
     running = {owner.jobid for owner in members}
     for gpu in snapshot.gpus:
         if gpu.allocated_to and gpu.allocated_to not in running:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import starmap
+from itertools import islice, starmap
 from typing import Annotated, Optional
 
 from msgspec import Meta, Struct
@@ -110,6 +110,7 @@ class Entry(Struct):
         self.command = self.command or other.command
         self.users.update(other.users)
         self.hosts |= other.hosts
+        self.pids.update(islice(other.pids - self.pids, max(_MOST_PIDS - len(self.pids), 0)))
         self.gpus.update(other.gpus)
         for key, (first, last) in other.gpu_times.items():
             known_first, known_last = self.gpu_times.get(key, (first, last))
@@ -132,16 +133,13 @@ class Entry(Struct):
         now = float(self.end)
         first, _ = self.gpu_times.get(gpu.key, (now, now))
         self.gpu_times[gpu.key] = first, now
-        by_slice = []
-        for part in gpu.slices():
-            if own := [each for each in processes if each.instance == part.part.index]:
-                by_slice.append(JobGpu("", part, own))
-        for share in by_slice or [JobGpu("", gpu, processes)]:
+        held = JobGpu("", gpu, processes)
+        for share in held.slices() or [held]:
             self._note_use(share, span)
 
     def _note_use(self, share: JobGpu, span: float) -> None:
         utilization, memory = share.gpu.utilization_percent, share.gpu.memory_used_bytes
-        is_shared = 0 < len(share.processes) < (share.gpu.process_count or 0)
+        is_shared = share.is_shared and share.processes
         if is_shared and (self.is_person or not self.is_node):  # a node is reported whole
             memory = share.memory_bytes or memory
             if share.utilization_percent is not None:

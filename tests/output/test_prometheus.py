@@ -85,6 +85,14 @@ def test_a_jobs_figures():
     assert values(text, "job_host_memory_bytes", "user") == {"games": 3 * GIB}
 
 
+def test_a_desktop_is_no_job_and_no_part_of_its_users():
+    desktop = {"job": None, "type": "G", "command": "Xorg", "gpu_memory_bytes": GIB // 4}
+    processes = [process(1, 0, job=None), process(2, 1, **desktop), process(3, 1, user="gdm", **desktop)]
+    text = exported(snapshot(0, [gpu(0, 90, process_count=1), gpu(1, 0, process_count=2)], processes))
+    assert values(text, "job_gpus", "user") == {"games": 1}
+    assert values(text, "job_gpu_utilization_ratio", "user") == {"games": 0.9}
+
+
 def test_a_finding_names_its_own_job_on_each_host():
     finding = stalled(other_hosts=(Place("gpu02", (1,), (101,)),))
     processes = [process(100, 0), process(101, 1), process(555, 1, job="8", user="mail")]

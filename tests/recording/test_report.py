@@ -5,7 +5,9 @@ import pytest
 
 from gputui.base.units import MIB
 from gputui.model.gpu import Instance
+from gputui.recording import catalog
 from gputui.recording.format import Header
+from gputui.recording.selection import Selection
 from tests.reports import figures
 from tests.timelines import gpu, process, record, save, snapshot
 
@@ -69,6 +71,13 @@ def test_the_list_gives_a_job_its_own_share_of_a_slice(report, tmp_path):
     record(tmp_path, [snapshot(t, [split], jobs) for t in range(30)])
     listed = {job["job"]: job for job in report(tmp_path, "--json")["jobs"]}
     assert (listed["1"]["utilization_mean_percent"], listed["1"]["memory_peak_bytes"]) == (10, 100 * MIB)
+
+
+def test_a_run_has_the_processes_of_all_its_files(tmp_path):
+    samples = [snapshot(t, processes=[process(1 + t // 3000)], interval=60) for t in range(0, 9000, 60)]
+    assert len(record(tmp_path, samples, Header.new("run", "7"))) == 3
+    (run,) = catalog.entries(catalog.open_parts(tmp_path, print), Selection())
+    assert run.pids == {1, 2, 3}
 
 
 def requeued_on_its_node():

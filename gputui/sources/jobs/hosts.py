@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from gputui.base.text import listed
-from gputui.model.job import JobGpu, JobKey, computes, job_gpus, job_key, summed
+from gputui.model.job import JobGpu, JobKey, gpus_by_job, summed
 from gputui.model.listed_job import ENDED, RUNNING, JobRow, ListedJob, instant
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
@@ -160,11 +160,7 @@ class HostJobs(JobList):
 def _jobs_in(snapshots: list[Snapshot]) -> dict[JobKey, list[JobGpu]]:
     jobs: dict[JobKey, list[JobGpu]] = defaultdict(list)
     for snapshot in snapshots:
-        gpus = {gpu.index: gpu for gpu in snapshot.gpus}
-        members = defaultdict(list)
-        for process in snapshot.processes:
-            if process.gpu in gpus and computes(process, gpus[process.gpu]):
-                members[job_key(snapshot.host, process, gpus[process.gpu])].append(process)
-        for key, own in members.items():
-            jobs[key] += job_gpus(snapshot.host, snapshot.gpus, snapshot.processes, own)
+        for key, gpus in gpus_by_job(snapshot.host, snapshot.gpus, snapshot.processes).items():
+            if any(each.processes for each in gpus):
+                jobs[key] += gpus
     return jobs

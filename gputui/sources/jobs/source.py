@@ -128,7 +128,7 @@ class Figures(NamedTuple):
         """`gpus` are the job's, in the pipeline's latest snapshots."""
         if not gpus:
             return cls()
-        parts = [part for held in gpus for part in _slices_or_whole(held)]
+        parts = [part for held in gpus for part in held.slices() or [held]]
         shares = [share for share in map(_memory_percent, parts) if share is not None]
         active = pipeline.log.active()
         findings = [each for each in active if any(_concerns(each, held) for held in gpus)]
@@ -168,15 +168,6 @@ def age_of(sampled_at: float) -> int:
     return max(round(time.time() - sampled_at), 0)
 
 
-def _slices_or_whole(held: JobGpu) -> list[JobGpu]:
-    """Of a GPU that MIG has split, only the slices that the job is on."""
-    slices = []
-    for part in held.gpu.slices():
-        if own := [each for each in held.processes if each.instance == part.part.index]:
-            slices.append(JobGpu(held.host, part, own))
-    return slices or [held]
-
-
 def _memory_bytes(held: JobGpu) -> int | None:
     is_all_of_others = not held.processes and held.gpu.process_count
     return 0 if is_all_of_others else held.memory_bytes
@@ -206,8 +197,7 @@ def _graph(held: JobGpu, end: float, pipeline: Pipeline) -> tuple[Values, Values
     gpu = card.slices.get(held.gpu.key, card)
     span = (end, _GRAPH_SECONDS, GRAPH_COLUMNS)
     spinning = gpu.spinning_shares(*span)
-    is_shared = held.neighbours or (held.gpu.process_count or 0) > len(held.processes)
-    if not is_shared:
+    if not held.is_shared:
         return gpu.series.columns(metrics.UTILIZATION, *span), spinning
     own = filter(None, (host.process(process.key) for process in held.processes))
     loads = (each.series.columns(metrics.PROCESS_UTILIZATION, *span) for each in own)
