@@ -6,17 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import Protocol
 
-from gputui.base.units import GIB, MIB
-from gputui.model.gpu import EMPTY_BYTES, Gpu
+from gputui.model import thresholds
+from gputui.model.gpu import Gpu
 from gputui.model.job import only_draws
 
-# A desktop keeps a card at a few percent and takes up to 2 GiB. A game takes more.
-_DESKTOP_MOST_PERCENT = 20
-_DESKTOP_MOST_BYTES = 4 * GIB
-_DESKTOP_MOST_SHARE = 1 / 3
-_DESKTOP_UNLISTED_BYTES = 512 * MIB  # frame buffers, which no process accounts for
-# On driver 570 an idle slice shows 36 MiB for each unit of compute: 107 MiB for a 3g.40gb.
-_IDLE_BYTES_A_UNIT = 48 * MIB
 _MOST_UNITS = 7
 
 
@@ -46,7 +39,7 @@ def gpu_is_free(gpu: Gpu, clients: Sequence[GpuClient]) -> bool:
         return False
     if any("G" in client.type for client in clients):
         return _has_only_a_desktop(gpu, used)
-    return not gpu.utilization_percent and used <= EMPTY_BYTES
+    return not gpu.utilization_percent and used <= thresholds.EMPTY_BYTES
 
 
 def slice_is_free(name: str | None, used_bytes: int | None, clients: Sequence[GpuClient]) -> bool:
@@ -55,7 +48,7 @@ def slice_is_free(name: str | None, used_bytes: int | None, clients: Sequence[Gp
     units = _MOST_UNITS
     if profile := re.search(r"(\d)g\.\d+gb", name or ""):
         units = int(profile[1])
-    return used_bytes <= max(units * _IDLE_BYTES_A_UNIT, EMPTY_BYTES)
+    return used_bytes <= max(units * thresholds.IDLE_BYTES_A_UNIT, thresholds.EMPTY_BYTES)
 
 
 def _may_compute(client: GpuClient) -> bool:
@@ -64,9 +57,9 @@ def _may_compute(client: GpuClient) -> bool:
 
 
 def _has_only_a_desktop(gpu: Gpu, used: int) -> bool:
-    if (gpu.utilization_percent or 0) > _DESKTOP_MOST_PERCENT:
+    if (gpu.utilization_percent or 0) > thresholds.DESKTOP_MOST_PERCENT:
         return False
-    if (gpu.memory_unaccounted_bytes or 0) > _DESKTOP_UNLISTED_BYTES:
+    if (gpu.memory_unaccounted_bytes or 0) > thresholds.DESKTOP_UNLISTED_BYTES:
         return False
-    share = (gpu.memory_total_bytes or 0) * _DESKTOP_MOST_SHARE
-    return used <= min(share, _DESKTOP_MOST_BYTES)
+    share = (gpu.memory_total_bytes or 0) * thresholds.DESKTOP_MOST_SHARE
+    return used <= min(share, thresholds.DESKTOP_MOST_BYTES)

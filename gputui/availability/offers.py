@@ -11,7 +11,7 @@ from gputui.base.text import listed
 from gputui.findings import xids
 from gputui.findings.rules.throttled import slowdowns
 from gputui.model import thresholds
-from gputui.model.gpu import DRIVER_NOT_RESPONDING, EMPTY_BYTES, NOT_RESPONDING, Gpu, Instance
+from gputui.model.gpu import DRIVER_NOT_RESPONDING, NOT_RESPONDING, Gpu, Instance
 from gputui.model.job import only_draws
 from gputui.model.process import Process
 from gputui.model.query import names_gpu
@@ -243,6 +243,6 @@ def _why_not_free(device: _Device) -> Refusal:
         if gpu.utilization_percent:
             load += f", {gpu.utilization_percent:.0f}% busy"
         return Refusal(name, f"more graphics work than a desktop ({load})")
-    if used > EMPTY_BYTES:
+    if used > thresholds.EMPTY_BYTES:
         return Refusal(name, f"{units.size(used)} in use by no visible process")
     return Refusal(name, "busy, with no visible process")

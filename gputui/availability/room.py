@@ -7,14 +7,12 @@ from gputui.findings.bottleneck import bottleneck, room_beside
 from gputui.findings.window import Means
 from gputui.findings.wording import sentences
 from gputui.history.gpu import GpuHistory
-from gputui.model import metrics
+from gputui.model import metrics, thresholds
 from gputui.model.gpu import Gpu
-
-_MEAN_SECONDS = 120  # so that one short checkpoint does not decide
 
 
 def _lately(history: GpuHistory, moment: float) -> Means:
-    return Means([history], [(moment - _MEAN_SECONDS, moment)])
+    return Means([history], [(moment - thresholds.ROOM_MEAN_SECONDS, moment)])
 
 
 def what_limits(history: GpuHistory, gpu: Gpu, moment: float) -> str | None:

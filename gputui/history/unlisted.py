@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from gputui.history.gpu import GpuHistory
 from gputui.history.timeline import Segment, State
 from gputui.model import metrics, thresholds
-from gputui.model.gpu import EMPTY_BYTES, Gpu
+from gputui.model.gpu import Gpu
 
 
 class UnlistedUse:
@@ -67,7 +67,7 @@ class UnlistedUse:
     def _was_let_go(self, memory: int) -> bool:
         """What a desktop holds may be most of a small job's peak."""
         if memory < thresholds.MORE_THAN_A_CONTEXT_BYTES:
-            return memory < max(self._peak_bytes - EMPTY_BYTES, EMPTY_BYTES)
+            return memory < max(self._peak_bytes - thresholds.EMPTY_BYTES, thresholds.EMPTY_BYTES)
         return memory < self._peak_bytes * thresholds.LET_GO_SHARE
 
     def _note_level(self, gpu: Gpu, now: float) -> None:

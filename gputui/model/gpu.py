@@ -7,11 +7,7 @@ from typing import Optional
 from msgspec import Struct
 from msgspec.structs import asdict, force_setattr, replace
 
-from gputui.base.units import MIB
 from gputui.model.types import Amount, Count, Percent, Whole
-
-# More than an idle card reports as used, and less than any CUDA context takes.
-EMPTY_BYTES = 64 * MIB
 
 # Values of `Gpu.error`.
 NOT_RESPONDING = "not responding"  # while other GPUs answer

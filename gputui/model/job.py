@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from gputui.model import thresholds
 from gputui.model.command import is_interpreter, script_name
-from gputui.model.gpu import EMPTY_BYTES, Gpu
+from gputui.model.gpu import Gpu
 from gputui.model.process import Process
 from gputui.model.progress import Progress
 from gputui.model.types import Amount, Count, Percent
@@ -388,4 +388,7 @@ def is_stray_context(process: Process, largest: dict[int, int]) -> bool:
         return False
     if memory >= thresholds.MORE_THAN_A_CONTEXT_BYTES:
         return False
-    return memory < EMPTY_BYTES or memory < largest[process.pid] * thresholds.STRAY_CONTEXT_SHARE
+    return (
+        memory < thresholds.EMPTY_BYTES
+        or memory < largest[process.pid] * thresholds.STRAY_CONTEXT_SHARE
+    )

@@ -14,6 +14,7 @@ from typing import Annotated, NamedTuple, Optional
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from gputui.model import thresholds
 from gputui.model.process import Process
 from gputui.model.types import Whole
 
@@ -41,8 +42,6 @@ WAITS = {
     SLEEP: "asleep",
     SIGNAL: "stopped",
 }
-_ALIKE_DIFFERENCE = 0.2
-_ALIKE_DEVIATIONS = 3.5  # so that few samples do not part equal ranks by chance
 
 Seconds = Annotated[float, Meta(ge=0, le=2**32)]
 
@@ -206,7 +205,8 @@ def _are_alike(one: ProfileGroup, other: ProfileGroup) -> bool:
     if one.error:
         return True
     widest_deviation = math.sqrt(1 / one.samples + 1 / other.samples) / 2
-    most = min(max(_ALIKE_DIFFERENCE, _ALIKE_DEVIATIONS * widest_deviation), 0.9)
+    by_chance = thresholds.ALIKE_DEVIATIONS * widest_deviation
+    most = min(max(thresholds.ALIKE_DIFFERENCE, by_chance), thresholds.UNLIKE_DIFFERENCE)
     return difference(one.shares, other.shares) < most
 
 

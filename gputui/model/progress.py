@@ -8,10 +8,8 @@ from typing import Optional
 from msgspec import Struct
 
 from gputui.base import units
-from gputui.model.thresholds import RESTING_PERCENT
+from gputui.model import thresholds
 from gputui.model.types import Amount, Count, Whole
-
-_STANDSTILL_SECONDS = 60
 
 
 class Progress(Struct, frozen=True, gc=False):
@@ -67,8 +65,14 @@ class Progress(Struct, frozen=True, gc=False):
 
     def standstill(self, utilization_percent: float | None) -> str | None:
         """Such as "no step for 6m". Some logs are written rarely, so its GPUs must rest too."""
-        rests = utilization_percent is not None and utilization_percent <= RESTING_PERCENT
-        if not rests or self.is_finished or (self.step_age_seconds or 0) < _STANDSTILL_SECONDS:
+        rests = (
+            utilization_percent is not None and utilization_percent <= thresholds.RESTING_PERCENT
+        )
+        if (
+            not rests
+            or self.is_finished
+            or (self.step_age_seconds or 0) < thresholds.STANDSTILL_SECONDS
+        ):
             return None
         return f"no step for {units.age(self.step_age_seconds)}"
 

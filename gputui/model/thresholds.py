@@ -1,6 +1,6 @@
-"""Every number that a rule compares against, with its evidence. Unattributed ones are our own judgement.
+"""Every number that a finding, a verdict or advice turns on, with its evidence.
 
-"The traces" are the public logs of real GPUs that docs/findings.md describes.
+Unattributed ones are our own judgement. "The traces" are the public logs of real GPUs that docs/findings.md describes.
 """
 
 from gputui.base.units import GIB, MIB
@@ -135,6 +135,10 @@ HEADROOM = 1.2
 SMALLER_GPU_SHARE = 0.6
 SMALLER_SLICE_SHARE = 0.8  # a slice of the same name has up to 13% less than it says
 NEARLY_FULL_SHARE = 0.95
+# What else would fit on a GPU goes by its means over this long, so that one checkpoint does not decide.
+ROOM_MEAN_SECONDS = 120
+# A job's share of working time flatters it if its utilization is under this part of that.
+FLATTERING_SHARE = 0.5
 # By their manuals, JAX reserves 75% of a GPU's memory, vLLM 90% and TensorFlow nearly all. A context comes on top.
 JAX_SHARES = (0.74, 0.78)
 RESERVED_NEARLY_ALL_SHARE = 0.88
@@ -180,6 +184,7 @@ BUSY_FP64_PERCENT = 20  # the Kempner Institute's mark
 # Why a GPU is starved
 
 BUSY_CORES_SHARE = 0.85
+ACTIVE_WORKER_PERCENT = 5  # loggers and idle pools stay below it
 # Workers that outnumber the cores this much lack them too, even if other programs take most of the time.
 CROWDED_WORKERS_PER_CORE = 2
 CROWDED_CORES_SHARE = 0.3
@@ -230,6 +235,10 @@ SLOWED_SHARE = 2 / 3
 # What counts as having changed with it.
 NOTICEABLE_SHARE = 0.85
 NOTICEABLE_PROCESSES = 0.4  # more, on average
+# With no step for this long on a resting GPU, the time to go gives way to that fact.
+STANDSTILL_SECONDS = 60
+# Of a job that is known only from Slurm and its log.
+LONG_SILENCE_SECONDS = 600
 
 # Hardware. An Xid is an instant, and this is how long its finding stays active.
 
@@ -243,8 +252,51 @@ REPEATED_XID_SECONDS = 600
 PROFILES_ADDED = 5  # the latest of each process, since one may fall on a checkpoint
 BLAMED_SHARE = 0.2
 SURELY_BLAMED_SHARE = 0.1  # that is left once hidden waits for the GPU are allowed for
-BLAMED_IDLE_SHARE = (
-    0.15  # of the GPU's time: the host's work costs nothing while that has enough to do
-)
+# Of the GPU's time: the host's work costs nothing while that has enough to do.
+BLAMED_IDLE_SHARE = 0.15
 STANDSTILL_SHARE = 0.95
 ONE_FUNCTION_SHARE = 0.8  # of an activity, for that function to be named alone
+# Ranks are shown as one while their shares differ by less than this.
+ALIKE_DIFFERENCE = 0.2
+ALIKE_DEVIATIONS = 3.5  # so that few samples do not part equal ranks by chance
+UNLIKE_DIFFERENCE = 0.9  # however few the samples
+
+# Why a run ended. Older evidence than this is not its cause.
+
+FATAL_FAULT_SECONDS = 900  # the other ranks wait ten minutes for the one that a fault has killed
+FATAL_EVENT_SECONDS = 120  # torchrun gives the other ranks 30 s to stop
+# Samples that stop this long before their job did have not seen its end.
+LAST_MOMENTS_SECONDS = 120
+
+# Which GPU, or which element of an array, is the odd one
+
+FEWEST_PEERS = 3  # of two that differ, neither is the odd one
+ODD_SHARE = 0.2  # of the usual value
+# However small the usual value is, a smaller difference than these is none.
+ODD_PERCENT = 10
+ODD_WATTS = 20
+ODD_BYTES = 1 * GIB
+ODD_SECONDS = 60
+
+# Whether two runs differ
+
+FEWEST_STRETCHES = 5
+VARIATION_DEVIATIONS = 2  # which hold nearly all of a run's stretches
+LEAST_VARIATION_SHARE = 0.02  # however steady a run is, the next one differs a little
+MOST_STRETCHES = 10  # long ones, since neighbouring samples are much alike
+LEAST_STRETCH_SECONDS = 5
+LEAST_STRETCH_SAMPLES = 2
+MOST_FOREIGN_PERCENT = 10  # of utilization, past which a GPU's power is not this job's
+LEAST_METERED_SHARE = 0.9  # of the time, for a figure of power
+
+# Whether a GPU is free
+
+# More than an idle card reports as used, and less than any CUDA context takes.
+EMPTY_BYTES = 64 * MIB
+# A desktop keeps a card at a few percent and takes up to 2 GiB. A game takes more.
+DESKTOP_MOST_PERCENT = 20
+DESKTOP_MOST_BYTES = 4 * GIB
+DESKTOP_MOST_SHARE = 1 / 3
+DESKTOP_UNLISTED_BYTES = 512 * MIB  # frame buffers, which no process accounts for
+# On driver 570 an idle slice shows 36 MiB for each unit of compute: 107 MiB for a 3g.40gb.
+IDLE_BYTES_A_UNIT = 48 * MIB

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from gputui.base import units
 from gputui.base.text import shorten
+from gputui.model import thresholds
 from gputui.model.finding import Finding
-from gputui.model.gpu import EMPTY_BYTES, Gpu, GpuSlice
+from gputui.model.gpu import Gpu, GpuSlice
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
 from gputui.render.findings import mark_of
@@ -120,7 +121,7 @@ class ShownGpu(NamedTuple):
             return "free", WORK
         names, style = self._names(short_names)
         unseen = gpu.memory_unaccounted_bytes or 0
-        if unseen > EMPTY_BYTES:
+        if unseen > thresholds.EMPTY_BYTES:
             names.append(f"{units.size(unseen)} unseen")
         if names:
             return ", ".join(names), style

@@ -15,6 +15,7 @@ from gputui.base import units
 from gputui.base.clock import Instant
 from gputui.base.text import counted, listed
 from gputui.model import ending as causes
+from gputui.model import thresholds
 from gputui.model.command import is_pool_worker, script_name, without_folder
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
@@ -286,10 +287,22 @@ class _Figure(NamedTuple):
 
 
 _FIGURES = (
-    _Figure(lambda each: each.seconds if each.ending else None, "took", units.duration, 60),
-    _Figure(lambda each: each.utilization_mean_percent, "utilization", units.percent, 10),
-    _Figure(lambda each: each.gpu_memory_peak_bytes, "GPU memory", units.size, units.GIB),
-    _Figure(lambda each: each.memory_peak_bytes, "RAM", units.size, units.GIB),
+    _Figure(
+        lambda each: each.seconds if each.ending else None,
+        "took",
+        units.duration,
+        thresholds.ODD_SECONDS,
+    ),
+    _Figure(
+        lambda each: each.utilization_mean_percent,
+        "utilization",
+        units.percent,
+        thresholds.ODD_PERCENT,
+    ),
+    _Figure(
+        lambda each: each.gpu_memory_peak_bytes, "GPU memory", units.size, thresholds.ODD_BYTES
+    ),
+    _Figure(lambda each: each.memory_peak_bytes, "RAM", units.size, thresholds.ODD_BYTES),
 )
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gputui.base.errors import Failure
 from gputui.base.hostlist import expand
+from gputui.model import thresholds
 from gputui.model.ending import Ending
 from gputui.recording.summary import Entry
 from gputui.report.array import Element
@@ -20,7 +21,6 @@ from gputui.slurm.squeue import JOB_ID
 
 _PROBE_SECONDS = 1.0
 _CLOCK_SLACK_SECONDS = 60
-_LAST_MOMENTS_SECONDS = 120
 
 
 class FoundEnding(NamedTuple):
@@ -29,7 +29,7 @@ class FoundEnding(NamedTuple):
 
     @property
     def is_seen_to_the_end(self) -> bool:
-        return self.unseen_seconds <= _LAST_MOMENTS_SECONDS
+        return self.unseen_seconds <= thresholds.LAST_MOMENTS_SECONDS
 
 
 def ending_from_slurm(seen: Entry, is_a_run: bool) -> FoundEnding:

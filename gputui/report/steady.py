@@ -14,20 +14,14 @@ from gputui.history.index import History
 from gputui.history.job import JobHistory
 from gputui.history.series import Series, Stretch, Tally
 from gputui.history.steps import ADVANCE, StepHistory
-from gputui.model import metrics
+from gputui.model import metrics, thresholds
 from gputui.model.job import known
 from gputui.model.profile import Shares, added
 from gputui.model.snapshot import Snapshot
-from gputui.model.thresholds import UNUSUAL_PAUSE_FACTOR
 from gputui.pipeline import Pipeline
 from gputui.report.variation import Measure
 
 _CAPACITY = 8000
-_MOST_STRETCHES = 10  # long ones, since neighbouring samples are much alike
-_LEAST_STRETCH_SECONDS = 5
-_LEAST_STRETCH_SAMPLES = 2
-_MOST_FOREIGN_PERCENT = 10  # of utilization, past which a GPU's power is not this job's
-_LEAST_KNOWN_SHARE = 0.9  # of the time, for a figure of power
 _EARLY_SHARE = 0.95  # of the interval, after which a sample is on time
 _MOST_SLOWING = 1.5
 _METRICS = (metrics.UTILIZATION, metrics.POWER, metrics.MEMORY)
@@ -73,7 +67,8 @@ class _JobCourse:
         loads = known(gpus, "utilization_percent")
         watts = [each.gpu.power_watts for each in gpus if each.gpu.power_watts is not None]
         foreign_load = sum(each.gpu.utilization_percent or 0 for each in gpus) - sum(loads)
-        is_own_power = len(watts) == len(gpus) and foreign_load <= _MOST_FOREIGN_PERCENT * len(gpus)
+        is_alone = foreign_load <= thresholds.MOST_FOREIGN_PERCENT * len(gpus)
+        is_own_power = is_alone and len(watts) == len(gpus)
         row = _Row(
             utilization_percent=sum(loads) / len(gpus) if len(loads) == len(gpus) else None,
             power_watts=sum(watts) if is_own_power else None,
@@ -125,7 +120,7 @@ class _JobCourse:
         doubt = max(_resolution(advances), longest_pause / (_seconds(rows) or 1))
         overall = _mean(_tallies(advances, [])).value
         rate = _at_least(Measure(overall, _mean(rates).variation), doubt)
-        if _seconds(power) < _seconds(rows) * _LEAST_KNOWN_SHARE:
+        if _seconds(power) < _seconds(rows) * thresholds.LEAST_METERED_SHARE:
             power = []
         energy = _energy(_tallies(power, edges), rates, rate.value)
         return SteadyFigures(
@@ -188,7 +183,7 @@ def _apart_from_pauses(advances: Sequence[Stretch]) -> tuple[list[Stretch], floa
         waits[-1].append(row)
         if row.integral:
             waits.append([])
-    longest_usual = median(map(_seconds, waits)) * UNUSUAL_PAUSE_FACTOR
+    longest_usual = median(map(_seconds, waits)) * thresholds.UNUSUAL_PAUSE_FACTOR
     pauses = [seconds for seconds in map(_seconds, waits) if seconds > longest_usual]
     stepping = [row for wait in waits if _seconds(wait) <= longest_usual for row in wait]
     return stepping, max(pauses, default=0)
@@ -199,7 +194,9 @@ def _edges(rows: Sequence[Stretch], at_steps: bool) -> list[float]:
     ends = [row for row in rows if row.integral or not at_steps]
     total = _seconds(rows)
     count = min(
-        _MOST_STRETCHES, len(ends) // _LEAST_STRETCH_SAMPLES, total // _LEAST_STRETCH_SECONDS
+        thresholds.MOST_STRETCHES,
+        len(ends) // thresholds.LEAST_STRETCH_SAMPLES,
+        total // thresholds.LEAST_STRETCH_SECONDS,
     )
     edges: list[float] = []
     elapsed = 0.0

@@ -22,6 +22,7 @@ from gputui.collect.logs.errors import LogFailure, Weight
 from gputui.collect.logs.outcome import JobLog, LogEnds, failure_in, progress_in
 from gputui.collect.proc.files import user_name
 from gputui.model import ending as causes
+from gputui.model import thresholds
 from gputui.model.ending import Ending, most_telling
 from gputui.model.progress import Progress
 from gputui.model.snapshot import VERSION
@@ -32,7 +33,6 @@ from gputui.slurm.accounting import JobRecord
 from gputui.slurm.log_files import log_files
 
 _LOG_SECONDS = 10.0  # without a single log being read, as on a mount that hangs
-_LONG_SILENCE_SECONDS = 600
 _SAMPLING_SECONDS = 30  # Slurm's default
 _RECORD_IT = (
     "Start its command with `gputui run --` to learn what its GPUs did: "
@@ -150,7 +150,7 @@ def _report(
     """Of one job, which has several records if it is heterogeneous."""
     leader = records[0]
     ending = _ending(records, reading)
-    has_stopped = ending is not None or reading.silent_seconds > _LONG_SILENCE_SECONDS
+    has_stopped = ending is not None or reading.silent_seconds > thresholds.LONG_SILENCE_SECONDS
     return UnrecordedReport(
         job=leader.id if len(records) == 1 else leader.number,
         slurm=list(map(_summary, records)),
@@ -333,7 +333,7 @@ def _advice(record: JobRecord, ending: Ending | None, reading: LogReading) -> li
 def _worry(running: JobRecord, reading: LogReading) -> str | None:
     if reading.failure and _is_fatal(reading.failure):
         return f"Check that it does not hang. Its log ends in: {reading.failure.ending.error}"
-    if reading.silent_seconds > _LONG_SILENCE_SECONDS:
+    if reading.silent_seconds > thresholds.LONG_SILENCE_SECONDS:
         return f"Its log has not grown for {units.age(reading.silent_seconds)}."
     needed = reading.progress.seconds_left if reading.progress else None
     left = (running.time_limit_seconds or math.inf) - (running.elapsed_seconds or 0)

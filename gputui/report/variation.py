@@ -9,12 +9,8 @@ from typing import NamedTuple, Optional
 from msgspec import Struct
 from msgspec.structs import replace
 
-_FEWEST_PEERS = 3  # of two that differ, neither is the odd one
-_ODD_SHARE = 0.2  # of the usual value
+from gputui.model import thresholds
 
-FEWEST_STRETCHES = 5
-_DEVIATIONS = 2  # which hold nearly all of a run's stretches
-_LEAST_VARIATION_SHARE = 0.02  # however steady a run is, the next one differs a little
 HIGHER, LOWER, WITHIN_VARIATION, TOO_SHORT = "higher", "lower", "within_variation", "too_short"
 
 
@@ -31,10 +27,10 @@ class Outlier(NamedTuple):
 
 def outliers(values: Sequence[float | None], least_difference: float) -> list[Outlier]:
     known = {place: value for place, value in enumerate(values) if value is not None}
-    if len(known) < _FEWEST_PEERS:
+    if len(known) < thresholds.FEWEST_PEERS:
         return []
     usual = median(known.values())
-    allowed = max(usual * _ODD_SHARE, least_difference)
+    allowed = max(usual * thresholds.ODD_SHARE, least_difference)
     found = [Outlier(*item, usual) for item in known.items() if abs(item[1] - usual) > allowed]
     if len(found) >= len(known) / 2:
         return []  # there is no usual value
@@ -52,9 +48,10 @@ class Measure(Struct):
     @classmethod
     def of(cls, value: float | None, stretches: Sequence[float]) -> Measure:
         """`stretches` are the same figure over equal parts of the run."""
-        if value is None or len(stretches) < FEWEST_STRETCHES:
+        if value is None or len(stretches) < thresholds.FEWEST_STRETCHES:
             return cls(value)
-        return cls(value, max(_DEVIATIONS * stdev(stretches), value * _LEAST_VARIATION_SHARE))
+        spread = thresholds.VARIATION_DEVIATIONS * stdev(stretches)
+        return cls(value, max(spread, value * thresholds.LEAST_VARIATION_SHARE))
 
     def against(self, first: Measure) -> Measure:
         if self.value is None or first.value is None:

@@ -21,6 +21,7 @@ from gputui.collect.logs.outcome import JobLog, LogEnds, failure_in, progress_in
 from gputui.collect.proc import cgroups, jobs
 from gputui.findings import xids
 from gputui.model import ending as causes
+from gputui.model import thresholds
 from gputui.model.ending import Ending
 from gputui.model.progress import Progress
 from gputui.model.snapshot import Snapshot
@@ -29,8 +30,6 @@ from gputui.slurm.commands import SlurmUnreachable
 from gputui.slurm.facts import ask, job_facts
 from gputui.slurm.squeue import is_ending_at_its_time_limit
 
-_FAULT_SECONDS = 900  # the other ranks wait ten minutes for the one that a fault has killed
-_RECENT_SECONDS = 120  # torchrun gives the other ranks 30 s to stop
 _CONTAINED_MEMORY_ERROR = 94  # the GPU goes on, but the program is killed
 _LAST_PROGRESS_SECONDS = 0.5
 _LAST_STEPS_BYTES = 2**15
@@ -132,7 +131,7 @@ class Evidence:
             return None
         if _was_ended_by(ending, _FROM_OUTSIDE):
             return logged.cause
-        if time.monotonic() - self._fault_at < _FAULT_SECONDS:
+        if time.monotonic() - self._fault_at < thresholds.FATAL_FAULT_SECONDS:
             return causes.GPU_FAULT
         was_killed = _was_ended_by(ending, [signal.SIGKILL]) or logged.cause == causes.KILLED
         if self._kernel_killed_it(was_killed):
@@ -156,7 +155,7 @@ class Evidence:
 
     def _kernel_killed_it(self, was_killed: bool) -> bool:
         self._count_oom_kills()
-        if time.monotonic() - self._oom_kill_at > _RECENT_SECONDS:
+        if time.monotonic() - self._oom_kill_at > thresholds.FATAL_EVENT_SECONDS:
             return False
         # A login's cgroup also holds programs that have nothing to do with this one.
         return was_killed or bool(jobs.job_in_cgroup(jobs.read_cgroup("self")))
@@ -196,7 +195,7 @@ class Evidence:
 
     def _recent_logs(self, last_bytes: int | None = None) -> list[JobLog]:
         """Those that were written to just now."""
-        most_age = min(time.time() - self._started_at, _RECENT_SECONDS)
+        most_age = min(time.time() - self._started_at, thresholds.FATAL_EVENT_SECONDS)
         logs = {}
         for path in sorted(self._logs):
             with suppress(OSError, NoLog):

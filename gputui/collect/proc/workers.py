@@ -20,6 +20,7 @@ from gputui.collect.proc.stat import (
     read_stat,
     uptime,
 )
+from gputui.model import thresholds
 from gputui.model.requests import Identity, Usage
 
 SHORTEST_SAMPLE_SECONDS = 0.04
@@ -34,7 +35,6 @@ NO_WORKERS: dict[str, Any] = dict.fromkeys(
     ),
     0,
 )
-_ACTIVE_PERCENT = 5  # loggers and idle pools stay below it
 _STEP_ASIDE_SECONDS = 0.0005
 _FUSE_WAIT = "request_wait_answer"  # s3fs, gcsfuse and squashfuse keep their readers in state S
 
@@ -147,7 +147,10 @@ class Workers(CounterReading):
             if stat.state == ZOMBIE:
                 continue
             is_blocked = _is_blocked(stat, usage[stat.pid])
-            is_busy = stat.state == RUNNING or (usage[stat.pid].cpu_percent or 0) >= _ACTIVE_PERCENT
+            is_busy = (
+                stat.state == RUNNING
+                or (usage[stat.pid].cpu_percent or 0) >= thresholds.ACTIVE_WORKER_PERCENT
+            )
             count += 1
             blocked += is_blocked
             active += is_blocked or is_busy

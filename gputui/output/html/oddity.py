@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gputui.base import units
+from gputui.model import thresholds
 from gputui.model.finding import Finding
 from gputui.report.figures import GpuSummary
 from gputui.report.variation import outliers
@@ -25,9 +26,14 @@ class _Figure(NamedTuple):
 
 
 _FIGURES = (
-    _Figure("mean utilization", lambda use: use.utilization_mean_percent, units.percent, 10),
-    _Figure("mean power", lambda use: use.power_mean_watts, units.watts, 20),
-    _Figure("peak memory", lambda use: use.memory_peak_bytes, units.size, units.GIB),
+    _Figure(
+        "mean utilization",
+        lambda use: use.utilization_mean_percent,
+        units.percent,
+        thresholds.ODD_PERCENT,
+    ),
+    _Figure("mean power", lambda use: use.power_mean_watts, units.watts, thresholds.ODD_WATTS),
+    _Figure("peak memory", lambda use: use.memory_peak_bytes, units.size, thresholds.ODD_BYTES),
 )
 
 

@@ -7,13 +7,13 @@ from xml.etree.ElementTree import Element
 
 from gputui.base import units
 from gputui.base.text import counted
+from gputui.model import thresholds
 from gputui.model.ending import Ending
 from gputui.output.html.markup import folded, tag
 from gputui.report.figures import GpuSummary, JobSummary, Report
 
 _OPEN_JOBS = 6
 _MOST_JOBS = 100
-_FLATTERING = 0.5  # utilization under this part of the working share
 
 
 def summary_section(report: Report) -> Element:
@@ -37,7 +37,7 @@ def _headline(use: JobSummary, gpus: Sequence[GpuSummary]) -> Element:
     share = use.times["working"] / sum(use.times.values())
     headline = f"Working for {share:.0%} of the time"
     utilization = _mean_utilization(gpus)
-    if utilization is not None and utilization < _FLATTERING * 100 * share:
+    if utilization is not None and utilization < thresholds.FLATTERING_SHARE * 100 * share:
         headline += f", but mean utilization was only {utilization:.0f}%"
     return tag("p.headline", headline)
 

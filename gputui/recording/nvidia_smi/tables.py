@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gputui.base.text import clean
-from gputui.model.gpu import EMPTY_BYTES, Gpu, Instance
+from gputui.model import thresholds
+from gputui.model.gpu import Gpu, Instance
 from gputui.model.process import Process
 from gputui.recording.nvidia_smi import values
 from gputui.recording.nvidia_smi.sample import Doubts, NumberedLine, Round
@@ -115,7 +116,9 @@ class _PrintedTable:
         if listed:
             return listed
         # In a container the list is empty, whatever runs.
-        in_use = gpu["utilization_percent"] or (gpu["memory_used_bytes"] or 0) > EMPTY_BYTES
+        in_use = (
+            gpu["utilization_percent"] or (gpu["memory_used_bytes"] or 0) > thresholds.EMPTY_BYTES
+        )
         if in_use or not self._is_complete:
             return None
         return 0

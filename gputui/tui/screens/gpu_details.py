@@ -8,8 +8,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from gputui.availability.room import room_for_more, what_limits
-from gputui.model import metrics
-from gputui.model.gpu import EMPTY_BYTES
+from gputui.model import metrics, thresholds
 from gputui.model.job import GpuKey
 from gputui.model.requests import Answer, Holders, ListHolders, MeasurePcie
 from gputui.render.charts import Charts
@@ -44,7 +43,7 @@ class _Extras:
         gpu = shown.gpu.whole
         if gpu.pcie_sent_bytes_per_second is None:
             self._pcie_poller.ask(MeasurePcie(gpu.index))
-        if (gpu.memory_unaccounted_bytes or 0) > EMPTY_BYTES:
+        if (gpu.memory_unaccounted_bytes or 0) > thresholds.EMPTY_BYTES:
             self._holder_poller.ask(ListHolders(gpu.minor))
         else:
             self.holders = None
