@@ -69,7 +69,7 @@ class HostOffers(NamedTuple):
         return self._replace(offers=kept, refusals=self.refusals + refused)
 
 
-class _Device(NamedTuple):
+class _Candidate(NamedTuple):
     """A whole GPU, or one slice of it."""
 
     name: str
@@ -164,19 +164,19 @@ def _fault(gpu: Gpu) -> str | None:
     return None
 
 
-def _devices(gpu: Gpu, snapshot: Snapshot) -> Iterator[_Device]:
+def _devices(gpu: Gpu, snapshot: Snapshot) -> Iterator[_Candidate]:
     rows = [process for process in snapshot.processes if process.gpu == gpu.index]
     if not gpu.mig_mode:
-        yield _Device(str(gpu.index), gpu, gpu, gpu.memory_free_bytes, rows)
+        yield _Candidate(str(gpu.index), gpu, gpu, gpu.memory_free_bytes, rows)
     for part in gpu.instances:
         room = None
         if part.memory_total_bytes is not None and part.memory_used_bytes is not None:
             room = part.memory_total_bytes - part.memory_used_bytes
         own_rows = [process for process in rows if process.instance == part.index]
-        yield _Device(f"{gpu.index}:{part.index}", gpu, part, room, own_rows)
+        yield _Candidate(f"{gpu.index}:{part.index}", gpu, part, room, own_rows)
 
 
-def _offer(device: _Device) -> Offer:
+def _offer(device: _Candidate) -> Offer:
     return Offer(
         device.name,
         device.part.uuid or "",
@@ -187,7 +187,7 @@ def _offer(device: _Device) -> Offer:
     )
 
 
-def _refusal(device: _Device, need: Need) -> Refusal | None:
+def _refusal(device: _Candidate, need: Need) -> Refusal | None:
     name, part = device.name, device.part
     if not _is_allowed(device.gpu, part, need):
         return Refusal(name, _OUTSIDE, is_obvious=True)
@@ -226,7 +226,7 @@ def _follows_a_sibling(gpu: Gpu, part: Instance, need: Need) -> bool:
     return False
 
 
-def _why_not_free(device: _Device) -> Refusal:
+def _why_not_free(device: _Candidate) -> Refusal:
     name, gpu = device.name, device.gpu
     if computing := device.computing:
         users = sorted({process.user or f"PID {process.pid}" for process in computing})

@@ -128,7 +128,7 @@ class _Ambiguous(Exception):
     pass
 
 
-class _Period(NamedTuple):
+class _NamedTime(NamedTuple):
     """A day or a month, or a moment, which ends where it starts."""
 
     start: datetime
@@ -149,7 +149,7 @@ def parse_end(text: str, now: float, start: float) -> float:
     return period.end.timestamp()
 
 
-def _understand(text: str, now: float) -> _Period:
+def _understand(text: str, now: float) -> _NamedTime:
     words = " ".join(text.split())
     try:
         if len(words) > _LONGEST_TEXT:
@@ -168,22 +168,22 @@ def _understand(text: str, now: float) -> _Period:
     return period
 
 
-def _period(words: str, now: float) -> _Period:
+def _period(words: str, now: float) -> _NamedTime:
     seconds = _seconds_from_now(words, now)
     if seconds is not None:
         moment = datetime.fromtimestamp(now + seconds)
-        return _Period(moment, moment)
+        return _NamedTime(moment, moment)
     today = date.fromtimestamp(now)
     if found := _DAY_AND_CLOCK.fullmatch(words):
         day = _day_or_month(found[1], today).start
         moment = _certain(datetime.combine(day, _clock(found[2])))
-        return _Period(moment, moment)
+        return _NamedTime(moment, moment)
     if _CLOCK.fullmatch(words):
         # It may be tomorrow already in the zone that is named.
         moment = datetime.combine(today + _DAY, _clock(words))
         while moment.timestamp() > now:
             moment -= _DAY
-        return _Period(_certain(moment), moment, is_daily=True)
+        return _NamedTime(_certain(moment), moment, is_daily=True)
     return _day_or_month(words, today)
 
 
@@ -201,7 +201,7 @@ def _seconds_from_now(words: str, now: float) -> float | None:
     return -seconds
 
 
-def _day_or_month(words: str, today: date) -> _Period:
+def _day_or_month(words: str, today: date) -> _NamedTime:
     if words in _DAYS_AGO:
         return _whole_day(datetime.combine(today - _DAYS_AGO[words] * _DAY, time()))
     if found := _DATE.fullmatch(words):
@@ -216,13 +216,13 @@ def _day_or_month(words: str, today: date) -> _Period:
     raise ValueError
 
 
-def _whole_day(midnight: datetime) -> _Period:
-    return _Period(midnight, midnight + _DAY)
+def _whole_day(midnight: datetime) -> _NamedTime:
+    return _NamedTime(midnight, midnight + _DAY)
 
 
-def _whole_month(year: int, month: int) -> _Period:
+def _whole_month(year: int, month: int) -> _NamedTime:
     first = datetime(year, month, 1)
-    return _Period(first, (first + 31 * _DAY).replace(day=1))
+    return _NamedTime(first, (first + 31 * _DAY).replace(day=1))
 
 
 def _clock(words: str) -> time:

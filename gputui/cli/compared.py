@@ -29,7 +29,7 @@ from gputui.report.steady import SteadyWatch
 _LIKE_AN_ID = re.compile(r"\d[\d_+.\[\]]*|run-\w+|node:.+")
 
 
-class _Found(NamedTuple):
+class _FoundRun(NamedTuple):
     recorded: Recorded
     entry: Entry
 
@@ -72,7 +72,7 @@ class RunFinder(ExitStack):
         parts = [each for part in unread for each in catalog.looked_into(part, summarize=True)]
         return Recorded(str(catalog.inputs), parts, self._options.patience, None, self._warn)
 
-    def _find(self, name: str) -> list[_Found]:
+    def _find(self, name: str) -> list[_FoundRun]:
         """An id comes first, since a job's folder of results is often named after it."""
         if not name.strip():
             raise BadUsage("--compare: a name is empty. Give a job's id, a run's, or a path.")
@@ -87,16 +87,16 @@ class RunFinder(ExitStack):
         recorded = self._opened(Catalog(self.enter_context(Inputs([path], hints)), self._warn))
         return self._in_path(recorded)
 
-    def _by_id(self, job: str) -> list[_Found]:
+    def _by_id(self, job: str) -> list[_FoundRun]:
         """An array's own number means each of its elements."""
         selection = replace(self._selection, query=replace(self._selection.query, jobs=(job,)))
         found = entries(self._usual.parts, selection)
         if not found:
             raise selection.no_match(self._usual.place)
         found.sort(key=lambda entry: (len(entry.name), entry.name))
-        return [_Found(self._usual, entry) for entry in found]
+        return [_FoundRun(self._usual, entry) for entry in found]
 
-    def _in_path(self, recorded: Recorded) -> list[_Found]:
+    def _in_path(self, recorded: Recorded) -> list[_FoundRun]:
         found = entries(recorded.parts, self._selection)
         if not found:
             raise self._selection.no_match(recorded.place)
@@ -104,15 +104,15 @@ class RunFinder(ExitStack):
             names = listed([entry.name for entry in found], 4)
             problem = f"--compare: {recorded.place} holds {counted(len(found), 'job')} ({names})"
             raise BadUsage(f"{problem}. Use `gputui report {recorded.place} --compare ID ID`.")
-        return [_Found(recorded, found[0])]
+        return [_FoundRun(recorded, found[0])]
 
-    def _last_two(self, recorded: Recorded) -> list[_Found]:
+    def _last_two(self, recorded: Recorded) -> list[_FoundRun]:
         """The earlier first. A folder may be shared with others."""
         runs = [each for each in entries(recorded.parts, self._selection) if not each.is_node]
         if not self._selection.query.users:
             runs = list(filter(_is_mine, runs)) or runs
         runs.sort(key=lambda entry: entry.start)
-        found = [_Found(recorded, entry) for entry in runs[-2:]]
+        found = [_FoundRun(recorded, entry) for entry in runs[-2:]]
         # In an allocation, people try a change by running the same script again.
         within = _runs_within(found[-1])[-2:] if found else []
         scripts = {script_name(each.entry.command or "") for each in within}
@@ -125,7 +125,7 @@ class RunFinder(ExitStack):
             raise Failure(f"{problem}. `gputui run -- COMMAND` records one.")
         return found if len(found) == 2 else within
 
-    def _read(self, found: _Found) -> ComparedRun:
+    def _read(self, found: _FoundRun) -> ComparedRun:
         recorded, entry = found
         selection = self._selection.only(entry)
         watch = SteadyWatch()
@@ -135,7 +135,7 @@ class RunFinder(ExitStack):
         return compared_run(entry.name, entry.command, reported.report, watch.figures())
 
 
-def _runs_within(job: _Found) -> list[_Found]:
+def _runs_within(job: _FoundRun) -> list[_FoundRun]:
     """The `gputui run`s that followed each other in one job. Tasks that ran side by side are one."""
     recorded, entry = job
     runs: list[list[Part]] = []
@@ -150,7 +150,7 @@ def _runs_within(job: _Found) -> list[_Found]:
         writers.add(part.header.writer)
         end = max(end, part.summary.entries[entry.id].end)
     return [
-        _Found(recorded._replace(parts=parts, asks_slurm=False), entries(parts, Selection())[0])
+        _FoundRun(recorded._replace(parts=parts, asks_slurm=False), entries(parts, Selection())[0])
         for parts in runs
     ]
 

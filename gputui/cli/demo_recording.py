@@ -51,7 +51,7 @@ _STEPS = 6000
 _COUNTERS = [key for key in Gpu.__struct_fields__ if key.endswith("_activity_percent")]
 
 
-class _Run(NamedTuple):
+class _DemoRun(NamedTuple):
     job: str
     arguments: str
     utilization: int
@@ -66,18 +66,18 @@ class _Run(NamedTuple):
 
 
 _PAIR = (
-    _Run("8054290", "--workers 2", 38, 21.4, 3.1),
-    _Run("8054291", "--workers 8 --pin-memory", 86, 21.4, 7.0),
+    _DemoRun("8054290", "--workers 2", 38, 21.4, 3.1),
+    _DemoRun("8054291", "--workers 8 --pin-memory", 86, 21.4, 7.0),
 )
 PAIR = [run.job for run in _PAIR]
 HINT = f"The demo also has an array, --job {ARRAY}, and two runs to --compare."
 
 
-def _sweep() -> list[_Run]:
+def _sweep() -> list[_DemoRun]:
     runs = []
     for index, rate in enumerate(["1e-4", "3e-4", "1e-3", "3e-3"] * 3):
         arguments = f"--lr {rate} --seed {index // 4}"
-        run = _Run(str(8054301 + index), arguments, 87, 61.0, 7, f"{ARRAY}_{index}")
+        run = _DemoRun(str(8054301 + index), arguments, 87, 61.0, 7, f"{ARRAY}_{index}")
         if index in (3, 7):
             run = run._replace(memory_gib=79.0, ending=_OUT_OF_MEMORY)
         elif index == 8:
@@ -115,7 +115,7 @@ def _end_hung_job(folder: Path, last: Snapshot) -> None:
     writer.close()
 
 
-def _record_runs(folder: Path, runs: Sequence[_Run], start: float) -> None:
+def _record_runs(folder: Path, runs: Sequence[_DemoRun], start: float) -> None:
     """Each is on a node of its own."""
     node = demo.snapshot(start, 0, _INTERVAL)
     for number, run in enumerate(runs):
@@ -127,7 +127,7 @@ def _record_runs(folder: Path, runs: Sequence[_Run], start: float) -> None:
         writer.close()
 
 
-def _snapshots_of(run: _Run, node: Snapshot) -> Iterator[Snapshot]:
+def _snapshots_of(run: _DemoRun, node: Snapshot) -> Iterator[Snapshot]:
     chance = random.Random(run.job)
     memory = int(run.memory_gib * GIB)
     steps = 0.0

@@ -107,7 +107,7 @@ def show_list(
     from gputui.tui.state import ViewState
     from gputui.tui.terminal import alternate_screen
 
-    saved, warning = live.saved_arrangement()
+    saved, warning = live.saved_table_settings()
     feed = Feed(jobs, options.patience)
     state = ViewState(feed, options.query(), TableSettings(order), options.readonly)
     width, height = os.get_terminal_size()

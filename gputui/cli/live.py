@@ -39,7 +39,7 @@ def load_textual() -> None:
     import gputui.tui.app  # noqa: F401
 
 
-def saved_arrangement() -> tuple[TableSettings, str]:
+def saved_table_settings() -> tuple[TableSettings, str]:
     """And a warning, if there is one."""
     try:
         return settings.load(), ""
@@ -119,13 +119,13 @@ def _start(state: ViewState, options: ScreenOptions, live: LiveOptions | None, w
 def show(subject: Subject, options: ScreenOptions, live: LiveOptions | None = None) -> int:
     """`live` is None for a recording."""
     source, query = subject
-    saved, warning = saved_arrangement()
+    saved, warning = saved_table_settings()
     readonly = live is None or live.readonly
     profiler = None
     if live and not live.no_profile:
         profiler = Profiler(source, query, options.patience)
     feed = Feed(source, options.patience, profiler)
-    state = ViewState(feed, query, options.arrangement(saved), readonly)
+    state = ViewState(feed, query, options.table_settings(saved), readonly)
     gc.disable()  # until the app's first frame, since all that start-up allocates is kept
     try:
         status = _start(state, options, live, warning)

@@ -142,7 +142,7 @@ class _Printer:
         from gputui.output import tables
 
         narrowed = self._query.narrow(snapshot)
-        rows = tables.csv_rows(narrowed, table, self._options.arrangement().order)
+        rows = tables.csv_rows(narrowed, table, self._options.table_settings().order)
         if not self._printed:
             rows = tables.csv_header(table) + rows
         console.write(rows)
@@ -160,7 +160,7 @@ class _Printer:
         source = self._source
         frame = Frame(snapshots, self._pipeline.log.active(), self._query)
         width = console.width(_PIPE_WIDTH)
-        lines = snapshot_lines(frame, options.arrangement(), width, source.label, source.title)
+        lines = snapshot_lines(frame, options.table_settings(), width, source.label, source.title)
         is_series = options.follow or options.count
         if is_series:
             lines.append([])

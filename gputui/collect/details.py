@@ -47,7 +47,7 @@ _Values = dict[str, Any]  # fields of Details
 
 class DetailsReader:
     def __init__(self) -> None:
-        self._subject: _Subject | None = None
+        self._subject: _Inspected | None = None
         self._holders: dict[int | None, Holders] = {}
         self._scanned_at = 0.0
 
@@ -68,7 +68,7 @@ class DetailsReader:
         identity = Identity(request.pid, request.start_ticks)
         subject = self._subject
         if subject is None or subject.identity != identity:
-            subject = self._subject = _Subject(identity)
+            subject = self._subject = _Inspected(identity)
         with subject.lock:
             if stat := read_running(*identity):
                 return Answer(details=subject.details(stat, request.search))
@@ -92,7 +92,7 @@ class DetailsReader:
         return f"{message}; these have a GPU open, and may be its workers: {pids}"
 
 
-class _Subject:
+class _Inspected:
     """The process that is being inspected."""
 
     def __init__(self, identity: Identity) -> None:

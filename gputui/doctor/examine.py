@@ -15,7 +15,7 @@ from gputui.collect.node import Node
 from gputui.collect.nvml import on_demand
 from gputui.collect.nvml.calls import Call, CallTimer, describe
 from gputui.doctor import system
-from gputui.doctor.figures import Comparison, Sample, compare, sample_of
+from gputui.doctor.figures import CrossCheck, Sample, compare, sample_of
 from gputui.doctor.smi import Smi, SmiFailed
 from gputui.model.snapshot import VERSION, Snapshot
 from gputui.sources.source import WARM_UP_SECONDS
@@ -41,12 +41,12 @@ class Diagnosis(Struct):
     versions: dict[str, Optional[str]]
     limits: dict[str, str]
     calls: list[CallSummary]
-    figures: list[Comparison]
+    figures: list[CrossCheck]
     error: Optional[str]  # why gputui or nvidia-smi could not be asked
     has_nvidia_smi: bool
 
     @property
-    def differences(self) -> list[Comparison]:
+    def differences(self) -> list[CrossCheck]:
         return [figure for figure in self.figures if figure.differs]
 
 

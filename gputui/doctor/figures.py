@@ -159,7 +159,7 @@ def sample_of_processes(sizes: dict[int, list[Value]]) -> Sample:
     return sample
 
 
-class Comparison(Struct):
+class CrossCheck(Struct):
     subject: str
     figure: str
     gputui: Union[float, str, None]
@@ -167,7 +167,7 @@ class Comparison(Struct):
     differs: Optional[bool]  # None if nvidia-smi does not give it
 
 
-def compare(ours: list[Sample], theirs: list[Sample]) -> list[Comparison]:
+def compare(ours: list[Sample], theirs: list[Sample]) -> list[CrossCheck]:
     """nvidia-smi's samples were taken before, between and after ours."""
     keys: dict[Key, None] = {}
     for sample in ours + theirs:
@@ -178,7 +178,7 @@ def compare(ours: list[Sample], theirs: list[Sample]) -> list[Comparison]:
         differs = _differs(our_values, their_values, TOLERANCES.get(key.figure, 0))
         if key.subject.startswith("PID") and not _is_comparable(key, ours, theirs):
             differs = None
-        comparisons.append(Comparison(*key, _last(our_values), _last(their_values), differs))
+        comparisons.append(CrossCheck(*key, _last(our_values), _last(their_values), differs))
     return comparisons
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gputui.base.text import counted
 from gputui.doctor.examine import Diagnosis
-from gputui.doctor.figures import LISTED, Comparison, Value
+from gputui.doctor.figures import LISTED, CrossCheck, Value
 from gputui.render.line import text_of
 from gputui.render.text_table import text_table
 
@@ -47,7 +47,7 @@ def _milliseconds(seconds: float | None) -> str | None:
     return f"{seconds * 1000:.2f}"
 
 
-def _figures(figures: list[Comparison]) -> list[str]:
+def _figures(figures: list[CrossCheck]) -> list[str]:
     rows: list[tuple[object, ...]] = []
     for figure in figures:
         if figure.figure == LISTED and not figure.differs:

@@ -53,7 +53,7 @@ class History:
         return host
 
 
-class _HostJobs:
+class _HostState:
     def __init__(self, patience: float) -> None:
         self.jobs: list[JobHistory] = []
         self.looked_at = -math.inf
@@ -70,7 +70,7 @@ class JobIndex:
         self._ended: dict[JobKey, JobHistory] = {}
         self._ended_kept = ended_kept
         self._patience = patience
-        self._hosts: dict[HostHistory, _HostJobs] = defaultdict(lambda: _HostJobs(patience))
+        self._hosts: dict[HostHistory, _HostState] = defaultdict(lambda: _HostState(patience))
         self._unnamed_count = 0
 
     def on(self, host: HostHistory) -> list[JobHistory]:
@@ -101,7 +101,7 @@ class JobIndex:
         for job in state.jobs:
             job.advance(host)
 
-    def _assign_gpus(self, host: HostHistory, state: _HostJobs) -> None:
+    def _assign_gpus(self, host: HostHistory, state: _HostState) -> None:
         largest = largest_holdings(host.snapshot.processes)
         assigned: dict[JobHistory, list[Assignment]] = defaultdict(list)
         for gpu in host.gpus:
@@ -125,7 +125,7 @@ class JobIndex:
             job.assign_gpus(host, assignments)
 
     def _members(
-        self, host: HostHistory, gpu: GpuHistory, state: _HostJobs, largest: dict[int, int]
+        self, host: HostHistory, gpu: GpuHistory, state: _HostState, largest: dict[int, int]
     ) -> _Members:
         """The jobs that compute on a GPU, with their processes there."""
         if gpu.gpu.error or (gpu.gpu.stale_seconds and not gpu.processes):
@@ -148,7 +148,7 @@ class JobIndex:
             state.unnamed_keys.pop(gpu, None)
         return members
 
-    def _unnamed_key(self, host: HostHistory, gpu: GpuHistory, state: _HostJobs) -> JobKey:
+    def _unnamed_key(self, host: HostHistory, gpu: GpuHistory, state: _HostState) -> JobKey:
         """Where no process can be told, the GPUs that come into use together are one job."""
         if gpu.gpu.allocated_to:
             return JobKey("scheduler", gpu.gpu.allocated_to)

@@ -71,7 +71,7 @@ class _Groups:
         self.seconds = list(map(sum, self.spans))
 
 
-class _Column:
+class _GroupedValues:
     """One metric of some grouped rows. The loops run in C, since they are much of a report's cost."""
 
     def __init__(self, values: array[float], groups: _Groups) -> None:
@@ -259,7 +259,9 @@ class Series:
         if not groups:
             return columns
         grouped = _Groups(spans[base : last + 1].tolist(), list(groups.values()))
-        summed_up = _Column(self._slice(metric, base, last + 1), grouped).summed_up(metric.is_peak)
+        summed_up = _GroupedValues(self._slice(metric, base, last + 1), grouped).summed_up(
+            metric.is_peak
+        )
         for column, value in zip(groups, summed_up):
             if value >= 0:
                 columns[column] = value
@@ -285,7 +287,7 @@ class Series:
         merged = self._array([0.0]) * (len(buckets) * width)
         tallies = {}
         for metric, place in self._places.items():
-            column = _Column(self._slice(metric, first, stop), groups)
+            column = _GroupedValues(self._slice(metric, first, stop), groups)
             tallies[metric] = column.tally()
             merged[place::width] = self._array(column.summed_up(metric.is_peak))
             if self._thinned_ranges:

@@ -23,7 +23,7 @@ BLOCKED = Metric(key="blocked")  # its processes and workers that wait for I/O
 LOAD = Metric(key="load")
 
 
-class _Row(Struct, gc=False):
+class _StepSample(Struct, gc=False):
     steps_per_second: float | None
     loss: float | None
     advance: float | None
@@ -146,7 +146,7 @@ class StepHistory:
             self.best_pace = Pace(rate, self._first_advance_at, now)
 
 
-def _row(progress: Progress, advance: float | None, gpus: Sequence[Assignment]) -> _Row:
+def _row(progress: Progress, advance: float | None, gpus: Sequence[Assignment]) -> _StepSample:
     loss = progress.loss if (progress.loss or 0) >= 0 else None  # graphs begin at 0
     lowest_clock = None
     total_load: float = 0
@@ -167,4 +167,6 @@ def _row(progress: Progress, advance: float | None, gpus: Sequence[Assignment]) 
             if history.process.state == "disk-sleep":
                 blocked += 1
     load = total_load / loads if loads else None
-    return _Row(progress.steps_per_second, loss, advance, lowest_clock, neighbours, blocked, load)
+    return _StepSample(
+        progress.steps_per_second, loss, advance, lowest_clock, neighbours, blocked, load
+    )

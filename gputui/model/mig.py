@@ -14,7 +14,7 @@ from gputui.model import thresholds
 from gputui.model.gpu import Gpu
 
 
-class Profile(NamedTuple):
+class SliceSize(NamedTuple):
     name: str
     memory_bytes: int  # that a program can count on
     compute_share: float  # of the whole card
@@ -85,7 +85,7 @@ def smaller_gpu(
     return None if gpu.instances else f"a GPU with at least {math.ceil(needed / _GB)} GB"
 
 
-def profiles_of(gpu: Gpu) -> list[Profile]:
+def profiles_of(gpu: Gpu) -> list[SliceSize]:
     """Smallest first. There are none for a card that has no MIG, or that is not known."""
     for card in _CARDS:
         if _is_card(gpu, card):
@@ -102,9 +102,9 @@ def _is_card(gpu: Gpu, card: _Card) -> bool:
     return re.search(rf"\b({card.models})\b", gpu.name) is not None
 
 
-def _profile(name: str, card: _Card) -> Profile:
+def _profile(name: str, card: _Card) -> SliceSize:
     units, gigabytes = map(int, re.findall(r"\d+", name))
     withheld = gigabytes * _MOST_WITHHELD_SHARE
     if not card.profiles.startswith(name):
         withheld = min(withheld, _MOST_WITHHELD_GIB)
-    return Profile(name, round((gigabytes - withheld) * GIB), card.shares[units - 1])
+    return SliceSize(name, round((gigabytes - withheld) * GIB), card.shares[units - 1])

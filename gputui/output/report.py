@@ -28,13 +28,13 @@ _WIDTH_BESIDE_A_GRAPH = 36
 
 
 def report_lines(
-    report: Report, tracks: Sequence[GpuHistory], title: str, width: int
+    report: Report, histories: Sequence[GpuHistory], title: str, width: int
 ) -> list[Line]:
     lines = [*_heading(report, title, width), *_job_lines(report, width)]
-    for use, track in zip(report.gpus, tracks):
-        lines += [*_gpu_lines(use, track, report, width), []]
+    for use, history in zip(report.gpus, histories):
+        lines += [*_gpu_lines(use, history, report, width), []]
         for part in use.slices:
-            lines += [*_gpu_lines(part, track.slices[part.key], report, width), []]
+            lines += [*_gpu_lines(part, history.slices[part.key], report, width), []]
     lines += _process_lines(report, width)
     return [*lines, *_finding_lines(report, width), [], *advice_lines(report, width)]
 
@@ -204,13 +204,13 @@ def _clock(use: GpuSummary) -> str | None:
     return f"{use.clock_mean_mhz} MHz"
 
 
-def _gpu_lines(use: GpuSummary, track: GpuHistory, report: Report, width: int) -> list[Line]:
+def _gpu_lines(use: GpuSummary, history: GpuHistory, report: Report, width: int) -> list[Line]:
     columns = max(width - _WIDTH_BESIDE_A_GRAPH, 10)
     seconds = max(report.end - report.start, 1) * columns / (columns - 1)
-    utilization = track.series.columns(metrics.UTILIZATION, report.end, seconds, columns)
-    spinning = track.spinning_shares(report.end, seconds, columns)
+    utilization = history.series.columns(metrics.UTILIZATION, report.end, seconds, columns)
+    spinning = history.spinning_shares(report.end, seconds, columns)
     busy = f"mean {units.percent(use.utilization_mean_percent)}, peak {units.percent(use.utilization_peak_percent)}"
-    memory = track.series.columns(metrics.MEMORY, report.end, seconds, columns)
+    memory = history.series.columns(metrics.MEMORY, report.end, seconds, columns)
     memory_scale = use.memory_total_bytes or use.memory_peak_bytes or 1
     full = f"peak {units.size(use.memory_peak_bytes)}"
     if use.memory_total_bytes:

@@ -17,7 +17,7 @@ _WIDEST_TEXT = 120
 
 
 def snapshot_lines(
-    frame: Frame, arrangement: TableSettings, width: int, label: str, title: str
+    frame: Frame, table_settings: TableSettings, width: int, label: str, title: str
 ) -> list[Line]:
     about = [label, title, units.date_and_time(frame.now)]
     filtered = frame.query.describe(with_jobs=not title)
@@ -32,9 +32,9 @@ def snapshot_lines(
     for finding in frame.findings:
         lines += in_full(finding, frame.now, min(width, _WIDEST_TEXT), frame.several_hosts)
         lines.append([])
-    listing = Listing(frame, arrangement)
+    listing = Listing(frame, table_settings)
     if listing.rows:
-        table = Table(listing, arrangement, width, frame.several_hosts)
+        table = Table(listing, table_settings, width, frame.several_hosts)
         return [*lines, table.titles(), *map(table.line, range(len(listing.rows)))]
     if filtered:
         return [*lines, [(" No process matches.", DIM)]]

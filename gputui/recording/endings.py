@@ -10,7 +10,7 @@ from gputui.model.progress import Progress
 from gputui.recording.format import EndingLine, Header
 
 
-class _Run(NamedTuple):
+class _WriterSpan(NamedTuple):
     start: float
     end: float
     ending: Ending | None
@@ -18,13 +18,13 @@ class _Run(NamedTuple):
 
 class Endings:
     def __init__(self) -> None:
-        self._runs: dict[str, _Run] = {}  # by writer
+        self._runs: dict[str, _WriterSpan] = {}  # by writer
 
     def add_file(self, writer: str, start: float, end: float, ending: Ending | None) -> None:
         """A writer's files come in order of time."""
         if earlier := self._runs.get(writer):
             start, ending = earlier.start, ending or earlier.ending
-        self._runs[writer] = _Run(start, end, ending)
+        self._runs[writer] = _WriterSpan(start, end, ending)
 
     def of_job(self) -> Ending | None:
         """That of its last step, whose tasks ran side by side.

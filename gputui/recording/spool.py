@@ -26,7 +26,7 @@ def scratch_file() -> IO[bytes]:
     return tempfile.SpooledTemporaryFile(MIB)
 
 
-class _Batch(NamedTuple):
+class _StoredItems(NamedTuple):
     lowest: Any  # by the spool's order
     offset: int
     size: int
@@ -39,7 +39,7 @@ class Spool(Generic[Item]):
         self.count = 0
         self._file = file
         self._order = order
-        self._batches: list[_Batch] = []
+        self._batches: list[_StoredItems] = []
         self._pending: list[Item] = []
 
     def append(self, item: Item) -> None:
@@ -59,7 +59,7 @@ class Spool(Generic[Item]):
         except OSError as error:
             problem = f"cannot write a temporary file: {error.strerror}"
             raise Failure(f"{problem}. Set TMPDIR to a folder with room.") from None
-        self._batches.append(_Batch(min(map(self._order, self._pending)), offset, len(data)))
+        self._batches.append(_StoredItems(min(map(self._order, self._pending)), offset, len(data)))
         self._pending = []
 
     def __iter__(self) -> Iterator[Item]:
@@ -78,7 +78,7 @@ class Spool(Generic[Item]):
         while held:
             yield heapq.heappop(held)[1]
 
-    def _load(self, batch: _Batch) -> list[Item]:
+    def _load(self, batch: _StoredItems) -> list[Item]:
         self._file.seek(batch.offset)
         items: list[Item] = pickle.loads(zlib_ng.decompress(self._file.read(batch.size)))
         return items

@@ -38,7 +38,7 @@ class Graphs(NamedTuple):
     driver_history: History | None = None  # the driver's own samples, from before the history began
 
 
-def _track_in(history: History | None, shown: ShownGpu) -> GpuHistory | None:
+def _history_in(history: History | None, shown: ShownGpu) -> GpuHistory | None:
     host = history and history.hosts.get(shown.snapshot.host)
     if not host:
         return None
@@ -158,8 +158,8 @@ class Frame:
             return None
         return self.progress_of(host, processes[0])
 
-    def track(self, shown: ShownGpu) -> GpuHistory | None:
-        return _track_in(self.graphs.history, shown)
+    def history(self, shown: ShownGpu) -> GpuHistory | None:
+        return _history_in(self.graphs.history, shown)
 
     def plot(self, shown: ShownGpu, metric: Metric, columns: int) -> Plot:
         # Each host's graphs end at its own latest sample, since hosts do not tick together.
@@ -167,55 +167,57 @@ class Frame:
         span = self.graphs.span
         values: Values = [None] * columns
         spinning: Values = ()
-        track = self.track(shown)
-        if track and columns > 0:
-            values = self._values(shown, track, metric, columns)
+        history = self.history(shown)
+        if history and columns > 0:
+            values = self._values(shown, history, metric, columns)
             if metric is metrics.UTILIZATION and not shown.runs_small_kernels:
-                spinning = track.spinning_shares(end, span, columns)
+                spinning = history.spinning_shares(end, span, columns)
         return Plot(metric, values, scale_of(metric, shown.gpu, values), spinning)
 
-    def _values(self, shown: ShownGpu, track: GpuHistory, metric: Metric, columns: int) -> Values:
+    def _values(self, shown: ShownGpu, history: GpuHistory, metric: Metric, columns: int) -> Values:
         end, span = shown.snapshot.time, self.graphs.span
-        earlier = _track_in(self.graphs.driver_history, shown)
+        earlier = _history_in(self.graphs.driver_history, shown)
         step = span / columns
         newest_begins = (math.ceil(end / step) - 1) * step
         is_wide = step > (shown.snapshot.interval_seconds or 1)
-        if not is_wide or metric.is_peak or track.last_seen < newest_begins:
-            return _columns(track, earlier, metric, end, span, columns)
-        *closed, _ = _kept_columns(track, earlier, metric, newest_begins + _A_MOMENT, span, columns)
+        if not is_wide or metric.is_peak or history.last_seen < newest_begins:
+            return _columns(history, earlier, metric, end, span, columns)
+        *closed, _ = _kept_columns(
+            history, earlier, metric, newest_begins + _A_MOMENT, span, columns
+        )
         # The newest column has only begun, and one burst would fill it.
-        return [*closed, track.series.between(metric, end - step, end).mean]
+        return [*closed, history.series.between(metric, end - step, end).mean]
 
     def mean_utilization(self, shown: ShownGpu) -> float | None:
         """Over the span of the graphs."""
-        track = self.track(shown)
-        if track is None:
+        history = self.history(shown)
+        if history is None:
             return None
         end = shown.snapshot.time
         start = end - self.graphs.span
-        tally = track.series.between(metrics.UTILIZATION, start, end)
-        if earlier := _track_in(self.graphs.driver_history, shown):
+        tally = history.series.between(metrics.UTILIZATION, start, end)
+        if earlier := _history_in(self.graphs.driver_history, shown):
             tally = tally.plus(earlier.series.between(metrics.UTILIZATION, start, end))
         return tally.mean
 
     def spinning_share(self, shown: ShownGpu) -> float:
         """Of the time that the graphs span and that was seen."""
-        track = self.track(shown)
-        if track is None or shown.runs_small_kernels:
+        history = self.history(shown)
+        if history is None or shown.runs_small_kernels:
             return 0
         end = shown.snapshot.time
-        shares = track.spinning_shares(end, self.graphs.span, _COLUMNS_FOR_A_SHARE)
+        shares = history.spinning_shares(end, self.graphs.span, _COLUMNS_FOR_A_SHARE)
         if not any(shares):
             return 0
         seconds = sum(filter(None, shares)) * self.graphs.span / _COLUMNS_FOR_A_SHARE
-        seen = track.series.between(metrics.UTILIZATION, end - self.graphs.span, end).seconds
+        seen = history.series.between(metrics.UTILIZATION, end - self.graphs.span, end).seconds
         return min(seconds / max(seen, 1), 1)
 
     def is_spinning(self, shown: ShownGpu) -> bool:
-        track = self.track(shown)
-        if track is None or shown.runs_small_kernels:
+        history = self.history(shown)
+        if history is None or shown.runs_small_kernels:
             return False
-        (share,) = track.spinning_shares(shown.snapshot.time, _AN_INSTANT, 1)
+        (share,) = history.spinning_shares(shown.snapshot.time, _AN_INSTANT, 1)
         return (share or 0) >= 0.5
 
 
@@ -231,14 +233,14 @@ def is_mine(finding: Finding, snapshot: Snapshot) -> bool:
 
 
 def _columns(
-    track: GpuHistory,
+    history: GpuHistory,
     earlier: GpuHistory | None,
     metric: Metric,
     end: float,
     span: float,
     count: int,
 ) -> Values:
-    values = track.series.columns(metric, end, span, count)
+    values = history.series.columns(metric, end, span, count)
     if earlier and values[0] is None:
         _fill_start(values, earlier.series, metric, end, span)
     return values

@@ -41,7 +41,7 @@ _LONGEST_USER_NAME = 16
 _SLICE_NAME = len("0:0 1g.10gb")
 
 
-class _Room:
+class _SpareCells:
     """Cells that are given out in order of need."""
 
     def __init__(self, cells: int) -> None:
@@ -77,7 +77,7 @@ class GpuRows:
             if gpu.instances and not graphs:  # or else their names take from their graphs
                 longest_name = max(longest_name, _SLICE_NAME)
             longest_users = max(longest_users, width_of(shown.users()[0]))
-        room = _Room(width - (self._index + 10 + self._memory))
+        room = _SpareCells(width - (self._index + 10 + self._memory))
         self._graph = self._mean = 0
         if graphs:
             self._graph = room.take(_LEAST_GRAPH)
@@ -230,7 +230,7 @@ def packed_gpu(frame: Frame, shown: ShownGpu, width: int) -> Line:
     if shown.problem:
         return sized([index, (shorten(f"X {shown.problem}", width - 4), CRITICAL)], width)
     tail: Line = [(f"{utilization_text(gpu):>5}", PLAIN), shown.mark]
-    room = _Room(width - 9)
+    room = _SpareCells(width - 9)
     if room.take(5, leaving=10):
         tail.append((fit(units.size(gpu.memory_used_bytes), 6, right=True), PLAIN))
     if room.take(8, leaving=9):

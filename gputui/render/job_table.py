@@ -332,12 +332,12 @@ class JobTable(RowTable):
     def __init__(
         self,
         rows: Sequence[JobRow],
-        arrangement: TableSettings,
+        table_settings: TableSettings,
         width: int,
         has_graphs: bool = True,
     ) -> None:
-        super().__init__(rows, NOTE, arrangement, width)
-        self._chosen = arrangement.columns
+        super().__init__(rows, NOTE, table_settings, width)
+        self._chosen = table_settings.columns
         offered = [column for column in JOB_COLUMNS[:-1] if has_graphs or column is not GRAPH]
         self._fit(filter(self._is_wanted, offered))
         self._widen(NAME, self._longest(NAME), 0)

@@ -18,20 +18,20 @@ from gputui.render.frame import Frame
 from gputui.render.groups import Group, group_key, grouped
 
 ENDED = "ended"  # the state of a process that is gone, but still listed
-ENDED_SHOWN_SECONDS = 60
+_ENDED_PROCESS_SECONDS = 60
 
 
 class Listing:
     """Its rows are processes or, if `groups` has any, the totals of those groups."""
 
     def __init__(
-        self, frame: Frame, arrangement: TableSettings, opened: Group | None = None
+        self, frame: Frame, table_settings: TableSettings, opened: Group | None = None
     ) -> None:
         """With an `opened` group, it lists that group's processes."""
         self.groups: list[Group] = []
         self._frame = frame
         self._desktop: set[RowKey] = set()
-        grouping = arrangement.grouping
+        grouping = table_settings.grouping
         lists_groups = grouping is not Grouping.NONE and opened is None
         rows = []
         for snapshot in frame.narrowed:
@@ -40,17 +40,17 @@ class Listing:
         if opened:
             rows = [row for row in rows if group_key(row, grouping) == opened.key]
         if lists_groups:
-            self._list_groups(grouped(rows, grouping, frame.whole), arrangement)
+            self._list_groups(grouped(rows, grouping, frame.whole), table_settings)
             return
-        self.rows: list[Row] = arrangement.order.sorted(rows)
-        if self._desktop and arrangement.order.column is None:
+        self.rows: list[Row] = table_settings.order.sorted(rows)
+        if self._desktop and table_settings.order.column is None:
             self.rows.sort(key=self._is_desktop)
 
-    def _list_groups(self, groups: list[Group], arrangement: TableSettings) -> None:
+    def _list_groups(self, groups: list[Group], table_settings: TableSettings) -> None:
         by_row = {id(group.totals): group for group in groups}
-        for totals in arrangement.order.sorted([group.totals for group in groups]):
+        for totals in table_settings.order.sorted([group.totals for group in groups]):
             self.groups.append(by_row[id(totals)])
-        if arrangement.order.column is None:
+        if table_settings.order.column is None:
             self.groups.sort(key=lambda group: all(map(self._is_desktop, group.members)))
         self.rows = [group.totals for group in self.groups]
 
@@ -71,10 +71,10 @@ class Listing:
         if host is None:
             return snapshot
         ended = []
-        for track in host.ended_since(snapshot.time - ENDED_SHOWN_SECONDS):
-            is_over = track.last_seen < snapshot.time
-            if is_over and snapshot.is_mine(track.process) and track.process.type != "G":
-                ended.append(_as_ended(track))
+        for history in host.ended_since(snapshot.time - _ENDED_PROCESS_SECONDS):
+            is_over = history.last_seen < snapshot.time
+            if is_over and snapshot.is_mine(history.process) and history.process.type != "G":
+                ended.append(_as_ended(history))
         if not ended:
             return snapshot
         admitted = self._frame.query.narrow(replace(snapshot, processes=tuple(ended)))
@@ -104,24 +104,24 @@ class Listing:
         return bool(self._desktop) and all(map(self._is_desktop, self.processes_at(place)))
 
 
-def _as_ended(track: ProcessHistory) -> Process:
+def _as_ended(history: ProcessHistory) -> Process:
     """With its peaks of memory, and without the figures that have stopped."""
-    last = track.process
+    last = history.process
     return replace(
         last,
         state=ENDED,
         error=None,
         orphan=False,
-        gpu_memory_bytes=_peak(track, metrics.PROCESS_MEMORY),
-        host_memory_bytes=_peak(track, metrics.HOST_MEMORY),
+        gpu_memory_bytes=_peak(history, metrics.PROCESS_MEMORY),
+        host_memory_bytes=_peak(history, metrics.HOST_MEMORY),
         utilization_percent=None,
         cpu_percent=None,
         worker_count=None,
     )
 
 
-def _peak(track: ProcessHistory, metric: metrics.Metric) -> int | None:
-    peak = track.series.total(metric).peak
+def _peak(history: ProcessHistory, metric: metrics.Metric) -> int | None:
+    peak = history.series.total(metric).peak
     if peak is None:
         return None
     return round(peak)

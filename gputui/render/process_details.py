@@ -215,17 +215,17 @@ _ALWAYS_DRAWN = (
 
 
 def process_charts(
-    frame: Frame, row: Row, track: ProcessHistory, span: float, has_ended: bool
+    frame: Frame, row: Row, history: ProcessHistory, span: float, has_ended: bool
 ) -> Charts:
     shown = frame.gpu_at(row.host, row.process.gpu)
-    gpu_track = shown and frame.track(shown)
-    end = min(track.last_seen, frame.now)
+    gpu_history = shown and frame.history(shown)
+    end = min(history.last_seen, frame.now)
 
     def plot(metric: Metric, columns: int) -> Plot:
-        values = track.series.columns(metric, end, span, columns)
+        values = history.series.columns(metric, end, span, columns)
         spinning: Values = ()
-        if gpu_track and metric is metrics.PROCESS_UTILIZATION:
-            shares = gpu_track.spinning_shares(end, span, columns)
+        if gpu_history and metric is metrics.PROCESS_UTILIZATION:
+            shares = gpu_history.spinning_shares(end, span, columns)
             spinning = [share if value else None for share, value in zip(shares, values)]
         scale = scale_of(metric, shown.gpu if shown else None, values)
         return Plot(metric, values, scale, spinning)
@@ -234,12 +234,12 @@ def process_charts(
     for metric in metrics.OF_PROCESSES:
         if metric is metrics.WORKERS_ACTIVE:
             continue  # the rules need it, and the workers' CPU says the same to the eye
-        if metric in _ALWAYS_DRAWN or track.series.total(metric).peak:
+        if metric in _ALWAYS_DRAWN or history.series.total(metric).peak:
             drawn.append(metric)
     present = row.process
     if has_ended:
         present = Process(present.pid, present.gpu)  # it has no present values
-    return Charts(track.series, drawn, present, plot, end, span)
+    return Charts(history.series, drawn, present, plot, end, span)
 
 
 def progress_charts(

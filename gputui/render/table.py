@@ -26,11 +26,11 @@ class RowTable:
     """Its last column gets whatever width the others leave, and can be scrolled sideways."""
 
     def __init__(
-        self, rows: Sequence[Any], last: Column, arrangement: TableSettings, width: int
+        self, rows: Sequence[Any], last: Column, table_settings: TableSettings, width: int
     ) -> None:
         self.rows = rows
         self._last = last
-        self._order = arrangement.order
+        self._order = table_settings.order
         self._width = width
         self._gap = "  " if width >= _ROOMY else " "
         self._widths: dict[Column, int] = {}
@@ -178,15 +178,15 @@ class Table(RowTable):
     """Of processes, or of their groups."""
 
     def __init__(
-        self, listing: Listing, arrangement: TableSettings, width: int, several_hosts: bool
+        self, listing: Listing, table_settings: TableSettings, width: int, several_hosts: bool
     ) -> None:
-        super().__init__(listing.rows, columns.COMMAND, arrangement, width)
+        super().__init__(listing.rows, columns.COMMAND, table_settings, width)
         self.listing = listing
-        self._is_chosen = bool(arrangement.columns)
+        self._is_chosen = bool(table_settings.columns)
         self._wanted_room = min(_GOOD_COMMAND, width // 3)
         if self._is_chosen or listing.groups:
             self._wanted_room = min(self._wanted_room, _LEAST_COMMAND)
-        self._fit(each for each in COLUMNS if self._is_wanted(each, arrangement, several_hosts))
+        self._fit(each for each in COLUMNS if self._is_wanted(each, table_settings, several_hosts))
         self._narrow(columns.USER, _LEAST_USER, self._wanted_room)
         self._command_width = self.last_width
         users = set(map(columns.USER.value, listing.rows)) - {None}
@@ -215,18 +215,20 @@ class Table(RowTable):
         )
         return self._short_commands[command] if is_told_apart else whole
 
-    def _is_wanted(self, column: Column, arrangement: TableSettings, several_hosts: bool) -> bool:
+    def _is_wanted(
+        self, column: Column, table_settings: TableSettings, several_hosts: bool
+    ) -> bool:
         if column is columns.COMMAND:
             return False  # it gets whatever is left
         if self.listing.groups and column in _NOT_FOR_GROUPS:
             return False
         if column.keep == ESSENTIAL or (column is columns.HOST and several_hosts):
             return True
-        if column in arrangement.columns or column is self._order.column:
+        if column in table_settings.columns or column is self._order.column:
             return True
         if column is columns.TYPE and all(row.process.type == "C" for row in self.rows):
             return False
-        return not arrangement.columns and column not in _ON_REQUEST
+        return not table_settings.columns and column not in _ON_REQUEST
 
     def _widest(self, column: Column, values: set[Any]) -> int:
         if column is columns.USER:

@@ -15,14 +15,14 @@ _LEAST_LAST_COLUMN = 12
 _GOOD_DIFFERENCE = 26  # cells, for a script's name and an argument
 
 
-class _Column(NamedTuple):
+class _TextColumn(NamedTuple):
     cells: list[str]  # the title first
     width: int
     is_right: bool
     is_optional: bool
 
 
-def _least_width(columns: list[_Column], last: int = _LEAST_LAST_COLUMN) -> int:
+def _least_width(columns: list[_TextColumn], last: int = _LEAST_LAST_COLUMN) -> int:
     last = min(columns[-1].width, last)
     return 1 + sum(column.width + len(_GAP) for column in columns[:-1]) + last
 
@@ -43,7 +43,7 @@ def text_table(titles: str, rows: Sequence[Sequence[object]], width: int) -> lis
     for title, *values in zip(titles.split("|"), *rows):
         cells = [title.strip(">?"), *map(_text, values)]
         widest = max(map(width_of, cells))
-        columns.append(_Column(cells, widest, title.startswith(">"), title.endswith("?")))
+        columns.append(_TextColumn(cells, widest, title.startswith(">"), title.endswith("?")))
     commands = columns[-1].cells[1:] if titles.endswith("|COMMAND") else []
     differences = [len(form) for whole, form in told_apart(commands, 0).items() if form != whole]
     wanted = max(min(max(differences, default=0), _GOOD_DIFFERENCE), _LEAST_LAST_COLUMN)

@@ -18,7 +18,7 @@ from gputui.render.frame import Frame
 from gputui.render.line import DIM, PLAIN, WORK, Line, line_width
 
 
-class _Entry(NamedTuple):
+class _TimedLine(NamedTuple):
     time: float
     line: Line
 
@@ -28,7 +28,7 @@ def timeline(frame: Frame, findings: Iterable[Finding], width: int) -> list[Line
     history = frame.graphs.history
     if not history.hosts:
         return []
-    entries = [_Entry(history.start, [("   first sample", DIM)])]
+    entries = [_TimedLine(history.start, [("   first sample", DIM)])]
     for finding in findings:
         if _is_shown(frame, finding):
             entries += _of_finding(finding, frame.several_hosts, width)
@@ -54,16 +54,16 @@ def _is_shown(frame: Frame, finding: Finding) -> bool:
     return False
 
 
-def _of_finding(finding: Finding, with_host: bool, width: int) -> Iterator[_Entry]:
+def _of_finding(finding: Finding, with_host: bool, width: int) -> Iterator[_TimedLine]:
     lead = headline(finding, with_host)
     message = shorten(finding.message, width - line_width(lead) - 11)
-    yield _Entry(finding.since, [*lead, (f" {message}", PLAIN)])
+    yield _TimedLine(finding.since, [*lead, (f" {message}", PLAIN)])
     if finding.until:
         lasted = f" after {units.duration(finding.until - finding.since)}"
         if finding.gpus:
             lasted = f" on GPU {listed(finding.gpus)},{lasted}"
         line = [(f"   {finding.kind} ended", WORK), *lead[1:], (lasted, PLAIN)]
-        yield _Entry(finding.until, line)
+        yield _TimedLine(finding.until, line)
 
 
 def _is_admitted(frame: Frame, event: ProcessEvent) -> bool:
@@ -72,7 +72,7 @@ def _is_admitted(frame: Frame, event: ProcessEvent) -> bool:
     return query.admits_host(event.host) and bool(query.narrow(alone).processes)
 
 
-def _of_processes(frame: Frame) -> Iterator[_Entry]:
+def _of_processes(frame: Frame) -> Iterator[_TimedLine]:
     """Ranks that start or end together share a line."""
     events = [event for event in frame.graphs.history.events if _is_admitted(frame, event)]
     for _, group in groupby(events, attrgetter("time", "host", "started", "process.program")):
@@ -84,4 +84,4 @@ def _of_processes(frame: Frame) -> Iterator[_Entry]:
             text += f" on {first.host}"
         verb = "started" if first.started else "ended"
         line = [(f"   {verb:<8}", DIM), (f"{text}: {first.process.program}", PLAIN)]
-        yield _Entry(first.time, line)
+        yield _TimedLine(first.time, line)

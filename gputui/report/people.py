@@ -51,7 +51,7 @@ class PeopleReport(Struct, kw_only=True):
     total: PersonSummary
 
 
-class _Holder(NamedTuple):
+class _Spender(NamedTuple):
     """A user, or a job whose user may turn up later. With neither, it is someone unknown."""
 
     user: str | None = None
@@ -91,7 +91,7 @@ class PeopleTally:
     def __init__(self) -> None:
         self.owners: dict[str, str] = {}  # by job
         self._uids: dict[str, int | None] = {}
-        self._spendings: dict[_Holder, _Spending] = defaultdict(_Spending)
+        self._spendings: dict[_Spender, _Spending] = defaultdict(_Spending)
         self._gpus: dict[tuple[str, str], _WatchedGpu] = {}
         self._power: dict[tuple[str, str | None], PowerRange] = defaultdict(PowerRange)
         self._start = self._end = self._observed = 0.0
@@ -123,7 +123,7 @@ class PeopleTally:
                 processes += _unseen(gpu, by_gpu[gpu.index])
                 self._share_out(gpu, processes, span, activity, watched)
             elif _is_held_whole(gpu) or (watched.unlisted_use.is_in_use and not by_gpu[gpu.index]):
-                self._charge(_Holder(job=gpu.allocated_to), gpu, span, span, activity, watched)
+                self._charge(_Spender(job=gpu.allocated_to), gpu, span, span, activity, watched)
 
     def _watched(self, host: str, gpu: Gpu) -> _WatchedGpu:
         if (host, gpu.key) not in self._gpus:
@@ -142,28 +142,28 @@ class PeopleTally:
         if _is_only_the_desktop(gpu, processes):
             activity = Activity.IDLE
         loads = _loads(processes) if len(shares) > 1 and activity is not Activity.IDLE else {}
-        for holder, share in shares.items():
+        for spender, share in shares.items():
             own_activity = activity
             if loads:
-                energy_share = loads[holder] / sum(loads.values())
+                energy_share = loads[spender] / sum(loads.values())
             else:
                 energy_share = share / sum(shares.values()) if gpu.instances else share
-            if share < 1 and activity is not Activity.IDLE and not loads.get(holder):
+            if share < 1 and activity is not Activity.IDLE and not loads.get(spender):
                 own_activity = Activity.UNKNOWN  # the load may be all a neighbour's
             if gpu.instances:
-                own_activity = _activity_on_slices(gpu, holder, processes)
-            self._charge(holder, gpu, span * share, span * energy_share, own_activity, watched)
+                own_activity = _activity_on_slices(gpu, spender, processes)
+            self._charge(spender, gpu, span * share, span * energy_share, own_activity, watched)
 
     def _charge(
         self,
-        holder: _Holder,
+        spender: _Spender,
         gpu: Gpu,
         seconds: float,
         powered_seconds: float,
         activity: Activity,
         watched: _WatchedGpu,
     ) -> None:
-        spending = self._spendings[holder]
+        spending = self._spendings[spender]
         spending.seconds[activity] += seconds
         if gpu.power_watts is not None:
             spending.metered_seconds += seconds
@@ -174,8 +174,8 @@ class PeopleTally:
 
     def report(self, query: Query) -> PeopleReport | None:
         by_user: dict[str | None, list[_Spending]] = defaultdict(list)
-        for holder, spending in self._spendings.items():
-            user = holder.user or self.owners.get(holder.job or "")
+        for spender, spending in self._spendings.items():
+            user = spender.user or self.owners.get(spender.job or "")
             if query.admits_user(user, self._uids.get(user or "")):
                 by_user[user].append(spending)
         if not by_user:
@@ -202,9 +202,9 @@ def _is_only_the_desktop(gpu: Gpu, at_work: list[Process]) -> bool:
     return has_others and is_light and all(each.utilization_percent == 0 for each in at_work)
 
 
-def _activity_on_slices(gpu: Gpu, holder: _Holder, processes: list[Process]) -> Activity:
-    own = {each.instance for each in processes if _holder_of(each) == holder}
-    of_others = {each.instance for each in processes if _holder_of(each) != holder}
+def _activity_on_slices(gpu: Gpu, spender: _Spender, processes: list[Process]) -> Activity:
+    own = {each.instance for each in processes if _spender_of(each) == spender}
+    of_others = {each.instance for each in processes if _spender_of(each) != spender}
     loads = [part.utilization_percent for part in gpu.instances if part.index in own]
     if not loads or None in loads or (any(loads) and own & of_others):
         return Activity.UNKNOWN
@@ -238,34 +238,34 @@ def _unseen(gpu: Gpu, listed: list[Process]) -> list[Process]:
     return [Process(0, gpu.index, utilization_percent=load)]
 
 
-def _holder_of(process: Process) -> _Holder:
-    return _Holder(process.user) if process.user else _Holder(job=process.job)
+def _spender_of(process: Process) -> _Spender:
+    return _Spender(process.user) if process.user else _Spender(job=process.job)
 
 
-def _time_shares(gpu: Gpu, processes: list[Process]) -> dict[_Holder, float]:
+def _time_shares(gpu: Gpu, processes: list[Process]) -> dict[_Spender, float]:
     """A GPU, or each MIG slice by its part of the memory, goes in equal parts to those on it."""
     sizes: dict[int | None, int | None] = {
         each.index: each.memory_total_bytes for each in gpu.instances
     }
-    holders_by_slice: dict[int | None, set[_Holder]] = defaultdict(set)
+    spenders_by_slice: dict[int | None, set[_Spender]] = defaultdict(set)
     has_sizes = gpu.memory_total_bytes and all(sizes.get(each.instance) for each in processes)
     for process in processes:
-        holders_by_slice[process.instance if has_sizes else None].add(_holder_of(process))
-    shares: dict[_Holder, float] = defaultdict(float)
-    for index, holders in holders_by_slice.items():
+        spenders_by_slice[process.instance if has_sizes else None].add(_spender_of(process))
+    shares: dict[_Spender, float] = defaultdict(float)
+    for index, spenders in spenders_by_slice.items():
         part = 1.0 if index is None else (sizes[index] or 0) / (gpu.memory_total_bytes or 1)
-        for holder in holders:
-            shares[holder] += part / len(holders)
+        for spender in spenders:
+            shares[spender] += part / len(spenders)
     return shares
 
 
-def _loads(processes: list[Process]) -> dict[_Holder, float]:
-    """Each holder's utilization. Empty unless all are known, which they are not under MPS."""
-    loads: dict[_Holder, float] = defaultdict(float)
+def _loads(processes: list[Process]) -> dict[_Spender, float]:
+    """Each spender's utilization. Empty unless all are known, which they are not under MPS."""
+    loads: dict[_Spender, float] = defaultdict(float)
     for process in processes:
         if process.utilization_percent is None or "M" in process.type:
             return {}
-        loads[_holder_of(process)] += process.utilization_percent
+        loads[_spender_of(process)] += process.utilization_percent
     return dict(loads) if any(loads.values()) else {}
 
 

@@ -27,7 +27,7 @@ _MOST_SLOWING = 1.5
 _METRICS = (metrics.UTILIZATION, metrics.POWER, metrics.MEMORY)
 
 
-class _Row(NamedTuple):
+class _JobSample(NamedTuple):
     utilization_percent: float | None
     power_watts: float | None
     memory_used_bytes: int | None
@@ -69,7 +69,7 @@ class _JobCourse:
         foreign_load = sum(each.gpu.utilization_percent or 0 for each in gpus) - sum(loads)
         is_alone = foreign_load <= thresholds.MOST_FOREIGN_PERCENT * len(gpus)
         is_own_power = is_alone and len(watts) == len(gpus)
-        row = _Row(
+        row = _JobSample(
             utilization_percent=sum(loads) / len(gpus) if len(loads) == len(gpus) else None,
             power_watts=sum(watts) if is_own_power else None,
             memory_used_bytes=max(known(gpus, "memory_bytes"), default=None),

@@ -73,7 +73,7 @@ _NO_FIGURE = 2**62  # and above: Slurm's "infinite", for a GPU that it cannot re
 _BLANKS = ("", "None", "None assigned", "(null)", "N/A", "Unknown")
 
 
-class Usage(NamedTuple):
+class AccountedUsage(NamedTuple):
     """Slurm samples these, usually every 30 s, and stores them when a step ends."""
 
     cpu_seconds: float | None = None
@@ -106,7 +106,7 @@ class JobRecord(NamedTuple):
     gpu_count: int | None  # None if it has none, or if the site does not account them
     cores: int | None
     memory_limit_bytes: int | None  # on a node
-    usage: Usage
+    usage: AccountedUsage
     # The owner chose the rest, so it is outside text, not cleaned, and may name any file.
     folder: str
     is_batch: bool  # other jobs print to a terminal
@@ -300,7 +300,7 @@ def _record(job_id: str, row: Row, steps: list[Row]) -> JobRecord:
         gpu_count=_gpu_count(row, resources, node_count),
         cores=resources.get("cpu"),
         memory_limit_bytes=resources.get("mem", 0) // node_count or None,
-        usage=_usage(steps) if has_ended else Usage(),
+        usage=_usage(steps) if has_ended else AccountedUsage(),
         folder=row["WorkDir"],
         is_batch=row["IsBatch"] != "0" if "IsBatch" in row else may_be_batch,
         stdout=_text(row, "StdOut"),
@@ -372,7 +372,7 @@ def _exit(text: str) -> tuple[int, int]:
     return code >> 8 & 0xFF, code & 0x7F
 
 
-def _usage(steps: list[Row]) -> Usage:
+def _usage(steps: list[Row]) -> AccountedUsage:
     """Each peak is that of the step in which it was highest."""
     cpu_seconds, memory, utilization, gpu_memory = 0.0, 0, 0, 0
     for step in steps:
@@ -385,4 +385,6 @@ def _usage(steps: list[Row]) -> Usage:
         gpu_memory = max(gpu_memory, of_all_tasks.get("gres/gpumem", 0))
     if any(_state(step) not in ("COMPLETED", "FAILED") for step in steps):
         cpu_seconds = 0  # the children of a step that was killed go uncounted
-    return Usage(cpu_seconds or None, memory or None, utilization or None, gpu_memory or None)
+    return AccountedUsage(
+        cpu_seconds or None, memory or None, utilization or None, gpu_memory or None
+    )

@@ -223,6 +223,6 @@ class LiveView(TerminalApp[None]):
 
     def action_save_settings(self) -> None:
         try:
-            self.page.say(f"Saved in {settings.save(self.state.arrangement)}.")
+            self.page.say(f"Saved in {settings.save(self.state.table_settings)}.")
         except Failure as failure:
             self.page.say(str(failure), WARNING)

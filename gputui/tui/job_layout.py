@@ -49,8 +49,8 @@ class JobsLayout:
     def __init__(
         self, jobs: JobList, state: ViewState, array: str | None, width: int, height: int
     ) -> None:
-        rows = arranged(jobs.rows, state.arrangement.order, state.query.search, array)
-        self.table = JobTable(rows, state.arrangement, width)
+        rows = arranged(jobs.rows, state.table_settings.order, state.query.search, array)
+        self.table = JobTable(rows, state.table_settings, width)
         self.if_empty = [(f"  {_why_empty(jobs, state)}", DIM)]
         self._width = width
         self.titles = [self.table.titles()] if rows and height > 1 else []

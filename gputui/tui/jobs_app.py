@@ -122,7 +122,7 @@ class JobsView(LiveView):
         self._feed.give_back()
         self._feed = None
         self._jobs.close()
-        self._processes = self.state.arrangement
+        self._processes = self.state.table_settings
         self.state = self._list_state
         while len(self.screen_stack) > 1:
             self.pop_screen()

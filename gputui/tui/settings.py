@@ -69,10 +69,10 @@ def load() -> TableSettings:
     raise Failure(clean(f"{path} is ignored, and the defaults are used: {reason}."))
 
 
-def save(arrangement: TableSettings) -> Path:
-    order = arrangement.order
-    settings = _Settings(reverse=order.reverse, group=arrangement.grouping.value)
-    settings.columns = tuple(column.name for column in arrangement.columns)
+def save(table_settings: TableSettings) -> Path:
+    order = table_settings.order
+    settings = _Settings(reverse=order.reverse, group=table_settings.grouping.value)
+    settings.columns = tuple(column.name for column in table_settings.columns)
     if order.column:
         settings.sort = order.column.name
     path = settings_path().resolve()  # people link their dotfiles

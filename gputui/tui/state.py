@@ -21,12 +21,12 @@ from gputui.tui.zoom import growing_span
 
 class ViewState:
     def __init__(
-        self, feed: Feed, query: Query, arrangement: TableSettings, readonly: bool = False
+        self, feed: Feed, query: Query, table_settings: TableSettings, readonly: bool = False
     ) -> None:
         self.feed = feed
         self.source = feed.source
         self.query = query
-        self.arrangement = arrangement
+        self.table_settings = table_settings
         self.opened_group: Group | None = None
         self.chosen_span: float | None = None  # until the user zooms, the span grows by itself
         self.playhead = Playhead(feed)

@@ -132,8 +132,8 @@ def test_shallow_offers_only_what_memory_allows(values, words):
 )
 def test_room_for_more_ends_with_a_verdict(values, verdict):
     card = gpu(process_count=1, **values)
-    (track,) = watched(samples(lambda t: [card], 20)).history.hosts["gpu01"].gpus
-    assert room_for_more(track, card, START + 10).endswith(verdict)
+    (history,) = watched(samples(lambda t: [card], 20)).history.hosts["gpu01"].gpus
+    assert room_for_more(history, card, START + 10).endswith(verdict)
 
 
 def test_a_gpu_that_is_held_back_is_not_shallow():
@@ -165,5 +165,5 @@ def test_near_misses(case):
     ],
 )  # fmt: skip
 def test_room_for_more(card, sentence):
-    (track,) = watched(samples(lambda t: [card], 20)).history.hosts["gpu01"].gpus
-    assert room_for_more(track, card, START + 10) == sentence
+    (history,) = watched(samples(lambda t: [card], 20)).history.hosts["gpu01"].gpus
+    assert room_for_more(history, card, START + 10) == sentence

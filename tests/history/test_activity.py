@@ -9,7 +9,7 @@ SMALL_CARD = {"power_limit_watts": 250.0, **BARE}
 NO_LIMIT = {"power_limit_watts": None, **BARE}
 
 
-def track_after(*gpus):
+def history_after(*gpus):
     timeline = (snapshot(t, [each], [process(running_seconds=9999)]) for t, each in enumerate(gpus))
     return watched(timeline).history.hosts["gpu01"].gpus[0]
 
@@ -44,15 +44,15 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_activity(case):
     gpus, expected = CASES[case]
-    assert track_after(*gpus).activity.value == expected
+    assert history_after(*gpus).activity.value == expected
 
 
 def test_spinning_shares_lie_on_the_graphs_grid():
-    track = track_after(*[training()] * 11, *[spinning()] * 15, *[training()] * 15)
-    assert track.spinning_shares(START + 40, 40, 4) == [None, 1, 0.5, 0]
+    history = history_after(*[training()] * 11, *[spinning()] * 15, *[training()] * 15)
+    assert history.spinning_shares(START + 40, 40, 4) == [None, 1, 0.5, 0]
 
 
-def test_a_gpu_keeps_its_track_when_its_uuid_arrives():
+def test_a_gpu_keeps_its_history_when_its_uuid_arrives():
     pipeline = watched([snapshot(0, [Gpu(0, utilization_percent=40)])])
     (first,) = pipeline.history.hosts["gpu01"].gpus
     pipeline.add(snapshot(1))

@@ -76,7 +76,7 @@ def test_load_that_lingers_after_a_process_is_no_job(loaded_until, jobs):
 def test_processes_that_ended_can_be_listed():
     timeline = [snapshot(t, processes=[process(pid) for pid in (1, 5, 9) if t < pid]) for t in range(8)]
     host = watched(timeline).history.hosts["gpu01"]
-    assert [track.process.pid for track in host.ended_since(START + 2)] == [5]
+    assert [history.process.pid for history in host.ended_since(START + 2)] == [5]
 
 
 def test_a_context_that_grows_long_after_the_start_brings_its_gpu_into_the_job():

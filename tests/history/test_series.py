@@ -87,7 +87,7 @@ def test_a_reused_pid_starts_a_new_history():
     history = History()
     history.add(snapshot(0, processes=[process(utilization_percent=90)]))
     host = history.add(snapshot(1, processes=[process(start_ticks=2, utilization_percent=5)]))
-    assert [track.series.total(PROCESS_UTILIZATION).peak for track in host.processes.values()] == [5]
+    assert [each.series.total(PROCESS_UTILIZATION).peak for each in host.processes.values()] == [5]
     assert [event.started for event in history.events] == [True, False]
 
 

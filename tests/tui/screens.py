@@ -36,11 +36,11 @@ class Scripted(Source):
         reply(self.answer)
 
 
-def state_of(snapshots, source=None, readonly=False, query=None, arrangement=None):
+def state_of(snapshots, source=None, readonly=False, query=None, table_settings=None):
     feed = Feed(source or Scripted(), patience=120)
     for snapshot in snapshots:
         feed.add(snapshot)
-    return ViewState(feed, query or Query(), arrangement or TableSettings(), readonly)
+    return ViewState(feed, query or Query(), table_settings or TableSettings(), readonly)
 
 
 def key_event(name):

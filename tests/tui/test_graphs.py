@@ -53,7 +53,7 @@ async def test_a_graph_that_was_watched_equals_one_drawn_afresh():
             await screen.add(sample)
             frame = screen.state.frame
             (shown,) = frame.gpus
-            afresh = frame.track(shown).series.columns(UTILIZATION, sample.time, frame.graphs.span, 37)
+            afresh = frame.history(shown).series.columns(UTILIZATION, sample.time, frame.graphs.span, 37)
             assert frame.plot(shown, UTILIZATION, 37).values[:-1] == afresh[:-1]
 
 

@@ -94,9 +94,9 @@ def test_any_data_can_be_laid_out_in_any_room(seed):
     for _ in range(4):
         width, room = chance.choice([(10, 1), (80, 9), (chance.randint(10, 220), chance.randint(1, 60))])
         assert len(GpuLayouts(frame, width, room, None).best().lines) <= room
-        arrangement = TableSettings(Order(chance.choice(COLUMNS)), chance.choice(list(Grouping)))
-        listing = Listing(frame, arrangement)
-        table = Table(listing, arrangement, width, hosts > 1)
+        table_settings = TableSettings(Order(chance.choice(COLUMNS)), chance.choice(list(Grouping)))
+        listing = Listing(frame, table_settings)
+        table = Table(listing, table_settings, width, hosts > 1)
         assert all(text_of(table.line(place)).isprintable() for place in range(len(listing.rows)))
         for shown in frame.gpus[:2]:
             assert max(map(line_width, reading_lines(shown, (None, None), width))) <= width

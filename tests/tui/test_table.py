@@ -135,7 +135,7 @@ async def test_chosen_columns_are_saved_from_the_palette_and_loaded():
             await screen.settle()
         await screen.press("enter")
         await screen.wait_for("Saved in")
-        assert settings.load() == screen.state.arrangement
+        assert settings.load() == screen.state.table_settings
         await screen.press("c", "a")
         assert "JOB" in screen.text
     assert json.loads(settings.settings_path().read_text()) == {
@@ -153,11 +153,11 @@ def test_settings_of_version_1_still_load(monkeypatch):
 
 def test_flags_override_what_was_saved():
     saved = TableSettings(Order(MEMORY, reverse=True), Grouping.JOB, (MEMORY,))
-    assert parse([])[1].arrangement(saved) == saved
-    assert parse(["--sort", "ram", "--group", "None", "--columns", "auto"])[1].arrangement(saved) == TableSettings(
+    assert parse([])[1].table_settings(saved) == saved
+    assert parse(["--sort", "ram", "--group", "None", "--columns", "auto"])[1].table_settings(saved) == TableSettings(
         Order(RAM)
     )
-    assert parse(["--columns", "RAM, GPU MEM"])[1].arrangement(saved).columns == (RAM, MEMORY)
+    assert parse(["--columns", "RAM, GPU MEM"])[1].table_settings(saved).columns == (RAM, MEMORY)
 
 
 def write_settings(data):

@@ -88,7 +88,7 @@ def _show(options: Options) -> int:
     except SeveralJobs:  # the elements of an array
         from gputui.cli.job_lists import find_list, show_list
 
-        return show_list(find_list(options), options, Order(), options.arrangement)
+        return show_list(find_list(options), options, Order(), options.table_settings)
 
 
 def _show_list(options: Options, my_jobs: MyJobs) -> int | None:
@@ -97,7 +97,7 @@ def _show_list(options: Options, my_jobs: MyJobs) -> int | None:
 
     if len(my_jobs.queued) == len(my_jobs.running) == 1 and not options.notify:
         return None
-    return show_list(list_of(my_jobs, options), options, Order(), options.arrangement)
+    return show_list(list_of(my_jobs, options), options, Order(), options.table_settings)
 
 
 def _print(options: Options) -> int:

@@ -28,16 +28,16 @@ class ScreenOptions(LookOptions, PatienceOptions):
     group: str | None
     mouse: bool
 
-    def arrangement(self, saved: TableSettings | None = None) -> TableSettings:
+    def table_settings(self, saved: TableSettings | None = None) -> TableSettings:
         """The flags override what was saved."""
-        arrangement = saved or TableSettings()
+        table_settings = saved or TableSettings()
         if self.sort:
-            arrangement = replace(arrangement, order=Order(self.sort))
+            table_settings = replace(table_settings, order=Order(self.sort))
         if self.columns is not None:
-            arrangement = replace(arrangement, columns=self.columns)
+            table_settings = replace(table_settings, columns=self.columns)
         if self.group:
-            arrangement = replace(arrangement, grouping=Grouping(self.group))
-        return arrangement
+            table_settings = replace(table_settings, grouping=Grouping(self.group))
+        return table_settings
 
 
 class LiveOptions(ScreenOptions, NotifyOptions, ProfileOptions):

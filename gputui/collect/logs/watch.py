@@ -22,7 +22,7 @@ _KEPT_SECONDS = 120
 _MOST_KEPT = 64  # each takes up to two descriptors
 
 
-class _Found(Struct, frozen=True):
+class _FoundLogs(Struct, frozen=True):
     places: dict[int, LogPlace]
     searches: int
     searched_at: float
@@ -34,7 +34,7 @@ class _Found(Struct, frozen=True):
         return time.monotonic() - self.searched_at > _SEARCH_SECONDS
 
 
-_NOT_SEARCHED = _Found({}, 0, 0)
+_NOT_SEARCHED = _FoundLogs({}, 0, 0)
 
 
 class _Kept(Struct, frozen=True):
@@ -61,7 +61,7 @@ def kept_logs(identity: Identity) -> Logs | None:
 
 class LogWatch:
     def __init__(self) -> None:
-        self._found: dict[Identity, _Found] = {}
+        self._found: dict[Identity, _FoundLogs] = {}
         self._follower = LogFollower()
         self._logs: dict[
             Identity, tuple[FoundLog, ...]
@@ -110,7 +110,9 @@ class LogWatch:
         for stream in (OUTPUT, ERROR):
             with suppress(NoLog, OSError):
                 places[stream] = finder.find(identity.pid, stream, job, may_ask_slurm)
-        self._found[identity] = _Found(places, self._found[identity].searches + 1, time.monotonic())
+        self._found[identity] = _FoundLogs(
+            places, self._found[identity].searches + 1, time.monotonic()
+        )
         # Other users' files are not held, so that root's monitor never keeps a job's file system busy.
         has_room = identity in _kept or len(_kept) < _MOST_KEPT
         if places and has_room and subject.owner.uid == os.getuid():

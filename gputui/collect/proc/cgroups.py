@@ -31,7 +31,7 @@ class _Branch(Struct, frozen=True):
     is_job: bool
 
 
-class _Memory(Struct, frozen=True):
+class _MemoryCgroup(Struct, frozen=True):
     folder: str
     limit_bytes: int | None
 
@@ -125,24 +125,24 @@ def _job_cores(branch: _Branch) -> int | None:
     return count or None
 
 
-def _binding_memory(branch: _Branch) -> _Memory | None:
+def _binding_memory(branch: _Branch) -> _MemoryCgroup | None:
     """The tightest limit, and of equal ones the outermost: a job and its step usually have the same."""
     name = "memory.max"
     if branch.is_v1:
         name = "memory.limit_in_bytes"
-    tightest = _Memory("", _NO_LIMIT)
+    tightest = _MemoryCgroup("", _NO_LIMIT)
     for folder in branch.folders:
         for limit in _numbers(f"{folder}/{name}"):
             if limit <= (tightest.limit_bytes or 0):
-                tightest = _Memory(folder, limit)
+                tightest = _MemoryCgroup(folder, limit)
     if tightest.folder:
         return tightest
     if branch.is_job:
-        return _Memory(branch.folders[-1], None)
+        return _MemoryCgroup(branch.folders[-1], None)
     return None
 
 
-def _outermost(branch: _Branch, memory: _Memory) -> str:
+def _outermost(branch: _Branch, memory: _MemoryCgroup) -> str:
     if branch.is_job:
         return branch.folders[-1]
     return memory.folder

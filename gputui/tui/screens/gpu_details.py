@@ -121,13 +121,13 @@ class GpuDetails(TextPage):
             lines += paragraph(shown.problem, width, style=CRITICAL)
         for finding in shown.findings:
             lines += in_full(finding, frame.now, width, frame.several_hosts)
-        track = frame.track(shown)
+        history = frame.history(shown)
         if shown.gpu.instances:
             lines += paragraph("It is split into MIG slices, and → shows each of them.", width)
-        elif track and not shown.problem:
-            if limit := what_limits(track, shown.gpu, shown.snapshot.time):
+        elif history and not shown.problem:
+            if limit := what_limits(history, shown.gpu, shown.snapshot.time):
                 lines += paragraph(limit, width, style=BOLD)
-            lines += paragraph(room_for_more(track, shown.gpu, shown.snapshot.time), width)
+            lines += paragraph(room_for_more(history, shown.gpu, shown.snapshot.time), width)
         if self._extras.holders and self._is_present:
             listed_pids = {process.pid for process in shown.processes}
             lines += holder_lines(self._extras.holders, listed_pids, width)
@@ -141,11 +141,11 @@ class GpuDetails(TextPage):
 
     def _charts(self, shown: ShownGpu, width: int, room: int) -> list[Line]:
         frame = self.state.frame
-        track = frame.track(shown)
-        if track is None:
+        history = frame.history(shown)
+        if history is None:
             return []
         most = len(metrics.KEPT_OF_GPUS) if room >= _LINES_FOR_EVERY_GRAPH else _USUAL_GRAPHS
-        drawn = track.drawn_metrics(most)
+        drawn = history.drawn_metrics(most)
         plot = partial(frame.plot, shown)
-        charts = Charts(track.series, drawn, shown.gpu, plot, shown.snapshot.time, self.span())
+        charts = Charts(history.series, drawn, shown.gpu, plot, shown.snapshot.time, self.span())
         return charts.lines(width, room)

@@ -58,7 +58,7 @@ class Inspector(TextPage):
         self._revealed = False
         self._span_at_open = state.chosen_span
         self._poller = Poller(state, row.host, self._learn)
-        self._track = state.history.hosts[row.host].process(row.process.key)
+        self._history = state.history.hosts[row.host].process(row.process.key)
         self._steps: StepHistory | None = None
         self._tabs = Tabs(*(Tab(name, id=name) for name in TABS), active=tab)
         self._tabs.can_focus = False
@@ -90,10 +90,10 @@ class Inspector(TextPage):
 
     def span(self) -> float:
         """All the process's history, until the user zooms."""
-        if self._track is None or self.state.chosen_span != self._span_at_open:
+        if self._history is None or self.state.chosen_span != self._span_at_open:
             return self.state.span
-        end = min(self._track.last_seen, self.state.frame.now)
-        return 60 * max(math.ceil((end - self._track.first_seen) / 60), 1)
+        end = min(self._history.last_seen, self.state.frame.now)
+        return 60 * max(math.ceil((end - self._history.first_seen) / 60), 1)
 
     @property
     def _shows_secrets(self) -> bool:
@@ -174,9 +174,9 @@ class Inspector(TextPage):
             await offer_signal(self, [self._row])
 
     def _follow_process(self) -> None:
-        """The track is held, so that it outlives the process."""
+        """The history is held, so that it outlives the process."""
         host, wanted = self._row.host, self._row.process
-        self._track = self.state.history.hosts[host].process(wanted.key) or self._track
+        self._history = self.state.history.hosts[host].process(wanted.key) or self._history
         for job in self.state.history.jobs.on(self.state.history.hosts[host]):
             if any(each.process.pid == wanted.pid for each in job.processes):
                 self._steps = job.present_steps or self._steps
@@ -215,8 +215,8 @@ class Inspector(TextPage):
             place = f"{row.host} {place}"
         user = (f" {row.process.user or 'unknown user'} ", ACCENT if row.mine else PLAIN)
         title = [(f" PID {row.process.pid} ", BOLD), user, (f" {place} ", PLAIN)]
-        if self._has_ended and self._track and self._track.last_seen <= self.state.frame.now:
-            title.append((f" ended {units.time_of_day(self._track.last_seen)} ", WARNING))
+        if self._has_ended and self._history and self._history.last_seen <= self.state.frame.now:
+            title.append((f" ended {units.time_of_day(self._history.last_seen)} ", WARNING))
         elif self._has_ended:
             title.append((" not running then ", WARNING))
         title.append((f" {row.process.title[:width]}", DIM))
@@ -242,10 +242,10 @@ class Inspector(TextPage):
             if finding.concerns_process(self._row.host, about.process.pid):
                 lines += in_full(finding, frame.now, about.width, frame.several_hosts)
         facts = about.facts(self._revealed)
-        if self._track:
+        if self._history:
             left = height - len(lines)
             room = min(left * 3 // 5, left - len(facts) - _LEAST_LOG_LINES)
-            charts = process_charts(frame, self._row, self._track, self.span(), self._has_ended)
+            charts = process_charts(frame, self._row, self._history, self.span(), self._has_ended)
             if self._steps:
                 of_steps = progress_charts(self._steps, about.progress, charts.end, charts.span)
                 above = of_steps.lines(about.width, room * 2 // 5)[:-1]  # one time axis serves both

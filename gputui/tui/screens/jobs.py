@@ -92,7 +92,7 @@ class Jobs(_Timeless, PageWithTable):
 
     def draw_body(self, width: int, height: int) -> None:
         state, rows = self.state, self._jobs.rows
-        settings = (state.query, state.arrangement, self._array, width, height)
+        settings = (state.query, state.table_settings, self._array, width, height)
         is_current = self._laid_out_for[0] is rows and self._laid_out_for[1:] == settings
         if self._drawn is None or not is_current:
             self._laid_out_for = (rows, *settings)

@@ -112,7 +112,7 @@ class Overview(PageWithProcesses):
         """A key that only moves the table's cursor needs no new one."""
         state = self.state
         selected = self.gpus.selected if self._is_on_gpus else None
-        shown = (state.frame, state.source.notice, state.arrangement, state.opened_group)
+        shown = (state.frame, state.source.notice, state.table_settings, state.opened_group)
         if self._overview is None or self._laid_out_for != (shown, width, height, selected):
             self._laid_out_for = (shown, width, height, selected)
             self._overview = OverviewLayout(state, width, height, selected)
@@ -133,7 +133,7 @@ class Overview(PageWithProcesses):
         if self.table.tagged:
             hints["signal"] = f"signal {len(self.table.tagged)} tagged"
         hints["switch"] = "processes" if self._is_on_gpus else ""
-        hints["group"] = _GROUP_HINTS[state.arrangement.grouping]
+        hints["group"] = _GROUP_HINTS[state.table_settings.grouping]
         hints.setdefault("toggle_mine", "")
         for action in ("pick_order", "pick_columns", "command_palette"):
             hints[action] = ""

@@ -86,13 +86,13 @@ class SignalDialog(Confirmation, ListDialog):
         self._on_sent()
         page = self._page
         page.say(f"Sending {self._signal}…")
-        outcome = _Outcome(page, self._signal, len(self._targets))
+        outcome = _SignalReplies(page, self._signal, len(self._targets))
         for row in self._targets:
             request = SendSignal(row.process.pid, row.process.start_ticks, self._signal)
             page.state.ask(row.host, request, partial(outcome.add, row.process.pid))
 
 
-class _Outcome:
+class _SignalReplies:
     """Tells how it went, as the answers come in."""
 
     def __init__(self, page: Page, signal: str, targets: int) -> None:

@@ -45,7 +45,7 @@ class PageWithTable(Page):
         self.state.query = replace(self.state.query, **changes)
 
     def _arrange(self, **changes: object) -> None:
-        self.state.arrangement = replace(self.state.arrangement, **changes)
+        self.state.table_settings = replace(self.state.table_settings, **changes)
 
     async def action_filter(self) -> None:
         from gputui.tui.dialogs.prompt import Prompt
@@ -65,7 +65,7 @@ class PageWithTable(Page):
         def choose(columns: tuple[Column, ...]) -> None:
             self._arrange(columns=columns)
 
-        chosen = self.state.arrangement.columns or self.table.table.columns
+        chosen = self.state.table_settings.columns or self.table.table.columns
         await self.app.push_screen(ColumnChooser(self.offered_columns(), chosen, choose))
 
     async def action_pick_order(self) -> None:
@@ -74,7 +74,7 @@ class PageWithTable(Page):
         columns = self.offered_columns()
         orders = [Order(), *map(Order, columns)]
         names = [self.USUAL_ORDER, *(column.title for column in columns)]
-        current = Order(self.state.arrangement.order.column)
+        current = Order(self.state.table_settings.order.column)
 
         def choose(place: int) -> None:
             self._arrange(order=orders[place])
@@ -84,14 +84,14 @@ class PageWithTable(Page):
 
     def action_step_order(self, by: int) -> None:
         columns = self.table.table.columns
-        current = self.state.arrangement.order.column
+        current = self.state.table_settings.order.column
         place = min(by, 0)  # the first or the last
         if current in columns:
             place = columns.index(current) + by
         self._arrange(order=Order(columns[place % len(columns)]))
 
     def action_reverse(self) -> None:
-        order = self.state.arrangement.order
+        order = self.state.table_settings.order
         self._arrange(order=replace(order, reverse=not order.reverse))
 
 
@@ -121,7 +121,7 @@ class PageWithProcesses(PageWithTable):
 
     def action_group(self) -> None:
         self.state.opened_group = None
-        self._arrange(grouping=self.state.arrangement.grouping.following)
+        self._arrange(grouping=self.state.table_settings.grouping.following)
         self.table.action_move(-len(self.table.listing.rows))
 
     def offered_columns(self) -> list[Column]:
