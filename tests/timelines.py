@@ -10,7 +10,9 @@ from gputui.model.gpu import Gpu
 from gputui.model.process import Process
 from gputui.model.snapshot import Snapshot
 from gputui.pipeline import Pipeline
+from gputui.recording.catalog import Catalog
 from gputui.recording.format import Header
+from gputui.recording.inputs import Inputs
 from gputui.recording.writer import Writer
 from gputui.report.builder import ReportBuilder
 
@@ -76,3 +78,8 @@ def save(path, snapshots):
     data = b"".join(map(codec.encode, snapshots))
     path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
     return path
+
+
+def open_parts(folder, warn):
+    with Inputs([folder]) as inputs:
+        return Catalog(inputs, warn).parts()

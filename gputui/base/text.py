@@ -132,3 +132,7 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     if len(words) < 2:
         return "".join(words)
     return f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def without_domain(host: str) -> str:
+    return host.partition(".")[0]

@@ -12,7 +12,7 @@ import psutil
 from msgspec.structs import replace
 
 from gputui.base.clock import Steady
-from gputui.base.text import clean
+from gputui.base.text import clean, without_domain
 from gputui.base.units import MIB
 from gputui.collect.gpus import GpuReader
 from gputui.collect.nvml import library
@@ -34,7 +34,7 @@ _SLOW_ROUND_SECONDS = 0.5
 
 
 def host_name() -> str:
-    return clean(os.uname().nodename.partition(".")[0])
+    return clean(without_domain(os.uname().nodename))
 
 
 def in_container() -> bool | None:

@@ -225,8 +225,4 @@ def _as_before(host: HostHistory, gpu: GpuHistory, jobs: list[JobHistory]) -> _M
 
 
 def uses_mps(gpu: GpuHistory) -> bool:
-    for each in gpu.processes:
-        command = each.process.command or ""
-        if "M" in each.process.type or command.endswith("nvidia-cuda-mps-server"):
-            return True
-    return False
+    return any("M" in each.process.type or each.process.is_mps_server for each in gpu.processes)

@@ -139,6 +139,10 @@ class Ending(Struct, frozen=True, gc=False):
         return f"First error, on rank {self.rank}"
 
     @property
+    def error_sentence(self) -> str | None:
+        return self.error and f"{self.error_title}: {self.error}"
+
+    @property
     def advice(self) -> str | None:
         """What to do next, where the cause is known."""
         cause = _CAUSES.get(self.cause or "")

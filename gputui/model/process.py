@@ -104,6 +104,10 @@ class Process(Struct, frozen=True, gc=False):
         """The same, after its interpreter if it has one: `python train.py`."""
         return program_name(self.parent_command or self.command or "")
 
+    @property
+    def is_mps_server(self) -> bool:
+        return (self.command or "").endswith("nvidia-cuda-mps-server")
+
     def in_job(self, job: str) -> bool:
         """An array's own number means all its elements."""
         if job in (self.job, self.array_job):

@@ -51,7 +51,7 @@ class Event(Struct, frozen=True, kw_only=True):
     def of_ending(cls, ending: Ending, host: str, job: str, program: str) -> Event:
         message = f"On {host}, {program} (job {job}) {ending.phrase}."
         if ending.error:
-            message += f" {ending.error_title}: {ending.error}"
+            message += f" {ending.error_sentence}"
         return cls(
             event="ended",
             time=Instant(time.time()),

@@ -137,8 +137,8 @@ def _heading(report: Report, title: str, width: int) -> list[Line]:
 
 def _ending_lines(ending: Ending, width: int) -> list[Line]:
     lines = [[(f" The command {ending.phrase}.", BOLD if ending.failed else PLAIN)]]
-    if ending.error:
-        lines += paragraph(f"{ending.error_title}: {ending.error}", width)
+    if ending.error_sentence:
+        lines += paragraph(ending.error_sentence, width)
     return lines
 
 

@@ -119,8 +119,8 @@ def _present_state(job: SlurmSummary) -> str:
 
 def _from_the_log(report: UnrecordedReport) -> list[str]:
     sentences = []
-    if report.ending and report.ending.error:
-        sentences.append(f"{report.ending.error_title}: {report.ending.error}")
+    if report.ending and report.ending.error_sentence:
+        sentences.append(report.ending.error_sentence)
     if report.progress:
         sentences.append(f"Last progress: {report.progress.in_words()}.")
     elif report.logs:

@@ -12,10 +12,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gputui.base.errors import Failure
+from gputui.base.text import without_domain
 from gputui.base.units import MIB
 from gputui.model.query import Query
 from gputui.model.snapshot import Snapshot
-from gputui.recording.catalog import Catalog
+from gputui.recording.catalog import Catalog, ignore
 from gputui.recording.format import FILE_SECONDS, FileName, default_folder, safe_name
 from gputui.recording.inputs import Inputs
 from gputui.recording.merge import Merger
@@ -53,7 +54,7 @@ def recent_snapshots(first_live: Sequence[Snapshot], job: str | None = None) -> 
 
 
 def _short(host: str) -> str:
-    return safe_name(host).partition(".")[0]
+    return without_domain(safe_name(host))
 
 
 def _recorded(live: dict[str, Snapshot], job: str | None) -> Iterator[Snapshot]:
@@ -64,12 +65,8 @@ def _recorded(live: dict[str, Snapshot], job: str | None) -> Iterator[Snapshot]:
     if job:
         selection = replace(selection, query=Query(jobs=(job,)))
     with Inputs(_newest_files(live, selection)) as inputs:
-        parts = Catalog(inputs, _ignore).parts(summarize=False)
-        yield from Merger(selection, _ignore).read(parts)
-
-
-def _ignore(warning: str) -> None:
-    pass
+        parts = Catalog(inputs, ignore).parts(summarize=False)
+        yield from Merger(selection, ignore).read(parts)
 
 
 def _newest_files(live: dict[str, Snapshot], selection: Selection) -> list[Path]:

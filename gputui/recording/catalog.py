@@ -26,10 +26,12 @@ from gputui.recording.selection import Selection
 from gputui.recording.spool import Spool
 from gputui.recording.summary import Entry, Summary
 
-__all__ = ["Catalog", "Part", "Selection", "entries", "open_parts"]
-
 Warn = Callable[[str], None]
 ShowProgress = Callable[[float], None]
+
+
+def ignore(warning: str) -> None:
+    """For those who read recordings unasked."""
 
 
 class Part(NamedTuple):
@@ -194,11 +196,6 @@ def _stored_summary(path: Path, size: int) -> Summary | None:
         if summary.file_bytes == size and summary.entries:
             return summary
     return None
-
-
-def open_parts(folder: Path, warn: Warn) -> list[Part]:
-    with Inputs([folder]) as inputs:
-        return Catalog(inputs, warn).parts()
 
 
 def _outside_jobs(part: Part) -> list[Entry]:

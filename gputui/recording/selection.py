@@ -32,7 +32,7 @@ class Selection(Struct, frozen=True):
             # It may have died before it reached one, and then its error is what was asked for.
             message = f"{run.name} used no GPU. The command {run.ending.phrase}."
             if run.ending.error:
-                message += f" {run.ending.error_title}: {run.ending.error}"
+                message += f" {run.ending.error_sentence}"
             return NothingRecorded(message)
         asked = [f"nothing recorded in {place} used a GPU"]
         if filters := self.query.in_words():

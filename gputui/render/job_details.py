@@ -92,9 +92,8 @@ def _of_ended(job: ListedJob) -> list[str]:
     ending = job.ending
     if ending is None:
         return [f"{outcome}. Only `gputui run` can tell how a job ends here."]
-    error = ending.error and f"{ending.error_title}: {ending.error}"
     advice = ending.advice if job.state == states.FAILED else None
-    return [f"{outcome}.", error or "", advice or ""]
+    return [f"{outcome}.", ending.error_sentence or "", advice or ""]
 
 
 def _of_array(row: JobRow) -> list[str]:

@@ -7,7 +7,6 @@ import os
 import re
 import sys
 from collections.abc import Iterable
-from functools import cache
 from itertools import zip_longest
 from operator import itemgetter
 from typing import NamedTuple
@@ -67,7 +66,6 @@ def to_ascii(text: str) -> str:
     return re.sub(r"[^\0-\x7f]", lambda found: "?" * width_of(found[0]), text.translate(_ASCII))
 
 
-@cache
 def _colorless(style: str) -> str:
     return ";".join(part for part in style.split(";") if len(part) == 1)
 

@@ -219,7 +219,7 @@ class Report(Struct, kw_only=True):
 
     def failed_jobs_in_words(self) -> str | None:
         if self.ending and (later := self.failed_jobs.get(self.job or "")):
-            error = f" {later.error_title}: {later.error}" if later.error else ""
+            error = f" {later.error_sentence}" if later.error else ""
             return f"After that, the job {later.phrase}.{error}"
         each = [f"{job} ({ending.brief or 'error'})" for job, ending in self.failed_jobs.items()]
         return f"{counted(len(each), 'job')} failed: {listed(each)}." if each else None

@@ -20,9 +20,9 @@ from gputui.collect.logs.outcome import JobLog, LogEnds, failure_in, progress_in
 from gputui.model.ending import Ending
 from gputui.model.progress import Progress
 from gputui.model.snapshot import VERSION
+from gputui.recording.extent import GZIP_MAGIC
 from gputui.recording.format import HEADER_START
 
-_GZIP = b"\x1f\x8b"
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as PowerShell saves what ssh prints
 _UNPACKERS = {
     b"BZh9": "bzcat",
@@ -77,7 +77,7 @@ def _ends_of(file: BufferedReader, name: str) -> LogEnds:
     for signature, unpacker in _UNPACKERS.items():
         if start.startswith(signature):
             raise Failure(f"{name} is compressed. Try `{unpacker} FILE | gputui report --log -`.")
-    if start.startswith(_GZIP):
+    if start.startswith(GZIP_MAGIC):
         return LogEnds.of_stream(_chunks(gzip.GzipFile(fileobj=file)))
     if start.startswith(_UTF_16):
         text = codecs.iterdecode(_chunks(file), "utf-16", errors="replace")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gputui.base.errors import Failure
 from gputui.base.hostlist import expand
+from gputui.base.text import without_domain
 from gputui.model import thresholds
 from gputui.model.ending import Ending
 from gputui.recording.summary import Entry
@@ -86,7 +87,7 @@ def _look_up_if_seen(job_id: str, seen: Entry) -> Remembered:
     with suppress(Failure):
         if JOB_ID.fullmatch(job_id) and commands.is_installed():
             names = accounting.node_names(_PROBE_SECONDS)
-            hosts = {host.partition(".")[0] for host in seen.hosts}
+            hosts = {without_domain(host) for host in seen.hosts}
             nodes = {names[host] for host in hosts & names.keys()}
             # A recording from elsewhere must not wait for a search of the database.
             found = accounting.look_up(job_id, commands.BRIEF_SECONDS) if nodes else None

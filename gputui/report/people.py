@@ -25,8 +25,6 @@ from gputui.recording.batches import BatchReader
 from gputui.recording.catalog import Part, ShowProgress, Warn
 from gputui.recording.selection import Selection
 
-_MPS_SERVER = "nvidia-cuda-mps-server"
-
 
 class PersonSummary(Struct):
     """Field names are the JSON keys. Times are summed over GPUs."""
@@ -220,8 +218,8 @@ def _at_work(gpu: Gpu, processes: Iterable[Process], largest: dict[int, int]) ->
     """Not a desktop's programs, a context that is never used, or MPS's own server."""
     kept = []
     for process in processes:
-        is_server = (process.command or "").endswith(_MPS_SERVER)
-        if computes(process, gpu) and not is_server and not is_stray_context(process, largest):
+        does_no_work = process.is_mps_server or is_stray_context(process, largest)
+        if computes(process, gpu) and not does_no_work:
             kept.append(process)
     return kept
 

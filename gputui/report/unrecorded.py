@@ -24,6 +24,7 @@ from gputui.collect.proc.files import user_name
 from gputui.model import ending as causes
 from gputui.model import thresholds
 from gputui.model.ending import Ending, most_telling
+from gputui.model.listed_job import instant
 from gputui.model.progress import Progress
 from gputui.model.snapshot import VERSION
 from gputui.report.array import ArrayReport, Element, array_report
@@ -244,10 +245,10 @@ def _summary(record: JobRecord) -> SlurmSummary:
         state=record.state,
         reason=record.reason,
         cancelled_by=None if record.cancelled_by is None else user_name(record.cancelled_by),
-        submitted=_instant(record.submitted),
-        expected_start=_instant(record.expected_start),
-        start=_instant(record.start),
-        end=_instant(record.end),
+        submitted=instant(record.submitted),
+        expected_start=instant(record.expected_start),
+        start=instant(record.start),
+        end=instant(record.end),
         elapsed_seconds=record.elapsed_seconds,
         time_limit_seconds=record.time_limit_seconds,
         nodes=record.nodes,
@@ -260,10 +261,6 @@ def _summary(record: JobRecord) -> SlurmSummary:
         utilization_peak_percent=tenths(utilization),
         gpu_memory_peak_bytes=usage.gpu_memory_peak_bytes,
     )
-
-
-def _instant(moment: float | None) -> Instant | None:
-    return None if moment is None else Instant(moment)
 
 
 def _gaps(

@@ -94,7 +94,7 @@ class Messages:
         if ending and ending.advice:
             summary += f" {ending.advice}"
         if ending and ending.error:
-            summary += f" {ending.error_title}: {ending.error}"
+            summary += f" {ending.error_sentence}"
         self.say(summary)
 
 

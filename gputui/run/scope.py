@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,15 +10,11 @@ from gputui.collect.proc import jobs
 from gputui.collect.proc.stat import ancestors
 from gputui.model.process import Process
 from gputui.model.query import allotted
+from gputui.model.requests import Identity
 from gputui.model.snapshot import Snapshot
 from gputui.run.tasks import Introduction
 
 _AFTERMATH_SECONDS = 30
-
-
-class _Identity(NamedTuple):
-    pid: int
-    start_ticks: int | None
 
 
 class Scope:
@@ -30,7 +25,7 @@ class Scope:
         self._warn_once = warn_once
         self._roots: set[int] = set()
         self._environments: list[dict[str, str]] = []
-        self._descends: dict[_Identity, bool] = {}
+        self._descends: dict[Identity, bool] = {}
         self._used_at: dict[int, float] = {}
 
     def add_task(self, about: Introduction) -> None:
@@ -57,7 +52,7 @@ class Scope:
         self.descendants = set()
         ours = []
         for process in snapshot.processes:
-            identity = _Identity(process.pid, process.start_ticks)
+            identity = Identity(process.pid, process.start_ticks)
             if identity not in known:
                 known[identity] = not self._roots.isdisjoint(ancestors(process.pid))
             self._descends[identity] = known[identity]

@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from gputui.base.text import clean
+from gputui.base.text import clean, without_domain
 from gputui.model import ending as causes
 from gputui.model.ending import Ending
 from gputui.slurm.commands import TIMEOUT_SECONDS, WATCHER_NAME, SlurmUnreachable, ask
@@ -164,7 +164,7 @@ def node_names(timeout: float) -> dict[str, str]:
     """Slurm's name for each of this cluster's hosts, by its short host name."""
     lines = ask(["sinfo", "--all", "--Node", "--noheader", "--format=%n %N"], timeout).splitlines()
     pairs = [line.partition(" ") for line in lines]
-    return {host.partition(".")[0]: node for host, _, node in pairs}
+    return {without_domain(host): node for host, _, node in pairs}
 
 
 def _is_named(record: JobRecord, job_id: str) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
+from gputui.base.text import without_domain
 from gputui.slurm import commands
 from gputui.slurm.commands import WATCHER_NAME
 from gputui.slurm.facts import NodeShare
@@ -101,16 +102,12 @@ def _is_srun(pid: int) -> bool:
 def launcher_of(task_environment: Mapping[str, str], sruns: list[int]) -> int | None:
     """An srun that made its own job does not show the job's number, but its tasks know its port."""
     submitted_on = task_environment.get("SLURM_SUBMIT_HOST", "")
-    if _short_name(submitted_on) != _short_name(socket.gethostname()):
+    if without_domain(submitted_on) != without_domain(socket.gethostname()):
         return None
     for srun in sruns:
         if task_environment.get(PORT_VARIABLE) in _ports_of(srun):
             return srun
     return None
-
-
-def _short_name(host: str) -> str:
-    return host.partition(".")[0]
 
 
 def _ports_of(pid: int) -> list[str]:

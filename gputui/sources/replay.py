@@ -21,7 +21,6 @@ _POLL_SECONDS = 1.0
 class Replay(Source):
     label = "REPLAY"
     recorded = True
-    span_seconds = 300.0
 
     def __init__(self, catalog: Catalog, parts: list[Part], selection: Selection) -> None:
         super().__init__()

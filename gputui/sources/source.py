@@ -19,7 +19,6 @@ class Source:
     can_inspect = False
     can_signal = False
     recorded = False  # all of its past can be reached, and the view starts at the beginning
-    span_seconds = 60.0  # of the graphs at the start
     slow_start_seconds = 2.0  # after which a command says what it is waiting for
     brief = False  # set before the start, if figures that a line of text lacks may be left unknown
 

@@ -10,14 +10,14 @@ from gputui.model import codec
 from gputui.model.ending import Ending
 from gputui.model.gpu import Instance
 from gputui.model.progress import Progress
-from gputui.recording import batches, catalog
+from gputui.recording import batches
 from gputui.recording.format import Header
 from gputui.recording.merge import Merger
 from gputui.recording.selection import Selection
 from gputui.recording.writer import Writer
 from tests.benchmarks.synthetic import counting_steps, snapshots
 from tests.commands import gputui
-from tests.timelines import gpu, process, record, snapshot
+from tests.timelines import gpu, open_parts, process, record, snapshot
 
 
 def varied(seed):
@@ -54,7 +54,7 @@ def test_what_crosses_to_the_other_process_arrives_unchanged(tmp_path, monkeypat
 
     monkeypatch.setattr(batches, "in_a_second_process", through_pickle)
     record(tmp_path, samples)
-    parts = catalog.open_parts(tmp_path, print)
+    parts = open_parts(tmp_path, print)
     shares = []
     read = list(batches.BatchReader(Selection(), print, shares.append).read(parts))
     assert crossed

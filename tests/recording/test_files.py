@@ -9,12 +9,12 @@ import pytest
 
 from gputui.base.errors import Failure
 from gputui.model import codec
-from gputui.recording import catalog, retention
+from gputui.recording import retention
 from gputui.recording.format import Header, summary_path
 from gputui.recording.reader import Reader
 from gputui.recording.writer import Writer
 from tests.commands import gputui
-from tests.timelines import START, gpu, record, save, snapshot
+from tests.timelines import START, gpu, open_parts, record, save, snapshot
 
 SAMPLES = [snapshot(5 * n, [gpu(util=n)], interval=5) for n in range(22)]
 
@@ -112,12 +112,10 @@ def test_files_rotate_hourly_are_private_and_have_true_summaries(tmp_path):
     assert len(files) == 3 and {
         p.stat().st_mode & 0o077 for p in [tmp_path / "new", *(tmp_path / "new").iterdir()]
     } == {0}
-    stored = catalog.open_parts(tmp_path / "new", print)
+    stored = open_parts(tmp_path / "new", print)
     summary_path(files[0]).unlink()
     summary_path(files[1]).write_text("{")
-    assert [p.summary.entries for p in catalog.open_parts(tmp_path / "new", print)] == [
-        p.summary.entries for p in stored
-    ]
+    assert [p.summary.entries for p in open_parts(tmp_path / "new", print)] == [p.summary.entries for p in stored]
 
 
 def test_after_a_failed_write_a_new_file_begins(tmp_path, monkeypatch):

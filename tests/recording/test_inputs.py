@@ -7,14 +7,14 @@ import subprocess
 import pytest
 
 from gputui.model import codec
-from gputui.recording import catalog, inputs, overlap
+from gputui.recording import inputs, overlap
 from gputui.recording.format import Header
 from gputui.recording.merge import Merger
 from gputui.recording.reader import Reader
 from gputui.recording.selection import Selection
 from tests.commands import GPUTUI, expect, gputui
 from tests.standin.terminal import Terminal
-from tests.timelines import gpu, process, record, save, snapshot
+from tests.timelines import gpu, open_parts, process, record, save, snapshot
 
 
 def run_of(folder, job, util, start=0, index=0):
@@ -162,7 +162,7 @@ def test_a_job_of_more_files_than_may_be_open(tmp_path):
 
 
 def merged(folder):
-    return list(Merger(Selection(), print).read(catalog.open_parts(folder, print)))
+    return list(Merger(Selection(), print).read(open_parts(folder, print)))
 
 
 def tasks(folder, count, times, **values):

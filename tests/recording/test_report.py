@@ -9,7 +9,7 @@ from gputui.recording import catalog
 from gputui.recording.format import Header
 from gputui.recording.selection import Selection
 from tests.reports import figures
-from tests.timelines import gpu, process, record, save, snapshot
+from tests.timelines import gpu, open_parts, process, record, save, snapshot
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -76,7 +76,7 @@ def test_the_list_gives_a_job_its_own_share_of_a_slice(report, tmp_path):
 def test_a_run_has_the_processes_of_all_its_files(tmp_path):
     samples = [snapshot(t, processes=[process(1 + t // 3000)], interval=60) for t in range(0, 9000, 60)]
     assert len(record(tmp_path, samples, Header.new("run", "7"))) == 3
-    (run,) = catalog.entries(catalog.open_parts(tmp_path, print), Selection())
+    (run,) = catalog.entries(open_parts(tmp_path, print), Selection())
     assert run.pids == {1, 2, 3}
 
 

@@ -39,14 +39,13 @@ from gputui.render.line import DIM, Line, paragraph
 from gputui.render.stacks import profile_lines, stack_lines
 from gputui.report.figures import Report
 from gputui.sources.source import WARM_UP_SECONDS, Source
-from gputui.sources.stream import Stream
+from gputui.sources.stream import START_LIMIT_SECONDS, Stream
 
 if TYPE_CHECKING:
     from gputui.slurm.my_jobs import MyJobs
 
 _LEAST_SAMPLES = 20
 _WIDEST = 100
-_START_SECONDS = 30
 _OVERTIME_SECONDS = 10  # for a profile that is under way at the end
 _LAST_SAMPLE_SECONDS = 0.1  # so that the one that is due at the very end counts
 # For these, the administrators need to know which card it is.
@@ -165,7 +164,7 @@ def _watch(options: Options, subject: Subject, check: Check) -> None:
     ending = threading.Timer(options.seconds + _LAST_SAMPLE_SECONDS, end_unless_profiling)
     ending.daemon = True
     with console.ProgressBar("watching", options.look(), delay=0) as progress:
-        for snapshot in stream.read(options.seconds + _OVERTIME_SECONDS, _START_SECONDS):
+        for snapshot in stream.read(options.seconds + _OVERTIME_SECONDS, START_LIMIT_SECONDS):
             if not check.latest:
                 ending.start()
                 if not source.hosts:

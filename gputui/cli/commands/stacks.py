@@ -33,9 +33,8 @@ from gputui.render.line import ACCENT, paragraph
 from gputui.render.stacks import profile_lines, stack_lines, who
 from gputui.sources.source import WARM_UP_SECONDS, Source
 from gputui.sources.stacks import Profiling, ask_for_stacks
-from gputui.sources.stream import Stream
+from gputui.sources.stream import START_LIMIT_SECONDS, Stream
 
-_START_SECONDS = 30
 _PIPE_WIDTH = 200
 _FOLDED_SECONDS = 10
 _LONGEST_SECONDS = 3600
@@ -99,7 +98,7 @@ def _look(options: Options, subject: Subject) -> int:
     latest: dict[str, Snapshot] = {}
     # The hosts stay connected only while the stream is open.
     stream = Stream(source, console.warn)
-    snapshots = stream.read(start_limit=_START_SECONDS)
+    snapshots = stream.read(start_limit=START_LIMIT_SECONDS)
     try:
         for snapshot in snapshots:
             if not source.hosts:

@@ -66,15 +66,11 @@ def find_logs(pid: int, job: str | None = None) -> Logs:
 
 def find_logs_of_launcher(task_environment: Mapping[str, str]) -> Logs | None:
     """For a task of ours on another host, whose srun runs on this one."""
-    places, reasons = _streams_of_launcher(task_environment)
+    places, reasons = streams_of_launcher(task_environment)
     return open_logs(places, reasons) if places or reasons else None
 
 
-def places_of_launcher(task_environment: Mapping[str, str]) -> dict[int, LogPlace]:
-    return _streams_of_launcher(task_environment)[0]
-
-
-def _streams_of_launcher(
+def streams_of_launcher(
     task_environment: Mapping[str, str],
 ) -> tuple[dict[int, LogPlace], dict[int, str]]:
     """Where each is written, or why it has no file. Both are empty if its srun is not here."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 from gputui.base.text import clean
 from gputui.collect.proc.files import read_text
@@ -139,7 +138,6 @@ def array_job_of(job: str | None, environment: Mapping[str, str]) -> str | None:
     return None
 
 
-@lru_cache(maxsize=64)
 def _container_in_cgroup(cgroup: str) -> str | None:
     if "docker" not in cgroup and "pod" not in cgroup:
         return None

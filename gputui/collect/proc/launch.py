@@ -8,7 +8,7 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gputui.base.text import ELLIPSIS, clean
+from gputui.base.text import ELLIPSIS, clean, without_domain
 from gputui.collect.proc import jobs, ptrace, ranks
 from gputui.collect.proc.files import command_of, environment_of, uid_of
 from gputui.collect.proc.ranks import Environment, LaunchRank
@@ -89,7 +89,7 @@ class LaunchReader:
 
     def __init__(self) -> None:
         self._lineages: dict[int, list[_Ancestor]] = {0: []}
-        self._host = os.uname().nodename.partition(".")[0]
+        self._host = without_domain(os.uname().nodename)
 
     def read(self, stat: Stat, cgroup: str) -> Launch:
         command = command_of(stat.pid)

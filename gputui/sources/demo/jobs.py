@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -236,7 +235,6 @@ def _cpu_percent(job: DemoJob, load: Load) -> float:
     return float(110 + load.percent)
 
 
-@cache
 def _at_rest(job: DemoJob, number: int) -> Process:
     """What never changes about one of a job's processes."""
     count = len(job.gpus) * job.each

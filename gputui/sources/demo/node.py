@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-from functools import cache
 
 from msgspec.structs import replace
 
@@ -122,7 +121,6 @@ def _split(load: Load, tenants: list[Process]) -> Gpu:
     return replace(gpu, **unknown, mig_mode=True, instances=tuple(instances))
 
 
-@cache
 def _free(index: int) -> Gpu:
     return Gpu(
         index,

@@ -17,7 +17,6 @@ HISTORY_SECONDS = 600
 class Demo(Source):
     label = "DEMO"
     can_inspect = True
-    span_seconds = 600.0
 
     def __init__(self, interval: float | None) -> None:
         super().__init__()

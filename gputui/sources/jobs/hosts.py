@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable
 
-from gputui.base.text import listed
+from gputui.base.text import listed, without_domain
 from gputui.model.job import JobGpu, JobKey, gpus_by_job, summed
 from gputui.model.listed_job import ENDED, RUNNING, JobRow, ListedJob, instant
 from gputui.model.query import Query
@@ -151,7 +151,7 @@ class HostJobs(JobList):
 
     def rows_without_gpus(self) -> list[JobRow]:
         """A recording knows how a run ended, and so takes the place of what was seen of it."""
-        hosts = {host.partition(".")[0] for host in list(self._pipeline.latest)}
+        hosts = {without_domain(host) for host in list(self._pipeline.latest)}
         recorded = [row for row in self._recorded if hosts.intersection(row.job.hosts)]
         pids = {pid for row in recorded for pid in row.job.pids}
         return recorded + [row for row in self._gone if pids.isdisjoint(row.job.pids)]

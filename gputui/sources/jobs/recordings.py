@@ -14,11 +14,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gputui.base.errors import Failure
+from gputui.base.text import without_domain
 from gputui.model.snapshot import Snapshot
 from gputui.recording import catalog
 from gputui.recording.format import FILE_SECONDS, FileName, default_folder, summary_path
 from gputui.recording.inputs import Inputs
 from gputui.recording.reader import Reader
+from gputui.recording.selection import Selection
 from gputui.recording.summary import Entry
 from gputui.recording.writer import BATCH_SECONDS
 from gputui.sources.remote.link import usable_gpu_count
@@ -45,12 +47,8 @@ def closed_runs(paths: Iterable[Path]) -> list[Entry]:
     """Only a file that was closed can hold an ending, and its summary then tells it."""
     closed = [path for path in paths if summary_path(path).exists()]
     with suppress(Failure), Inputs(closed) as inputs:
-        return catalog.entries(catalog.Catalog(inputs, _ignore).parts(), catalog.Selection())
+        return catalog.entries(catalog.Catalog(inputs, catalog.ignore).parts(), Selection())
     return []
-
-
-def _ignore(warning: str) -> None:
-    pass
 
 
 class GrowingRecording:
@@ -59,7 +57,7 @@ class GrowingRecording:
     def __init__(self, gpu_counts: dict[str, int]) -> None:
         """By node."""
         self._gpu_counts = gpu_counts
-        self._nodes = {_short(node): node for node in gpu_counts}
+        self._nodes = {without_domain(node): node for node in gpu_counts}
         self._readers: dict[Path, Reader] = {}
         self._sizes: dict[Path, int] = {}
         self._written_at = dict.fromkeys(gpu_counts, -math.inf)
@@ -73,7 +71,7 @@ class GrowingRecording:
         since = min(since, time.time() - _GROWING_SECONDS)
         snapshots = []
         for path, name in files.items():
-            if node := self._nodes.get(_short(name.host)):
+            if node := self._nodes.get(without_domain(name.host)):
                 with suppress(OSError, Failure):
                     snapshots += self._news_in(path, node, since)
         return sorted(snapshots, key=attrgetter("time"))
@@ -84,13 +82,9 @@ class GrowingRecording:
             return []
         self._sizes[path] = status.st_size
         news = []
-        for snapshot in self._readers.setdefault(path, Reader(path, _ignore)).read(since):
+        for snapshot in self._readers.setdefault(path, Reader(path, catalog.ignore)).read(since):
             if usable_gpu_count(snapshot) >= self._gpu_counts[node]:
                 news.append(replace(snapshot, host=node, uid=os.getuid()))
         if news:
             self._written_at[node] = max(self._written_at[node], news[-1].time)
         return news
-
-
-def _short(host: str) -> str:
-    return host.partition(".")[0]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gputui.base.errors import Failure, SeveralJobs
 from gputui.base.hostlist import expand
-from gputui.base.text import listed
+from gputui.base.text import listed, without_domain
 from gputui.collect.node import host_name
 from gputui.collect.proc import jobs
 from gputui.model.snapshot import Snapshot
@@ -105,7 +105,7 @@ def _has_a_future(job: SlurmJob) -> bool:
 
 
 def _is_this_node(node: str) -> bool:
-    return node.partition(".")[0] in (host_name(), os.environ.get("SLURMD_NODENAME"))
+    return without_domain(node) in (host_name(), os.environ.get("SLURMD_NODENAME"))
 
 
 def _runs_on_this_node(job: SlurmJob) -> bool:

@@ -10,7 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from gputui.collect.logs import follower
-from gputui.collect.logs.finder import places_of_launcher
+from gputui.collect.logs.finder import streams_of_launcher
 from gputui.collect.logs.follower import FoundLog, LogFollower, logs_at
 from gputui.collect.proc.periodic import Periodic
 from gputui.model.process import Process
@@ -69,7 +69,8 @@ class SrunProgress:
         while self._environments:
             launch, environment = self._environments.popitem()
             with suppress(OSError):
-                self._logs[launch] = logs_at(places_of_launcher(environment))
+                places, _ = streams_of_launcher(environment)
+                self._logs[launch] = logs_at(places)
         self._logs = {launch: logs for launch, logs in self._logs.items() if launch in launches}
         return self._follower.look(self._logs)
 
