@@ -12,7 +12,7 @@ from gputui.model.gpu import Gpu
 
 
 def _lately(history: GpuHistory, moment: float) -> Means:
-    return Means([history], [(moment - thresholds.ROOM_MEAN_SECONDS, moment)])
+    return Means({history: [(moment - thresholds.ROOM_MEAN_SECONDS, moment)]})
 
 
 def what_limits(history: GpuHistory, gpu: Gpu, moment: float) -> str | None:

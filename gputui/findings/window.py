@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, reduce
+from itertools import product
 from operator import attrgetter
 from typing import NamedTuple
 
 from gputui.history.assignment import Assignment
 from gputui.history.gpu import GpuHistory
 from gputui.history.job import JobHistory
-from gputui.history.series import Series, Tally
+from gputui.history.series import Tally
 from gputui.history.timeline import JobEvidence, Segment, joined
 from gputui.model import metrics, thresholds
 from gputui.model.metrics import Metric
@@ -140,28 +141,36 @@ def in_use(job: JobHistory, start: float, end: float) -> list[Assignment]:
     return found
 
 
-class Means:
-    """The means of one or more GPUs over some stretches of time."""
+def _in_both(some: Spans, others: Spans) -> Spans:
+    overlaps = [(max(a[0], b[0]), min(a[1], b[1])) for a, b in product(some, others)]
+    return [(start, end) for start, end in overlaps if start < end]
 
-    def __init__(self, histories: Sequence[GpuHistory], spans: Spans) -> None:
-        self._histories = histories
-        self._spans = spans
+
+class Means:
+    """The means of one or more GPUs, each over its own stretches of time."""
+
+    def __init__(self, spans_of_each: Mapping[GpuHistory, Spans]) -> None:
+        self._spans_of_each = spans_of_each
+
+    @classmethod
+    def while_held(cls, assignments: Sequence[Assignment], spans: Spans) -> Means:
+        return cls({each.history: _in_both(spans, each.stays) for each in assignments})
 
     def of(self, metric: Metric) -> float | None:
         return self.tally(metric).mean
 
     def tally(self, metric: Metric) -> Tally:
-        return self._tally([history.series for history in self._histories], metric)
-
-    def _tally(self, series: Sequence[Series], metric: Metric) -> Tally:
-        parts = (each.between(metric, *span) for each in series for span in self._spans)
-        return reduce(Tally.plus, parts, Tally())
+        total = Tally()
+        for history, spans in self._spans_of_each.items():
+            series = history.spinning if metric is metrics.SPINNING else history.series
+            if series:
+                total = reduce(Tally.plus, (series.between(metric, *span) for span in spans), total)
+        return total
 
     @property
     def spins(self) -> bool:
         """For enough of the time to pass for light work."""
-        series = [history.spinning for history in self._histories if history.spinning]
-        spun_seconds = self._tally(series, metrics.SPINNING).integral
+        spun_seconds = self.tally(metrics.SPINNING).integral
         seconds = self.tally(metrics.UTILIZATION).seconds
         return spun_seconds > seconds * thresholds.SHALLOW_WAITING_SHARE
 

@@ -10,7 +10,9 @@ from gputui.history.gpu import GpuHistory, ProcessHistory
 from gputui.history.host import HostHistory
 from gputui.history.timeline import Segment
 from gputui.model import thresholds
-from gputui.model.job import GpuKey, JobGpu, computes
+from gputui.model.job import GpuKey, JobGpu, Stay, computes
+
+_MOST_STAYS = 200
 
 
 class Assignment:
@@ -26,7 +28,8 @@ class Assignment:
         self.is_vacant = False  # given to the job, which runs nothing on it
         self.uses_mps = False
         self.since = since
-        self.left_at: float | None = None
+        self._ended_stays: list[Stay] = []
+        self._held_since: float | None = since
         self.rank_ended_at: float | None = None  # while the job's other ranks went on
         self.worked_at = -math.inf
         self.shared_at = -math.inf
@@ -37,9 +40,24 @@ class Assignment:
         self.load: float = 0
 
     @property
-    def until(self) -> float:
-        """When the job was last known to have it."""
-        return self.host.now if self.left_at is None else self.left_at
+    def stays(self) -> list[Stay]:
+        """When the job was seen to have it. What the GPU did at other times is not the job's."""
+        if self._held_since is None:
+            return self._ended_stays
+        return [*self._ended_stays, (self._held_since, self.host.now)]
+
+    def hold(self) -> None:
+        if self._held_since is None:
+            self._held_since = self.host.now
+
+    def let_go(self) -> None:
+        """The host's latest sample is the first after the stay."""
+        if self._held_since is not None:
+            self._ended_stays.append((self._held_since, max(self.host.before, self._held_since)))
+            self._held_since = None
+        if len(self._ended_stays) > _MOST_STAYS:
+            (first, _), (_, last) = self._ended_stays[:2]
+            self._ended_stays[:2] = [(first, last)]
 
     def frozen(self) -> JobGpu:
         processes = [each.process for each in self.processes]

@@ -27,6 +27,7 @@ class HostHistory:
         self.name = snapshot.host
         self.snapshot = snapshot
         self.now = self.gap_seconds = 0.0  # the snapshot's, as plain numbers, which are quicker
+        self.before = 0.0  # the time of the snapshot before
         self.samples = 0
         self.samples_since_change = 0  # since a GPU or a process last came or went
         self.gpus: list[GpuHistory] = []  # those of the latest snapshot
@@ -58,6 +59,7 @@ class HostHistory:
 
     def add(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+        self.before = self.now
         now = self.now = float(snapshot.time)
         gap_seconds = self.gap_seconds = snapshot.gap_seconds
         if snapshot.error:

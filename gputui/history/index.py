@@ -63,6 +63,13 @@ class _HostState:
         )
         self.unnamed_keys: dict[GpuHistory, JobKey] = {}
 
+    def lose_sight(self, host: HostHistory) -> None:
+        """In a gap between its samples, its jobs may have been elsewhere."""
+        for job in self.jobs:
+            for assignment in job.on(host):
+                assignment.let_go()
+        self.looked_at, self.grounds = -math.inf, None
+
 
 class JobIndex:
     def __init__(self, patience: float, ended_kept: int) -> None:
@@ -88,6 +95,8 @@ class JobIndex:
             for job in state.jobs:  # first, since it may just have ended
                 job.add_profiles(host)
         has_changed = host.samples_since_change < _SETTLING_SAMPLES
+        if now - host.before > host.gap_seconds:
+            state.lose_sight(host)
         for gpu in host.gpus:
             if not gpu.processes and gpu.last_seen == now:
                 has_changed |= state.unlisted_use[gpu].changes(gpu.gpu, now)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from gputui.model.job import (
     JobGpu,
     JobKey,
     Role,
+    Stay,
     gpus_at_once,
     is_scheduled,
     job_name,
@@ -82,12 +83,10 @@ class JobHistory:
     @property
     def gpu_count(self) -> int:
         """The most that it had at once. Slices of one GPU count as one."""
-        spans: dict[tuple[str, int], tuple[float, float]] = {}
+        stays: dict[tuple[str, int], list[Stay]] = defaultdict(list)
         for each in self.assignments.values():
-            whole = each.host.name, each.gpu.index
-            since, until = spans.get(whole, (math.inf, -math.inf))
-            spans[whole] = min(since, each.since), max(until, each.until)
-        return gpus_at_once(spans.values())
+            stays[each.host.name, each.gpu.index] += each.stays
+        return gpus_at_once(stays.values())
 
     @property
     def standstill_start(self) -> float:
@@ -131,14 +130,14 @@ class JobHistory:
     def assign_gpus(self, host: HostHistory, assignments: list[Assignment]) -> None:
         """Replaces those that it has on one host."""
         now = host.now
+        for assignment in set(self.on(host)).difference(assignments):
+            assignment.let_go()
+        for assignment in assignments:
+            assignment.hold()
         layout = [(each, each.is_vacant, each.processes) for each in assignments]
         if layout and layout == self._layouts.get(host) and host is not self.pacer:
             return  # what follows covers the whole job, so a job on many hosts leaves it to one
         self._layouts[host] = layout
-        for assignment in self.on(host):
-            assignment.left_at = now
-        for assignment in assignments:
-            assignment.left_at = None
         self._on_host[host] = assignments
         if not assignments:
             del self._on_host[host]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -21,6 +22,7 @@ from gputui.model.progress import Progress
 from gputui.model.types import Amount, Count, Percent
 
 GpuKey = tuple[str, tuple[int, ...]]  # its host and its place
+Stay = tuple[float, float]  # the first and the last sample in which a GPU was held without a break
 
 _LONGEST_NAME = 40
 _NOTEBOOK = re.compile(r"ipykernel|ipython|jupyter|marimo|ijulia|irkernel|rsession|^matlab$")
@@ -250,9 +252,16 @@ def _without_stray_contexts(gpus: Sequence[JobGpu], rows: list[Process]) -> Sequ
     return held or gpus
 
 
-def gpus_at_once(spans: Iterable[tuple[float, float]]) -> int:
-    """From when each was first and last held. A job that is requeued gets other GPUs, not more."""
-    return most_at_once((start, end + thresholds.GPU_CHANGE_SECONDS, 1) for start, end in spans)
+def gpus_at_once(stays_of_each: Iterable[Iterable[Stay]]) -> int:
+    """The most that were held together. A job that is requeued gets other GPUs, not more."""
+    holdings = []
+    for stays in stays_of_each:
+        held_until = -math.inf  # so that stays which overlap count once
+        for first, last in sorted(stays):
+            end = max(last + thresholds.GPU_CHANGE_SECONDS, held_until)
+            holdings.append((max(first, held_until), end, 1))
+            held_until = end
+    return most_at_once(holdings)
 
 
 def most_at_once(holdings: Iterable[tuple[float, float, int]]) -> int:

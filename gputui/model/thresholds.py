@@ -143,6 +143,7 @@ FLATTERING_SHARE = 0.5
 JAX_SHARES = (0.74, 0.78)
 RESERVED_NEARLY_ALL_SHARE = 0.88
 FLAT_MEMORY_SHARE = 0.99  # of its peak, which it had before it worked
+JAX_FLAT_MEMORY_SHARE = 0.97  # it leaves room for kernels and workspaces that are loaded later
 # A shorter run says little about what a whole one needs.
 RELIABLE_SECONDS = 60
 # A shorter look at a job that goes on cuts nothing from its request.

@@ -12,9 +12,10 @@ from msgspec import Meta, Struct
 
 from gputui.base.clock import Instant
 from gputui.base.secrets import mask_command
+from gputui.model import thresholds
 from gputui.model.ending import Ending
 from gputui.model.gpu import Gpu
-from gputui.model.job import JobGpu, computes, gpus_at_once
+from gputui.model.job import JobGpu, Stay, computes, gpus_at_once
 from gputui.model.process import Process
 from gputui.model.query import Query
 from gputui.model.snapshot import VERSION, Snapshot
@@ -50,7 +51,7 @@ class Entry(Struct):
     users: dict[str, Optional[int]] = {}  # with their uids
     hosts: set[str] = set()
     gpus: dict[str, tuple[int, Optional[str]]] = {}  # by UUID: index and bus id
-    gpu_times: dict[str, tuple[float, float]] = {}  # by UUID: first and last held
+    stays: dict[str, list[Stay]] = {}  # by UUID
     pids: set[int] = set()
     gpu_seconds: _Sum = 0.0
     utilization_integral: _Sum = 0.0
@@ -58,10 +59,10 @@ class Entry(Struct):
     ending: Optional[Ending] = None  # worked out from all its files, for the list
 
     def __post_init__(self) -> None:
-        """Older summaries hold commands as they were typed, and no times for each GPU."""
+        """Older summaries hold commands as they were typed, and no stays."""
         self.command = mask_command(self.command)
         for key in self.gpus:
-            self.gpu_times.setdefault(key, (self.start, self.end))
+            self.stays.setdefault(key, [(self.start, self.end)])
 
     @property
     def name(self) -> str:
@@ -83,7 +84,7 @@ class Entry(Struct):
 
     @property
     def gpu_count(self) -> int:
-        return gpus_at_once(self.gpu_times.values())
+        return gpus_at_once(self.stays.values())
 
     @property
     def utilization_mean(self) -> float | None:
@@ -112,9 +113,8 @@ class Entry(Struct):
         self.hosts |= other.hosts
         self.pids.update(islice(other.pids - self.pids, max(_MOST_PIDS - len(self.pids), 0)))
         self.gpus.update(other.gpus)
-        for key, (first, last) in other.gpu_times.items():
-            known_first, known_last = self.gpu_times.get(key, (first, last))
-            self.gpu_times[key] = min(first, known_first), max(last, known_last)
+        for key, stays in other.stays.items():
+            self.stays.setdefault(key, []).extend(stays)
         self.gpu_seconds += other.gpu_seconds
         self.utilization_integral += other.utilization_integral
         self.note_memory(other.memory_peak_bytes)
@@ -130,24 +130,31 @@ class Entry(Struct):
     def note_gpu(self, gpu: Gpu, span: float, processes: Sequence[Process]) -> None:
         """Of a split or a shared GPU, only the part of its own `processes` counts."""
         self.gpus[gpu.key] = (gpu.index, gpu.bus_id)
-        now = float(self.end)
-        first, _ = self.gpu_times.get(gpu.key, (now, now))
-        self.gpu_times[gpu.key] = first, now
+        self._note_stay(gpu.key, span)
         held = JobGpu("", gpu, processes)
-        for share in held.slices() or [held]:
-            self._note_use(share, span)
+        uses = list(map(self._use_of, held.slices() or [held]))
+        for utilization, _ in uses:
+            if utilization is not None:
+                self.gpu_seconds += span
+                self.utilization_integral += span * utilization
+        if sizes := [memory for _, memory in uses if memory is not None]:
+            self.note_memory(sum(sizes))
 
-    def _note_use(self, share: JobGpu, span: float) -> None:
-        utilization, memory = share.gpu.utilization_percent, share.gpu.memory_used_bytes
-        is_shared = share.is_shared and share.processes
+    def _note_stay(self, key: str, span: float) -> None:
+        now, stays = float(self.end), self.stays.setdefault(key, [])
+        goes_on = stays and now - span - stays[-1][1] <= thresholds.GPU_CHANGE_SECONDS
+        first = stays.pop()[0] if goes_on else now
+        stays.append((first, now))
+
+    def _use_of(self, held: JobGpu) -> tuple[float | None, int | None]:
+        """Its utilization and memory."""
+        utilization, memory = held.gpu.utilization_percent, held.gpu.memory_used_bytes
+        is_shared = held.is_shared and held.processes
         if is_shared and (self.is_person or not self.is_node):  # a node is reported whole
-            memory = share.memory_bytes or memory
-            if share.utilization_percent is not None:
-                utilization = share.utilization_percent
-        self.note_memory(memory)
-        if utilization is not None:
-            self.gpu_seconds += span
-            self.utilization_integral += span * utilization
+            memory = held.memory_bytes or memory
+            if held.utilization_percent is not None:
+                utilization = held.utilization_percent
+        return utilization, memory
 
     def note_memory(self, used: int | None) -> None:
         if used is not None and used >= (self.memory_peak_bytes or 0):

@@ -49,12 +49,12 @@ class Run(NamedTuple):
         return [each for each in used if each.history in of_jobs] or used
 
     @property
+    def gpu_count(self) -> int:
+        return gpus_at_once(each.stays for each in self.gpus)
+
+    @property
     def used_count(self) -> int:
-        return _at_once(self.used_gpus)
-
-
-def _at_once(gpus: list[GpuTally]) -> int:
-    return gpus_at_once((each.start, each.end) for each in gpus)
+        return gpus_at_once(each.stays for each in self.used_gpus)
 
 
 def advice(run: Run) -> Iterator[str]:
@@ -96,7 +96,7 @@ def _deal_with(stoppage: Finding) -> str:
 
 
 def _on_count(run: Run) -> Iterator[str]:
-    used, count = run.used_count, _at_once(run.gpus)
+    used, count = run.used_count, run.gpu_count
     if used == count or run.is_on_a_workstation:
         return
     spare = count - used
@@ -139,7 +139,7 @@ def _if_reserved(run: Run) -> list[str]:
     if reservation.is_certain:
         return [f"{_peaked(fullest)}, but {reservation.library} reserves that {says_nothing}."]
     under = f"Under {reservation.library}, that is what the library reserves"
-    return [f"{_peaked(fullest)}, and never grew. {under} {says_nothing}."]
+    return [f"{_peaked(fullest)}, and hardly grew. {under} {says_nothing}."]
 
 
 def _on_size(run: Run, story: Story) -> list[str]:
@@ -163,7 +163,7 @@ def _on_size(run: Run, story: Story) -> list[str]:
         return [f"{peaked}: no smaller slice would do."]
     if smaller is None:
         return [f"{peaked}: a much smaller GPU would not hold that."]
-    if not story.summary.times:
+    if not story.summary.times or (fullest.shared and load is None):
         doubt = "utilization is unknown, so a smaller GPU may be slower"
         return [f"{peaked}, which fits {smaller}; but {doubt}."]
     at_this_load = f"at {units.percent(load)} mean utilization"

@@ -36,7 +36,7 @@ MOST_PROCESSES = 500
 MOST_JOBS = 500
 MOST_INTERVAL_ROWS = 200_000
 _INTERVAL_SAMPLES = 1000
-_TOO_BRIEF = "seen too briefly for anything but hardware faults"
+_TOO_BRIEF = "seen too briefly for most kinds of finding"
 
 
 class ReportBuilder:
@@ -172,6 +172,7 @@ class ReportBuilder:
             per_job=[story.summary for story in stories],
             ending=ending,
             request=flags,
+            gpu_count=run.gpu_count,
             not_judged=_not_judged(gpus, stories, self.pipeline.patience),
         )
 

@@ -13,7 +13,6 @@ from gputui.base.text import counted, listed
 from gputui.findings.bottleneck import Bottleneck, Room
 from gputui.model.ending import Ending
 from gputui.model.finding import Finding
-from gputui.model.job import gpus_at_once
 from gputui.model.progress import Progress
 from gputui.model.snapshot import VERSION
 from gputui.model.stacks import StackGroup
@@ -201,10 +200,7 @@ class Report(Struct, kw_only=True):
     stacks: list[StackGroup] = []
     # By id, where it covers several and so has no `ending`, or where a job failed after its command.
     failed_jobs: dict[str, Ending] = {}
-
-    @property
-    def gpu_count(self) -> int:
-        return gpus_at_once((gpu.start, gpu.end) for gpu in self.gpus)
+    gpu_count: int = 1  # the most at once
 
     @property
     def observed_seconds(self) -> float:

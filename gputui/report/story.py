@@ -21,6 +21,7 @@ from gputui.history.timeline import State, joined
 from gputui.model import thresholds
 from gputui.model.finding import Finding
 from gputui.model.job import Role
+from gputui.model.metrics import PROCESS_UTILIZATION
 from gputui.report.figures import JobSummary, tenths
 from gputui.report.tallies import JobTally
 
@@ -89,9 +90,16 @@ def story_of(tally: JobTally, log: FindingLog, is_over: bool, has_succeeded: boo
 def _own_load(job: JobHistory, window: Window, summary: JobSummary) -> float | None:
     if not window.total.load_seconds:
         return None
-    if any(each.was_shared_in(window.total) for each in job.assignments.values()):
-        return summary.utilization_mean_percent
-    return window.total.mean_load
+    shared = [each for each in job.assignments.values() if each.was_shared_in(window.total)]
+    if not shared:
+        return window.total.mean_load
+    load = summary.utilization_mean_percent
+    histories = [process for each in shared for process in each.processes]
+    is_told_apart = all(
+        each.series.total(PROCESS_UTILIZATION).peak is not None for each in histories
+    )
+    # Otherwise it includes its neighbours', and says something only if it is low even so.
+    return load if is_told_apart or (load or 0) < thresholds.HALF_UTILIZATION_PERCENT else None
 
 
 def _blind_spot(job: JobHistory) -> str | None:
@@ -125,13 +133,13 @@ def _bottleneck(job: JobHistory, window: Window, findings: list[Finding]) -> Bot
     gpus, spans = _own_gpus(job, window), window.spans_of_work()
     if not gpus:
         return None
-    found = bottleneck(Means([each.history for each in gpus], spans), gpus[0].gpu)
+    found = bottleneck(Means.while_held(gpus, spans), gpus[0].gpu)
     if found is None:
         return None
     if found.kind == "small_kernels" and not any(each.kind == "shallow" for each in findings):
         return None  # another finding explains why it does so little
     for each in gpus:
-        own = bottleneck(Means([each.history], spans), each.gpu)
+        own = bottleneck(Means.while_held([each], spans), each.gpu)
         if own is None or own.kind != found.kind:
             return None
     return found
@@ -143,7 +151,7 @@ def _room(job: JobHistory, window: Window) -> Room | None:
     if len(gpus) != 1 or window.total.mean_load < thresholds.HIGH_UTILIZATION_PERCENT:
         return None
     (only,) = gpus
-    means = Means([only.history], window.spans_of_work())
+    means = Means.while_held(gpus, window.spans_of_work())
     peak_bytes = max(joined(phase).peak_memory_bytes for phase in window.phases)
     return room_beside(means, only.gpu, peak_bytes, len(only.processes))
 

@@ -12,8 +12,8 @@ from gputui.history.gpu import GpuHistory, ProcessHistory
 from gputui.history.host import HostHistory
 from gputui.history.job import JobHistory
 from gputui.history.series import Series, Tally
-from gputui.model import metrics
-from gputui.model.job import cores_used_by, sum_of_workers
+from gputui.model import metrics, thresholds
+from gputui.model.job import Stay, cores_used_by, sum_of_workers
 from gputui.model.process import Process
 from gputui.report.figures import (
     GpuSummary,
@@ -34,7 +34,8 @@ class GpuTally:
         self.host = host
         self.history = history
         self.gpu = history.gpu
-        self.start = self.end = start
+        self.start = self.end = self._stay_start = start
+        self._ended_stays: list[Stay] = []
         self.series = series
         self.observed = self.idle = self.spinning = self.shared = 0.0
         # Without what others held, and the size of the GPU or slice that held it.
@@ -44,11 +45,18 @@ class GpuTally:
         self.slices: dict[GpuHistory, GpuTally] = {}
         self._clock_sum = self._clock_samples = 0
 
+    @property
+    def stays(self) -> list[Stay]:
+        return [*self._ended_stays, (self._stay_start, self.end)]
+
     def add(self) -> None:
         """Takes the latest sample of its history."""
         history = self.history
         gpu = self.gpu = history.gpu
         span, activity = history.span, history.activity
+        if not span and history.last_seen - self.end > thresholds.GPU_CHANGE_SECONDS:
+            self._ended_stays.append((self._stay_start, self.end))
+            self._stay_start = history.last_seen
         self.end = history.last_seen
         self.observed += span
         if activity is IDLE:

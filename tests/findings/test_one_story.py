@@ -12,6 +12,7 @@ from gputui.base.units import GIB, MIB
 from gputui.findings.engine import Occurrence, merged
 from gputui.model.ending import Ending
 from gputui.model.snapshot import findings_among
+from gputui.report.builder import ReportBuilder
 from gputui.sources.source import Source
 from gputui.tui.feed import Feed
 from tests.findings.stories import HOT, alone, began, empty, findings, only, resting, samples, training
@@ -115,11 +116,13 @@ def loading_then(early_gib, later_gib, command="python train.py", util=20):
 @pytest.mark.parametrize(
     ("at", "words"),
     [
-        (loading_then(60.4, 60.4), "and never grew. Under JAX, that is what the library reserves"),
+        (loading_then(60.4, 60.4), "and hardly grew. Under JAX, that is what the library reserves"),
+        (loading_then(60.4, 61.4), "and hardly grew. Under JAX"),
         (loading_then(78, 78), "Under TensorFlow or vLLM, that is what the library reserves"),
         (loading_then(15, 72, "python -m vllm.entrypoints.openai.api_server"), "but vLLM reserves that"),
         (loading_then(5, 30, "vllm serve model"), "but vLLM reserves that"),
         (loading_then(20, 60.4), "a much smaller GPU would not hold that"),
+        (loading_then(76.5, 78), "which is nearly full"),
         (loading_then(20, 78), "which is nearly full"),
     ],
 )
@@ -229,3 +232,64 @@ def test_every_threshold_stands_in_one_place():
 
 
 NO_THRESHOLDS = {("request.py", "_as_slurm_time"), ("builder.py", "_add_to_interval")}
+
+
+def joining_late(second_gpu_before):
+    """The job takes its second GPU after 50 of its 60 minutes."""
+
+    def at(t):
+        if t > 3000:
+            return [training(0), training(1)], [process(100, 0), process(101, 1)]
+        second, its_processes = second_gpu_before
+        return [training(0), second], [process(100, 0), *its_processes]
+
+    return at
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        (empty(1), []),
+        (empty(1, allocated_to="7"), []),
+        (resting(1), [process(101, 1)]),
+        (training(1, power_watts=200.0), [process(555, 1, job="8")]),
+    ],
+    ids=["free", "given", "held", "another job's"],
+)
+def test_what_a_gpu_did_before_the_job_worked_on_it_does_not_make_the_job_shallow(before):
+    builder = ReportBuilder(watched([]))
+    for sample in samples(joining_late(before), HOUR, 5):
+        builder.pipeline.add(sample)
+    raised_live = [raised.finding for raised in builder.pipeline.log.everything()]
+    told = [*raised_live, *builder.build(None).findings]
+    assert [each for each in told if each.kind == "shallow" and each.job == "7"] == []
+
+
+def test_a_shallow_job_is_still_found_after_its_host_was_lost_for_a_while():
+    def card(t):
+        return [training(power_watts=540.0 if t < 200 else 200.0)]
+
+    seen = [sample for sample in samples(card, HOUR, 5) if not 200 < sample.time - START < 400]
+    back = next(place for place, sample in enumerate(seen) if sample.time - START >= 400)
+    seen[back] = replace(seen[back], gpus=(), processes=(), error="no answer")
+    assert [each.kind for each in built(seen).build(None).findings] == ["shallow"]
+
+
+@pytest.mark.parametrize(
+    ("low", "until", "message", "advice"),
+    [
+        (20, 7215, "GPU 0 averages 20% utilization, and memory", "Check that its input keeps up"),
+        (2, 915, "GPU 0 averages 2% utilization, and memory", "It hardly works"),
+    ],
+)
+def test_a_light_phase_is_told_in_its_own_figures_and_the_work_after_it_is_no_burst(low, until, message, advice):
+    found = only(lambda t: [training(util=low if t < until else 95)], until + 900, 5)
+    assert found.message.startswith(message)
+    assert found.advice.startswith(advice)
+
+
+def test_a_light_phase_is_not_given_the_memory_of_another():
+    def at(t):
+        return [training(util=95 if t < HOUR else 20, memory_used_bytes=(50 if t < HOUR else 4) * GIB)]
+
+    assert only(at, HOUR + 1200, 5).message == "GPU 0 averages 20% utilization."

@@ -80,31 +80,54 @@ def test_a_run_has_the_processes_of_all_its_files(tmp_path):
     assert run.pids == {1, 2, 3}
 
 
-def requeued_on_its_node():
-    """It has two of four GPUs for five minutes, and after five more the other two."""
-    for t in range(0, 900, 5):
-        held = {0: (0, 1), 1: (), 2: (2, 3)}[t // 300]
+def attempts(places, gap=300):
+    """Five minutes on each place, which is a host and the first of two GPUs, as runs record them."""
+    for number, (host, first) in enumerate(places):
+        gpus = [gpu(index, uuid=f"GPU-{host}{index}") for index in (first, first + 1)]
+        own = [process(100 * number + each.index, each.index, job_cores=8) for each in gpus]
+        start = number * (300 + gap)
+        yield Header.new("run", "7"), [snapshot(start + t, gpus, own, host, 5) for t in range(0, 301, 5)]
+
+
+def in_a_nodes_recording(firsts):
+    samples = []
+    for t in range(0, 600 * len(firsts), 5):
+        held = (firsts[t // 600], firsts[t // 600] + 1) if t % 600 <= 300 else ()
         gpus = [gpu(index, 90 * (index in held), process_count=int(index in held)) for index in range(4)]
-        yield snapshot(t, gpus, [process(100 + index, index) for index in held], interval=5)
-
-
-def on_two_nodes(second_starts_at):
-    for host, start in (("n1", 0), ("n2", second_starts_at)):
-        gpus = [gpu(index, uuid=f"GPU-{host}{index}") for index in range(2)]
-        yield [snapshot(start + t, gpus, None, host, 5) for t in range(0, 300, 5)]
+        own = [process(t // 600 * 100 + index, index, job_cores=8) for index in held]
+        samples.append(snapshot(t, gpus, own, interval=5))
+    yield None, samples
 
 
 @pytest.mark.parametrize(
-    ("nodes", "count"),
-    [([list(requeued_on_its_node())], 2), (list(on_two_nodes(9000)), 2), (list(on_two_nodes(3)), 4)],
-    ids=["requeued on its node", "requeued elsewhere", "on two nodes at once"],
+    ("recordings", "count", "minutes"),
+    [
+        (list(in_a_nodes_recording([0, 2])), 2, 10),
+        (list(in_a_nodes_recording([0, 2, 0])), 2, 15),
+        (list(attempts([("a", 0), ("a", 2)])), 2, 10),
+        (list(attempts([("a", 0), ("a", 2), ("a", 0)])), 2, 15),
+        (list(attempts([("a", 0), ("b", 0), ("a", 0)])), 2, 15),
+        (list(attempts([("a", 0), ("b", 0)], gap=-297)), 4, 5),
+    ],
+    ids=["moved on a node", "back on a node", "moved in runs", "back in runs", "back to a host", "two hosts at once"],
 )
-def test_a_job_has_as_many_gpus_as_it_held_at_once_wherever_it_is_told_of(report, tmp_path, nodes, count):
-    for samples in [*nodes, [snapshot(0, processes=[process(job="8")], host="other")]]:
-        record(tmp_path, samples)
+def test_a_job_has_as_many_gpus_as_it_held_at_once_wherever_it_is_told_of(report, tmp_path, recordings, count, minutes):
+    for header, samples in [*recordings, (None, [snapshot(0, processes=[process(job="8")], host="other")])]:
+        record(tmp_path, samples, header)
     for flags, key in (([], "jobs"), (["--job", 7], "per_job"), (["--all"], "per_job")):
         told = report(tmp_path, *flags, "--json")[key]
         assert [job["gpu_count"] for job in told if job["job"] == "7"] == [count]
+    text = report(tmp_path, "--job", 7)
+    assert f"--gpus={count} " in text
+    assert f"observed for {minutes}m\n" in text
+
+
+def test_the_list_adds_up_the_memory_of_a_jobs_slices_on_one_gpu(report, tmp_path):
+    parts = tuple(Instance(index, process_count=1, memory_used_bytes=500 * MIB) for index in range(3))
+    jobs = [process(index + 1, job=job, instance=index) for index, job in enumerate("778")]
+    record(tmp_path, [snapshot(t, [gpu(util=None, process_count=3, instances=parts)], jobs) for t in range(9)])
+    listed = {job["job"]: job["memory_peak_bytes"] for job in report(tmp_path, "--json")["jobs"]}
+    assert listed == {"7": 1000 * MIB, "8": 500 * MIB}
 
 
 def test_a_job_that_rests_beside_a_busy_one_is_not_said_to_work(report, tmp_path):

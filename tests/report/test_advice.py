@@ -246,6 +246,14 @@ def test_a_job_on_a_slice_is_not_told_to_ask_for_the_one_that_it_has(gib, said):
     assert said in advice(lambda t: ([card], [process(instance=0, gpu_memory_bytes=2 * GIB)]))
 
 
+def test_a_neighbours_load_on_a_slice_does_not_rule_out_a_smaller_one():
+    figures = {"memory_used_bytes": 30 * GIB, "memory_total_bytes": 40 * GIB, "utilization_percent": 90}
+    part = Instance(0, process_count=2, **figures)
+    card = gpu(util=None, name="NVIDIA H100 80GB HBM3", mig_mode=True, instances=(part,), process_count=2)
+    own = process(instance=0, gpu_memory_bytes=4 * GIB, utilization_percent=None)
+    assert "fits a 1g.10gb MIG slice; but utilization is unknown" in advice(lambda t: ([card], [own]))
+
+
 def test_a_hang_that_was_cancelled_is_not_called_no_bug():
     said = advice(lambda t: [training() if t < 100 else resting()], Ending(signal=15, cause="cancelled"))
     assert "Deal with the stalled finding first" in said and "no bug" not in said

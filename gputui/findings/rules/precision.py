@@ -52,7 +52,7 @@ def precision(job: JobHistory, window: Window) -> Iterator[Finding]:
         return
     if not is_training([one.process for each in assignments for one in each.processes]):
         return
-    means = Means([each.history for each in assignments], window.spans_of_work())
+    means = Means.while_held(assignments, window.spans_of_work())
     tensor, pipe = means.of(metrics.TENSOR_ACTIVITY), _busy_pipe(means)
     if pipe is None or tensor is None or tensor > thresholds.RESTING_TENSOR_PERCENT:
         return

@@ -19,6 +19,7 @@ from gputui.findings.wording import (
 )
 from gputui.history.assignment import Assignment
 from gputui.history.job import JobHistory
+from gputui.history.timeline import Segment
 from gputui.model import metrics, thresholds
 from gputui.model.finding import Finding
 from gputui.model.gpu import Gpu
@@ -59,7 +60,7 @@ def shallow(job: JobHistory, window: Window) -> Iterator[Finding]:
         return
     assignments = in_use(job, total.start, total.end)
     spans = window.spans_of_work()
-    found = list(filter(None, (_shallowness(each, spans, total.samples) for each in assignments)))
+    found = list(filter(None, (_shallowness(each, spans, total) for each in assignments)))
     if not found or len(found) < len(assignments) / 2:
         return
     gpus = [each.gpu for each in found]
@@ -70,8 +71,11 @@ def shallow(job: JobHistory, window: Window) -> Iterator[Finding]:
     yield finding("shallow", "note", with_neighbours(gpus), message, advice, total.start, until)
 
 
-def _shallowness(assignment: Assignment, spans: Spans, samples: int) -> _Shallowness | None:
-    means = Means([assignment.history], spans)
+def _shallowness(assignment: Assignment, spans: Spans, total: Segment) -> _Shallowness | None:
+    means = Means.while_held([assignment], spans)
+    # The job's mean leaves out a GPU while it rests, and the GPU's own means do not.
+    if (means.of(metrics.UTILIZATION) or 0) < total.mean_load - thresholds.ANOTHER_PHASE_PERCENT:
+        return None
     sm_activity = means.of(metrics.SM_ACTIVITY)
     watts = None
     if sm_activity is None:
@@ -79,7 +83,7 @@ def _shallowness(assignment: Assignment, spans: Spans, samples: int) -> _Shallow
         if not power.mean or not power.peak or not limit:
             return None
         # Power swings widely, so the mean of a few samples is unsure.
-        doubt = (power.peak - power.mean) / math.sqrt(samples)
+        doubt = (power.peak - power.mean) / math.sqrt(total.samples)
         if power.mean + doubt > limit * thresholds.LOW_POWER_SHARE:
             return None
         watts = power.mean

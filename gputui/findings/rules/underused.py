@@ -24,6 +24,9 @@ from gputui.model.mig import smaller_gpu
 _BURSTS_ADVICE = (
     "It works in bursts, so look at what it does between them: input, CPU work or communication."
 )
+_FAINT_ADVICE = (
+    "It hardly works, so look at what it does instead: input, CPU work or communication."
+)
 _SERVER_ADVICE = "It has room for more requests at once."
 _RESERVING = {
     "vLLM": re.compile(r"\bvllm", re.IGNORECASE),
@@ -56,13 +59,19 @@ def underuse(job: JobHistory, window: Window) -> Underuse | None:
         return Underuse(spell, gpus, None, is_starved=False, may_be_starved=False)
     processes = _on_first_host(gpus)
     cause = starvation(processes, start, end)
-    is_bursty = spell.total.peak_load >= thresholds.BURST_PERCENT
-    is_starved = bool(cause) or is_bursty or spell.total.mean_load < thresholds.RESTING_PERCENT
+    hardly_works = joined(spell.segments).mean_load < thresholds.RESTING_PERCENT
+    is_starved = bool(cause) or _is_bursty(spell) or hardly_works
     # A job that only has too little to compute keeps a core busy with launching kernels.
     cores = mean_cores(processes, start, end)
     sleeps = cores is not None and cores * 100 < thresholds.SPINNING_CPU_PERCENT
     has_workers = any(each.process.worker_count for each in processes)
     return Underuse(spell, gpus, cause, is_starved, is_starved or sleeps or has_workers)
+
+
+def _is_bursty(spell: Spell) -> bool:
+    """A segment at either end may reach into a phase of full work."""
+    inner = spell.segments[1:-1] or spell.segments
+    return max(segment.peak_load for segment in inner) >= thresholds.BURST_PERCENT
 
 
 def _on_first_host(gpus: Sequence[Assignment]) -> list[ProcessHistory]:
@@ -78,13 +87,15 @@ def underused(job: JobHistory, window: Window) -> Iterator[Finding]:
     whole = joined([segment for phase in window.phases for segment in phase])
     dated = joined(spell.segments)
     is_one_phase = spell.total.mean_load - dated.mean_load > thresholds.ANOTHER_PHASE_PERCENT
+    is_one_phase |= spell.total.seconds - dated.seconds >= job.patience
     total = dated if is_one_phase else spell.total
     mean = f"{total.mean_load:.0f}%" if total.mean_load >= 1 else "under 1%"
     message = f"{gpus_that(gpus, 'averages', 'average')} {mean} utilization"
     if total.peak_load == whole.peak_load:  # any other would contradict the graph
         message += f" (peak {whole.peak_load:.0f}%)"
     size = gpus[0].gpu.memory_total_bytes
-    if whole.peak_memory_bytes and size:
+    is_from_another_phase = total.peak_memory_bytes * thresholds.HEADROOM < whole.peak_memory_bytes
+    if whole.peak_memory_bytes and size and not is_from_another_phase:
         peak = units.size(whole.peak_memory_bytes)
         message += f", and memory peaked at {peak} of {units.size(size)}"
     message += "."
@@ -100,7 +111,7 @@ def _advice(job: JobHistory, window: Window, verdict: Underuse, peak_bytes: int)
     if job.role is Role.SERVER:
         return _SERVER_ADVICE
     if verdict.is_starved:
-        return _BURSTS_ADVICE
+        return _BURSTS_ADVICE if _is_bursty(verdict.spell) else _FAINT_ADVICE
     if len(verdict.gpus) > 1:
         return "Check that its input keeps up, and compare a run on fewer GPUs."
     (only,) = verdict.gpus
@@ -136,10 +147,9 @@ def reserved_by(job: JobHistory, window: Window) -> ReservedMemory | None:
             return ReservedMemory(library, is_certain=True)
     # Other programs reach their peak only once they work.
     at_first = joined(window.phases.starting or window.phases.steady[:1]).peak_memory_bytes
-    if at_first < whole.peak_memory_bytes * thresholds.FLAT_MEMORY_SHARE:
-        return None
-    if least_share <= share <= most_share:
+    reached = at_first / (whole.peak_memory_bytes or 1)
+    if least_share <= share <= most_share and reached >= thresholds.JAX_FLAT_MEMORY_SHARE:
         return ReservedMemory("JAX", is_certain=False)
-    if share >= thresholds.RESERVED_NEARLY_ALL_SHARE:
+    if share >= thresholds.RESERVED_NEARLY_ALL_SHARE and reached >= thresholds.FLAT_MEMORY_SHARE:
         return ReservedMemory("TensorFlow or vLLM", is_certain=False)
     return None
