@@ -100,10 +100,9 @@ class StepHistory:
             steps = 0
         if steps:
             self._note_advance(steps, now)
-        moved_at = now if steps else now - (progress.step_age_seconds or 0)
-        if steps or (progress.step_age_seconds or 0) < (before.step_age_seconds or 0) + span / 2:
-            self.longest_gap = max(self.longest_gap, moved_at - self.moved_at)
-            self.moved_at = max(self.moved_at, moved_at)
+            self._note_move(now)
+        elif (age := progress.step_age_seconds or 0) < (before.step_age_seconds or 0) + span / 2:
+            self._note_move(now - age)
         self.bad_loss_since = (self.bad_loss_since or now) if progress.bad_losses else None
         self.series.add(now, span, _row(progress, steps / span if span else None, gpus))
 
@@ -119,6 +118,13 @@ class StepHistory:
             self.progress = replace(
                 seen, step=last.step, epoch=last.epoch, loss=last.loss, step_age_seconds=0
             )
+
+    def _note_move(self, moment: float) -> None:
+        gap = moment - self.moved_at
+        if gap > 0:
+            self.moved_at = moment
+        if gap > self.longest_gap:
+            self.longest_gap = gap
 
     def _forget_pace(self) -> None:
         self.best_pace = self._first_advance_at = None

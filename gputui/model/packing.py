@@ -8,10 +8,11 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, repeat
+from operator import attrgetter
 from typing import TypeVar
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
 from gputui.model.gpu import Gpu
 from gputui.model.process import Process
@@ -20,6 +21,9 @@ from gputui.model.snapshot import Snapshot
 _Column = tuple[object, ...]
 _Row = TypeVar("_Row", Gpu, Process)
 
+_HEAD_FIELDS = [name for name in Snapshot.__struct_fields__ if name not in ("gpus", "processes")]
+_head_of = attrgetter(*_HEAD_FIELDS)
+
 
 def row_count(snapshot: Snapshot) -> int:
     """A measure of its size."""
@@ -27,21 +31,21 @@ def row_count(snapshot: Snapshot) -> int:
 
 
 def pack(snapshots: Sequence[Snapshot]) -> bytes:
-    bare = [replace(snapshot, gpus=(), processes=()) for snapshot in snapshots]
-    counts = [(len(snapshot.gpus), len(snapshot.processes)) for snapshot in snapshots]
+    heads = [(_head_of(each), len(each.gpus), len(each.processes)) for each in snapshots]
     gpus = _columns(gpu for snapshot in snapshots for gpu in snapshot.gpus)
     processes = _columns(process for snapshot in snapshots for process in snapshot.processes)
-    return pickle.dumps((bare, counts, gpus, processes), pickle.HIGHEST_PROTOCOL)
+    return pickle.dumps((heads, gpus, processes), pickle.HIGHEST_PROTOCOL)
 
 
 def unpack(data: bytes) -> list[Snapshot]:
-    bare, counts, gpu_columns, process_columns = pickle.loads(data)
+    heads, gpu_columns, process_columns = pickle.loads(data)
     gpus, processes = _rows(Gpu, gpu_columns), _rows(Process, process_columns)
     snapshots = []
-    for snapshot, (gpu_count, process_count) in zip(bare, counts):
-        own_gpus = tuple(islice(gpus, gpu_count))
-        own_processes = tuple(islice(processes, process_count))
-        snapshots.append(replace(snapshot, gpus=own_gpus, processes=own_processes))
+    for head, gpu_count, process_count in heads:
+        fields = dict(zip(_HEAD_FIELDS, head))
+        fields["gpus"] = tuple(islice(gpus, gpu_count))
+        fields["processes"] = tuple(islice(processes, process_count))
+        snapshots.append(Snapshot(**fields))
     return snapshots
 
 
