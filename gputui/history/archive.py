@@ -52,7 +52,8 @@ class _HostArchive:
             self._spool.write(data)
             self._spool.flush()
         else:
-            self._blocks.append(data)
+            # zlib cut it out of a larger buffer. Keeping that, and not a copy, fragments the heap.
+            self._blocks.append(bytes(memoryview(data)))
             self.packed_bytes += len(data)
         self._open = []
         self._open_rows = 0

@@ -110,7 +110,7 @@ def month(folder):
         # Only the job's own day is read in full, so the others can be sparse.
         record(folder, snapshots(8, 1, 5 if number == 15 else 60, DAY - 5, START + number * DAY, str(number)))
     report("listing a month", folder)
-    report("the report of a one-day job", folder, "--job", "15")
+    report("the report of a one-day job", folder, "--job", "15", turns=5)
     report("its web page", folder, "--job", "15", "--html", folder / "day.html")
     one_report(GPUTUI, [folder, "--job", "15", "--html", folder / "ours.html"])
     print(f"the page's size: {(folder / 'ours.html').stat().st_size / 1e6:.2f} MB", flush=True)
