@@ -1,4 +1,4 @@
-"""The limits that a login node sets with ulimit, and the errors by which they show."""
+"""Staying within the limits that a login node sets, and the errors by which they show."""
 
 from __future__ import annotations
 
@@ -20,10 +20,20 @@ def economize() -> None:
     if _limit(resource.RLIMIT_AS) is None:
         return
     threading.stack_size(_STACK_BYTES)
+    _call_glibc("mallopt", _M_ARENA_MAX, 1)
+
+
+def return_free_memory() -> None:
+    """Left to itself, malloc gives the system back only what is free at the end of its heap."""
+    _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(function: str, *arguments: int) -> None:
+    """Other C libraries lack these functions, and gputui works without them."""
     with suppress(ImportError, OSError, AttributeError, MemoryError):
         import ctypes
 
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        getattr(ctypes.CDLL(None), function)(*arguments)
 
 
 def exhaustion(error: BaseException) -> str | None:

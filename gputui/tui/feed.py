@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
+from gputui.base.limits import return_free_memory
 from gputui.history.archive import Archive
 from gputui.history.gpu import LIVE, REPLAY
 from gputui.history.index import History
@@ -18,6 +19,7 @@ _MOST_KEPT_FOR_BACKFILL = 2000
 _LONGEST_JOIN_SECONDS = 3  # between the driver's last sample and our first; graphs bridge it
 _LONGEST_WAIT_SECONDS = 15  # for every host's first sample
 _POLL_SECONDS = 0.2
+_TRIM_SECONDS = 600  # of history
 
 
 class Feed:
@@ -37,6 +39,7 @@ class Feed:
         self.settled = threading.Event()  # there is something to show, or a failure
         self.on_change: Callable[[], None] = lambda: None
         self._live: list[Snapshot] | None = None  # all so far, for as long as a backfill may come
+        self._trimmed_at = 0.0
 
     def _new_pipeline(self) -> tuple[Pipeline, Archive]:
         if not self.source.recorded:
@@ -70,6 +73,10 @@ class Feed:
                 if len(self._live) > _MOST_KEPT_FOR_BACKFILL:
                     self._live = None
         self._changed()
+        # Thinned history leaves holes in the heap, which come to 12 MiB in a day.
+        if snapshot.time - self._trimmed_at > _TRIM_SECONDS:
+            self._trimmed_at = snapshot.time
+            return_free_memory()
 
     def backfill(self, job: str | None) -> None:
         """Fills in the time before the view was opened. It blocks, so give it a thread of its own."""
