@@ -104,19 +104,20 @@ def mask_variable(name: str, value: str) -> str:
 
 def mask_arguments(arguments: Iterable[str]) -> list[str]:
     """Masks a secret with spaces in it whole, which cannot be done once the arguments are joined."""
-    masked = []
-    before = "-c"  # the first may be a title, which is a whole command like a shell's
-    for argument in arguments:
-        name, _, value = argument.partition("=")
-        is_a_command = before.startswith("-") and before.endswith("c") and len(before) <= 4
-        if _is_a_bare_flag(before) and not _FLAG.match(argument) and _is_secret(before, argument):
-            masked.append(MASK)
-        elif not is_a_command and re.fullmatch(r"[\w.+-]+", name) and _is_secret(name, value):
-            masked.append(f"{name}={MASK}")
-        else:
-            masked.append(mask(argument))
-        before = argument
-    return masked
+    given = list(arguments)
+    # The first may be a title, which is a whole command like a shell's.
+    return list(map(_mask_argument, ["-c", *given], given))
+
+
+@lru_cache(maxsize=256)  # a job's ranks share most of their arguments
+def _mask_argument(before: str, argument: str) -> str:
+    if _is_a_bare_flag(before) and not _FLAG.match(argument) and _is_secret(before, argument):
+        return MASK
+    name, _, value = argument.partition("=")
+    is_a_command = before.startswith("-") and before.endswith("c") and len(before) <= 4
+    if not is_a_command and re.fullmatch(r"[\w.+-]+", name) and _is_secret(name, value):
+        return f"{name}={MASK}"
+    return mask(argument)
 
 
 def _is_a_bare_flag(argument: str) -> bool:
