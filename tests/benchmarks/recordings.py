@@ -1,6 +1,7 @@
 """What recording, reporting and replaying cost: python -m tests.benchmarks.recordings [PART...]"""
 
 import gzip
+import os
 import re
 import resource
 import subprocess
@@ -60,6 +61,7 @@ def one_report(program, arguments):
 
 def report(label, *arguments, turns=1, programs=PROGRAMS):
     """In turns, so that a slow spell of the machine falls on all alike."""
+    os.sync()  # or writing back the files just made would take a core
     results = [{name: one_report(path, arguments) for name, path in programs.items()} for _ in range(turns)]
     show(label, {name: medians(turn[name] for turn in results) for name in programs})
 
