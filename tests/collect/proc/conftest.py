@@ -6,9 +6,11 @@ from contextlib import suppress
 import pytest
 
 from gputui.collect import slow_readings
+from gputui.collect.proc.files import read_text
 from gputui.collect.proc.stat import read_stat
 from gputui.model.requests import Identity
 from gputui.slurm import facts
+from tests.commands import eventually
 
 
 class Program(subprocess.Popen):
@@ -25,8 +27,11 @@ def spawn():
     def start(*argv, env=None, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
         env = {"PATH": os.defpath, **(env or {})}
-        programs.append(Program(argv or ["sleep", "600"], env=env, start_new_session=True, **options))
-        return programs[-1]
+        program = Program(argv or ["sleep", "600"], env=env, start_new_session=True, **options)
+        programs.append(program)
+        # Popen can return before the kernel has loaded the program, which ends with its command line.
+        eventually(lambda: read_text(f"/proc/{program.pid}/cmdline") or read_stat(program.pid).state == "zombie")
+        return program
 
     yield start
     for program in programs:
